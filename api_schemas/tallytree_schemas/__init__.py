@@ -1,0 +1,1 @@
+"""Requests, answers and errors: each public name is defined here, once."""

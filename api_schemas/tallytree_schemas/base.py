@@ -1,0 +1,59 @@
+"""What all requests and answers share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from tallytree_schemas.errors import InvalidRequest
+
+Value: TypeAlias = str | bool | int | float | None
+"""A cell as it travels. None is missing; dates and times are ISO 8601 text."""
+
+Where: TypeAlias = dict[str, Value | list[Value] | dict[str, Value | list[Value]]]
+"""Column to condition: a value, a list, {"not": ...} or {"gt", "ge", "lt", "le", "missing"}."""
+
+Scale: TypeAlias = Literal["nominal", "ordinal", "continuous"]
+Statistic: TypeAlias = Literal["pearson", "likelihood_ratio"]
+
+
+def invalid_request(errors: Sequence[Mapping[str, Any]]) -> InvalidRequest:
+    """Turn pydantic's complaints into one error that names the first field at fault."""
+    first = errors[0]
+    path = [str(step) for step in first["loc"]]
+    reason = "there is no such field" if first["type"] == "extra_forbidden" else first["msg"]
+    if not path:
+        return InvalidRequest(f"{reason}.")
+    return InvalidRequest(f"{'.'.join(path[:2])}: {reason}.", field=path[0])
+
+
+class Answer(BaseModel):
+    """What the service says. Unknown fields are ignored, so an older client can read a newer service."""
+
+    model_config = ConfigDict(defer_build=True, ser_json_inf_nan="strings", use_attribute_docstrings=True)
+
+
+class Request(Answer):
+    """What a caller says. Unknown fields are refused, so a misspelt setting never passes as a default."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, fields: Mapping[str, Any]) -> Self:
+        """Validate `fields`, raising our own error in place of pydantic's."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise invalid_request(error.errors()) from None
+
+
+class Problem(Answer):
+    """An error, as RFC 9457 has it. Further members name the column, field or row at fault."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    code: str

@@ -1,0 +1,76 @@
+"""Datasets, their columns, and how files are read."""
+
+from typing import Literal, TypeAlias
+
+from pydantic import Field
+
+from tallytree_schemas.base import Answer, Request, Scale
+
+NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$"
+
+ColumnType: TypeAlias = Literal["text", "integer", "number", "boolean", "date", "datetime"]
+
+
+class ColumnSpec(Answer):
+    """What a column means: all that is needed to read more values into it."""
+
+    name: str
+    type: ColumnType
+    scale: Scale | None = None
+    """The measurement level that the file declared, if any."""
+    order: list[str] | None = None
+    """A text column's categories in their declared order. Others sort after them."""
+    labels: dict[str, str] = {}
+    """Code to value label. A text column holds the labels; filters take either."""
+    missing_values: list[str] = []
+    """What counts as missing besides an empty cell."""
+
+
+class ColumnInfo(ColumnSpec):
+    distinct: int
+    """Different values, missing not counted."""
+    missing: int
+    """Rows with no value."""
+
+
+class DatasetInfo(Answer):
+    name: str
+    rows: int
+    version: int
+    columns: list[ColumnInfo]
+    notes: list[str] = []
+    """What was decided while reading the file."""
+    sites: list[str] = []
+    """The sites that hold the rows, if they are not stored here."""
+
+
+class DatasetList(Answer):
+    datasets: list[DatasetInfo]
+
+
+class ReadOptions(Request):
+    """How to read a file. None of these is needed unless an error asks for it."""
+
+    missing: list[str] = []
+    """Cell values to read as missing, in any column."""
+    encoding: str | None = None
+    """The text encoding, if not UTF-8, UTF-16 or Windows-1252."""
+    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    """The character between cells."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """How to read 03/04/2020."""
+    header_row: int | None = Field(None, ge=1)
+    """The line that holds the column names, from 1."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    text: list[str] = []
+    """Columns to keep as text, whatever they look like."""
+    user_missing: bool = True
+    """Whether the user-missing codes of a .sav file are missing."""
+
+
+class Retype(Request):
+    types: dict[str, ColumnType]
+    """Column to its new type. Values are read again as they were written."""
