@@ -1,0 +1,1 @@
+"""Tables, ADtrees and CHAID. Nothing here knows of HTTP or Redis."""

@@ -1,0 +1,1 @@
+"""Dictionary-coded tables: read, encode, store, filter."""

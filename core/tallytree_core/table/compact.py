@@ -1,0 +1,44 @@
+"""Merging the small shards that appends leave, so that their number grows only with the log of the rows."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from tallytree_core.table.encode import encode
+from tallytree_core.table.table import Part
+from tallytree_schemas.datasets import ColumnSpec
+
+_FAN_IN = 8
+_MOST_CELLS = 1 << 24
+
+
+def mergeable_tail(parts: Sequence[Part], columns: int) -> int:
+    """How many of the last parts are due to be merged: none, or at least _FAN_IN.
+
+    No part joins a merge that it would dominate, so each row is rewritten only a logarithmic number of times.
+    """
+    due = rows = largest = 0
+    for count, part in enumerate(reversed(parts), 1):
+        rows += part.rows
+        largest = max(largest, part.rows)
+        if rows * columns > _MOST_CELLS:
+            break
+        if count >= _FAN_IN and largest * 4 <= rows:
+            due = count
+    return due
+
+
+def merge_parts(parts: Sequence[Part], specs: Sequence[ColumnSpec]) -> Part:
+    """One part, in memory, with the same rows. A column stays as written unless its parts spell it differently."""
+    columns, spellings = [], {}
+    for spec in specs:
+        pieces = [part.piece(spec) for part in parts]
+        values = [part.shard.columns[spec.name].written for part in parts]
+        spelling = pieces[0].spelling
+        if any(each.dtype != values[0].dtype for each in values) or any(p.spelling != spelling for p in pieces):
+            values = [piece.values for piece in pieces]
+        elif spelling is not None:
+            spellings[spec.name] = spelling
+        rows = [each.gather(piece.codes) for each, piece in zip(values, pieces, strict=True)]
+        columns.append(pl.concat(rows).alias(spec.name))
+    return Part(encode(pl.DataFrame(columns)), spellings)

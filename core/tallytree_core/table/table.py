@@ -1,0 +1,167 @@
+"""One version of a dataset: typed columns over immutable shards."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tallytree_core.table.dictionary import Dictionary
+from tallytree_core.table.shard import Codes, Shard, code_type
+from tallytree_core.table.values import Spelling, category_order, parse
+from tallytree_schemas.datasets import ColumnInfo, ColumnSpec
+from tallytree_schemas.errors import UnknownColumn
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One column of one shard, typed: row r holds `values[codes[r]]`.
+
+    `values` is in no order, and may repeat itself or hold several nulls, since "1" and "1.0" are read alike.
+    """
+
+    shard: Shard
+    spec: ColumnSpec
+    spelling: Spelling | None
+
+    @cached_property
+    def values(self) -> pl.Series:
+        return parse(self.shard.columns[self.spec.name].written, self.spec, self.spelling)
+
+    @property
+    def codes(self) -> Codes:
+        return self.shard.columns[self.spec.name].codes
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        """Rows for each of `values`."""
+        return self.shard.columns[self.spec.name].counts
+
+    @cached_property
+    def missing(self) -> int:
+        return int(self.counts[self.values.is_null().to_numpy()].sum()) if self.values.has_nulls() else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A shard, and how its file spelled numbers and dates."""
+
+    shard: Shard
+    spellings: Mapping[str, Spelling] = field(default_factory=dict)
+    _pieces: dict[str, Piece] = field(default_factory=dict, repr=False)
+
+    @property
+    def rows(self) -> int:
+        return self.shard.rows
+
+    def piece(self, spec: ColumnSpec) -> Piece:
+        """The column that `spec` names, read as its type."""
+        piece = self._pieces.get(spec.name)
+        if piece is None or (piece.spec is not spec and piece.spec != spec):
+            piece = self._pieces[spec.name] = Piece(self.shard, spec, self.spellings.get(spec.name))
+        return piece
+
+
+@dataclass(frozen=True)
+class _Coding:
+    """A dictionary, and the way to its codes from those of each shard, by the shard's id."""
+
+    dictionary: Dictionary
+    recodes: Mapping[str, Codes]
+
+
+class Column:
+    """A column across all shards, under one dictionary. Nothing is read until it is needed."""
+
+    def __init__(self, spec: ColumnSpec, parts: Sequence[Part], earlier: "Column | None" = None) -> None:
+        self.spec = spec
+        self.name = spec.name
+        self._parts = parts
+        self._inherited = earlier._coding if earlier else None
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        return [part.piece(self.spec) for part in self._parts]
+
+    @cached_property
+    def _coding(self) -> _Coding:
+        recodes = dict(self._inherited.recodes) if self._inherited else {}
+        fresh = [piece for piece in self.pieces if piece.shard.id not in recodes]
+        if self._inherited and not fresh:
+            return self._inherited
+        values = pl.concat([piece.values for piece in fresh], rechunk=True)
+        dictionary = self._inherited.dictionary.extended(values) if self._inherited else Dictionary.of(values)
+        codes, start = dictionary.find(values).astype(code_type(len(dictionary))), 0
+        for piece in fresh:
+            recodes[piece.shard.id] = codes[start : start + len(piece.values)]
+            start += len(piece.values)
+        return _Coding(dictionary, {part.shard.id: recodes[part.shard.id] for part in self._parts})
+
+    @property
+    def dictionary(self) -> Dictionary:
+        return self._coding.dictionary
+
+    @cached_property
+    def recodes(self) -> list[Codes]:
+        """For each piece, the dictionary's code for each of the piece's own."""
+        return [self._coding.recodes[part.shard.id] for part in self._parts]
+
+    @cached_property
+    def counts(self) -> NDArray[np.int64]:
+        """Rows for each code."""
+        weights = np.concatenate([piece.counts for piece in self.pieces])
+        return np.bincount(np.concatenate(self.recodes), weights, len(self.dictionary)).astype(np.int64)
+
+    @cached_property
+    def order(self) -> NDArray[np.uint32]:
+        """The codes from first category to last, missing last of all."""
+        return category_order(self.dictionary.values, self.spec)
+
+    def read_codes(self, start: int = 0) -> Codes:
+        """The dictionary's code for each row from `start` on, in a new array."""
+        dtype = code_type(len(self.dictionary))
+        codes = np.empty(sum(part.rows for part in self._parts) - start, dtype)
+        at = -start
+        for piece, recode in zip(self.pieces, self.recodes, strict=True):
+            end = at + piece.shard.rows
+            if end > 0:
+                recode.astype(dtype).take(piece.codes[max(-at, 0) :], out=codes[max(at, 0) : end], mode="clip")
+            at = end
+        return codes
+
+    def info(self) -> ColumnInfo:
+        missing = sum(piece.missing for piece in self.pieces)
+        return ColumnInfo(**dict(self.spec), distinct=len(self.dictionary) - 1, missing=missing)
+
+
+class Table:
+    """Rows are those of `parts`, in order; there is always a part, if only an empty one. Immutable."""
+
+    def __init__(self, specs: Sequence[ColumnSpec], parts: Sequence[Part], earlier: "Table | None" = None) -> None:
+        self.specs = list(specs)
+        self.parts = list(parts)
+        self.rows = sum(part.rows for part in parts)
+        self.columns = {spec.name: Column(spec, self.parts, earlier._same(spec) if earlier else None) for spec in specs}
+
+    def column(self, name: str) -> Column:
+        try:
+            return self.columns[name]
+        except KeyError:
+            raise UnknownColumn.among(name, self.columns) from None
+
+    def with_parts(self, parts: Sequence[Part], specs: Sequence[ColumnSpec] | None = None) -> "Table":
+        """The next version: these rows and perhaps more. A column whose spec is unchanged keeps its codes."""
+        return Table(self.specs if specs is None else specs, parts, self)
+
+    def shards(self) -> Iterator[tuple[int, "Table"]]:
+        """Each part as a table of its own, after the number of its first row."""
+        start = 0
+        for part in self.parts:
+            yield start, Table(self.specs, [part])
+            start += part.rows
+
+    def _same(self, spec: ColumnSpec) -> Column | None:
+        column = self.columns.get(spec.name)
+        return column if column and (column.spec is spec or column.spec == spec) else None

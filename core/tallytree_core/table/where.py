@@ -1,0 +1,81 @@
+"""The `where` grammar: which values a condition lets through, and which rows a filter does."""
+
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tallytree_core.table.table import Table
+from tallytree_core.table.values import is_ordered, read_values
+from tallytree_schemas import limits
+from tallytree_schemas.datasets import ColumnSpec
+from tallytree_schemas.errors import InvalidRequest, InvalidValue, LimitExceeded
+
+_COMPARISONS = {"gt": operator.gt, "ge": operator.ge, "lt": operator.lt, "le": operator.le}
+_COLLECTIONS = (list, tuple, set, frozenset, range)
+
+
+def allowed(values: pl.Series, spec: ColumnSpec, condition: Any) -> NDArray[np.bool_]:
+    """For each typed value, whether it meets `condition`."""
+    if not isinstance(condition, Mapping):
+        return _among(values, spec, condition)
+    if condition.keys() == {"not"}:
+        return ~_among(values, spec, condition["not"])
+    bounds = {name: bound for name, bound in condition.items() if name != "missing"}
+    if not bounds or not bounds.keys() <= _COMPARISONS.keys() or not isinstance(condition.get("missing", False), bool):
+        raise InvalidRequest(
+            f'The condition on {spec.name!r} must be a value, a list, {{"not": ...}}, '
+            'or bounds "gt", "ge", "lt" and "le" with an optional "missing": true.',
+            field="where",
+            column=spec.name,
+        )
+    return _within(values, spec, bounds, condition.get("missing", False))
+
+
+def matching_rows(table: Table, where: Mapping[str, Any]) -> NDArray[np.bool_]:
+    """For each row, whether it meets every condition: a plain scan."""
+    mask = np.ones(table.rows, np.bool_)
+    for name, condition in where.items():
+        column, start = table.column(name), 0
+        for piece in column.pieces:
+            mask[start : start + piece.shard.rows] &= allowed(piece.values, column.spec, condition).take(piece.codes)
+            start += piece.shard.rows
+    return mask
+
+
+def check_where(table: Table, where: Mapping[str, Any]) -> None:
+    """Raise what `matching_rows` would, without reading a row."""
+    for name, condition in where.items():
+        spec = table.column(name).spec
+        allowed(read_values([], spec), spec, condition)
+
+
+def _among(values: pl.Series, spec: ColumnSpec, listed: Any) -> NDArray[np.bool_]:
+    listed = listed if isinstance(listed, _COLLECTIONS) else [listed]
+    LimitExceeded.check(len(listed), limits.FILTER_VALUES, f"values in the filter on {spec.name!r}")
+    wanted = read_values(list(listed), spec)
+    return values.cast(wanted.dtype).is_in(wanted.implode(), nulls_equal=True).to_numpy()
+
+
+def _within(values: pl.Series, spec: ColumnSpec, bounds: dict[str, Any], missing: bool) -> NDArray[np.bool_]:
+    if not is_ordered(spec):
+        raise InvalidRequest(
+            f"Column {spec.name!r} has no order, so it takes no range. List the values instead.",
+            field="where",
+            column=spec.name,
+        )
+    inside = np.ones(len(values), np.bool_)
+    keys = _sort_keys(values, spec)
+    for name, bound in bounds.items():
+        key = _sort_keys(read_values([bound], spec), spec)
+        if key.has_nulls():
+            raise InvalidValue(f"{bound!r} has no place in the order of column {spec.name!r}.", column=spec.name)
+        inside &= _COMPARISONS[name](keys, key).fill_null(False).to_numpy()
+    return inside | values.is_null().to_numpy() if missing else inside
+
+
+def _sort_keys(values: pl.Series, spec: ColumnSpec) -> pl.Series:
+    return values if spec.order is None else values.cast(pl.Enum(spec.order), strict=False).to_physical()
