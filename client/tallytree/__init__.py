@@ -1,0 +1,1 @@
+"""Exact counts and CHAID trees for big categorical tables."""

@@ -1,0 +1,197 @@
+"""Datasets: upload, append, retype and delete, each of them whole or not at all."""
+
+import hashlib
+import re
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_128
+
+from tallytree_core.table.compact import merge_parts, mergeable_tail
+from tallytree_core.table.load import load, retype
+from tallytree_core.table.manifest import Manifest
+from tallytree_core.table.table import Part, Table
+from tallytree_schemas import limits
+from tallytree_schemas.datasets import NAME_PATTERN, DatasetInfo, DatasetList, ReadOptions, Retype
+from tallytree_schemas.errors import Conflict, DatasetExists, DiskFull, InvalidRequest, LimitExceeded, UnknownDataset
+from tallytree_service.store.store import Store
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One version of a dataset. Whoever holds it sees that version, whatever happens to the name."""
+
+    info: DatasetInfo
+    table: Table
+    lineage: object = field(default_factory=object)
+    """The same object from one version to the next exactly when rows were added and no code changed."""
+
+    @property
+    def name(self) -> str:
+        return self.info.name
+
+    @property
+    def version(self) -> int:
+        return self.info.version
+
+
+@dataclass(frozen=True)
+class _Receipt:
+    """What tells a retried append from a new one."""
+
+    key: str | None = None
+    digest: str | None = None
+
+
+class Datasets:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._current: dict[str, Dataset] = {}
+        self._writers: weakref.WeakValueDictionary[str, threading.RLock] = weakref.WeakValueDictionary()
+        self._writers_lock = threading.Lock()
+        self._watchers: list[Callable[[str, Dataset | None], None]] = []
+        for name, info, manifest in store.catalogue.query("SELECT name, info, manifest FROM datasets"):
+            table = store.open_table(Manifest.model_validate_json(manifest))
+            self._current[name] = Dataset(DatasetInfo.model_validate_json(info), table)
+
+    def watch(self, watcher: Callable[[str, Dataset | None], None]) -> None:
+        """Tell `watcher` of each new version, or None for a deletion, in order and before it is acknowledged."""
+        self._watchers.append(watcher)
+
+    def get(self, name: str) -> Dataset:
+        try:
+            return self._current[name]
+        except KeyError:
+            raise UnknownDataset.among(name, list(self._current)) from None
+
+    def all(self) -> DatasetList:
+        return DatasetList(datasets=[dataset.info for _, dataset in sorted(self._current.copy().items())])
+
+    def rows_at(self, name: str, version: int) -> int:
+        """How many rows an earlier version had. Rows are only ever added, so they are this version's first."""
+        self.get(name)
+        found = self._store.catalogue.query(
+            "SELECT rows FROM versions WHERE dataset = ? AND version = ?", name, min(max(version, 0), 2**62)
+        )
+        if not found:
+            raise InvalidRequest(f"Dataset {name!r} has no version {version}, or has been replaced since.")
+        return int(found[0][0])
+
+    def check_free(self, name: str, replace: bool) -> None:
+        """Refuse what `create` would refuse for its name alone, before a large body is read."""
+        if not re.fullmatch(NAME_PATTERN, name):
+            raise InvalidRequest(
+                "A dataset's name has up to 128 letters, digits, '_', '.' and '-', and starts with neither of the "
+                "last two.",
+                field="name",
+            )
+        if name in self._current and not replace:
+            raise DatasetExists(f"Dataset {name!r} exists already. Set replace to overwrite it.", dataset=name)
+
+    def create(self, name: str, source: Path | Any, options: ReadOptions, replace: bool = False) -> DatasetInfo:
+        """Store a file or a data frame as a dataset."""
+        with self._writer(name):
+            self.check_free(name, replace)
+            with self._store.writing() as keep:
+                loaded = load(source, options, keep=keep)
+                dataset = self._next(name, loaded.table, loaded.notes)
+            return self._commit(dataset, _Receipt(), replaces=True)
+
+    def append(self, name: str, source: Path | Any, options: ReadOptions, key: str | None = None) -> DatasetInfo:
+        """Add rows. A second append with the same `key` adds nothing."""
+        receipt = _Receipt(key, _digest(source) if key else None)
+        with self._writer(name):
+            old = self.get(name)
+            if self._already_appended(name, receipt):
+                return old.info
+            with self._store.writing() as keep:
+                loaded = load(source, options, like=old.table.specs, keep=keep)
+                parts, specs = old.table.parts + loaded.table.parts, loaded.table.specs
+                merged: list[Part] = []
+                if tail := mergeable_tail(parts, len(specs)):
+                    merged, part = parts[-tail:], merge_parts(parts[-tail:], specs)
+                    parts = [*parts[:-tail], Part(keep(part.shard), part.spellings)]
+                dataset = self._next(name, old.table.with_parts(parts, specs), loaded.notes, old)
+            self._store.retire(part for part in loaded.table.parts if part in merged)
+            return self._commit(dataset, receipt)
+
+    def retype(self, name: str, request: Retype) -> DatasetInfo:
+        with self._writer(name):
+            old = self.get(name)
+            notes = [f"Column {column!r} was retyped as {kind}." for column, kind in request.types.items()]
+            dataset = self._next(name, retype(old.table, request.types), old.info.notes + notes)
+            return self._commit(dataset, _Receipt())
+
+    def delete(self, name: str) -> None:
+        with self._writer(name):
+            self.get(name)
+            with self._store.catalogue.transaction() as db:
+                db.execute("DELETE FROM datasets WHERE name = ?", (name,))
+            self._publish(name, None)
+
+    @contextmanager
+    def _writer(self, name: str) -> Iterator[None]:
+        with self._writers_lock:
+            lock = self._writers.setdefault(name, threading.RLock())
+        with lock:
+            yield
+
+    def _next(self, name: str, table: Table, notes: list[str], grown_from: Dataset | None = None) -> Dataset:
+        LimitExceeded.check(table.rows, limits.ROWS, "rows in the dataset")
+        version = self._current[name].version + 1 if name in self._current else 1
+        columns = [column.info() for column in table.columns.values()]
+        info = DatasetInfo(name=name, rows=table.rows, version=version, columns=columns, notes=notes)
+        if grown_from and grown_from.table.specs == table.specs:
+            return Dataset(info, table, grown_from.lineage)
+        return Dataset(info, table)
+
+    def _already_appended(self, name: str, receipt: _Receipt) -> bool:
+        sql = "SELECT digest FROM versions WHERE dataset = ? AND idempotency_key = ?"
+        found = self._store.catalogue.query(sql, name, receipt.key) if receipt.key else []
+        if found and None not in (found[0][0], receipt.digest) and found[0][0] != receipt.digest:
+            raise Conflict("That Idempotency-Key was used for other rows. Give each append a key of its own.")
+        return bool(found)
+
+    def _commit(self, dataset: Dataset, receipt: _Receipt, replaces: bool = False) -> DatasetInfo:
+        name = dataset.name
+        try:
+            with self._store.catalogue.transaction() as db:
+                if replaces:
+                    db.execute("DELETE FROM datasets WHERE name = ?", (name,))
+                db.execute(
+                    "INSERT INTO datasets VALUES (?, ?, ?) "
+                    "ON CONFLICT DO UPDATE SET info = excluded.info, manifest = excluded.manifest",
+                    (name, dataset.info.model_dump_json(), Manifest.of(dataset.table).model_dump_json()),
+                )
+                row = (name, dataset.version, dataset.table.rows, receipt.key, receipt.digest)
+                db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?)", row)
+        except DiskFull:
+            self._store.retire(_parts(dataset) - _parts(self._current.get(name)))
+            raise
+        self._publish(name, dataset)
+        return dataset.info
+
+    def _publish(self, name: str, dataset: Dataset | None) -> None:
+        self._store.retire(_parts(self._current.get(name)) - _parts(dataset))
+        if dataset:
+            self._current[name] = dataset
+        else:
+            del self._current[name]
+        for watcher in self._watchers:
+            watcher(name, dataset)
+
+
+def _parts(dataset: Dataset | None) -> set[Part]:
+    return set(dataset.table.parts) if dataset else set()
+
+
+def _digest(source: Path | Any) -> str | None:
+    if not isinstance(source, Path):
+        return None
+    with source.open("rb") as file:
+        return hashlib.file_digest(file, xxh3_128).hexdigest()

@@ -1,0 +1,1 @@
+"""HTTP routes, a module to each resource."""

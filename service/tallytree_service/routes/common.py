@@ -1,0 +1,73 @@
+"""What the routes share."""
+
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import orjson
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.routing import APIRoute
+
+from tallytree_schemas.errors import Forbidden, InvalidRequest, TooLarge, Unauthorized
+from tallytree_service.engine import Engine
+from tallytree_service.problems import problems
+
+FILE_BODY = {
+    "requestBody": {
+        "required": True,
+        "description": "A table in any supported format, which is told from its bytes.",
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+"""`openapi_extra` for a route that reads a file from the body."""
+
+_WRITE_BYTES = 1 << 20
+
+
+class _StrictJsonRequest(Request):
+    async def json(self) -> Any:
+        """Unlike the standard parser, orjson refuses NaN, lone surrogates and bottomless nesting."""
+        return orjson.loads(await self.body())
+
+
+class _StrictJsonRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_strictly(request: Request) -> Response:
+            return await handle(_StrictJsonRequest(request.scope, request.receive))
+
+        return handle_strictly
+
+
+def v1_router(tag: str) -> APIRouter:
+    responses = problems(InvalidRequest, Unauthorized, Forbidden, TooLarge)
+    return APIRouter(
+        prefix="/v1", tags=[tag], responses=responses, route_class=_StrictJsonRoute, strict_content_type=False
+    )
+
+
+async def _engine(request: Request) -> Engine:
+    engine: Engine = request.app.state.engine
+    return engine
+
+
+CurrentEngine = Annotated[Engine, Depends(_engine)]
+
+
+@asynccontextmanager
+async def spooled(request: Request, engine: Engine) -> AsyncIterator[Path]:
+    """The body as a file on disk, for the length of the block."""
+    with engine.store.spool() as path:
+        with path.open("wb") as file:
+            chunks, size = [], 0
+            async for chunk in request.stream():
+                chunks.append(chunk)
+                size += len(chunk)
+                if size >= _WRITE_BYTES:
+                    await to_thread.run_sync(file.writelines, chunks)
+                    chunks, size = [], 0
+            file.writelines(chunks)
+        yield path

@@ -1,0 +1,5 @@
+"""Routes for the web page."""
+
+from fastapi import APIRouter
+
+router = APIRouter(include_in_schema=False)

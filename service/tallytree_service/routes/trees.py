@@ -1,0 +1,5 @@
+"""Routes for trees."""
+
+from tallytree_service.routes.common import v1_router
+
+router = v1_router("trees")

@@ -1,0 +1,128 @@
+"""A store's folder: the writer's lock, the catalogue, the shard files, and a place for files on their way in."""
+
+import shutil
+import threading
+import uuid
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import orjson
+from filelock import FileLock, Timeout
+
+from tallytree_core.table.manifest import Manifest, PartRef
+from tallytree_core.table.shard import Shard, StoredShard, flush, shard_path, write_shard
+from tallytree_core.table.table import Part, Table
+from tallytree_schemas.errors import StoreUnusable
+from tallytree_service.store.catalogue import FILE_NAME, Catalogue, manifests, reporting_full_disk
+
+SHARDS = "shards"
+
+
+def shards_in(stored_manifests: Iterable[str]) -> dict[str, PartRef]:
+    parts = (part for manifest in stored_manifests for part in orjson.loads(manifest)["parts"])
+    return {part["shard"]: PartRef.model_validate(part) for part in parts}
+
+
+class Store:
+    """One process writes to a store at a time. Workers and backups read its shards without the lock."""
+
+    def __init__(self, folder: Path, durable: bool = True) -> None:
+        self.folder = folder.resolve()
+        self.shard_folder = self.folder / SHARDS
+        self._incoming = self.folder / "incoming"
+        self._durable = durable
+        self._shards: weakref.WeakValueDictionary[str, StoredShard] = weakref.WeakValueDictionary()
+        self._shards_lock = threading.Lock()
+        try:
+            with ExitStack() as undo:
+                self._open(undo)
+                self._closing = undo.pop_all()
+        except Timeout:
+            raise StoreUnusable(
+                f"Another process is writing to the store in {folder}. Stop it, or connect to its URL instead."
+            ) from None
+        except OSError as error:
+            raise StoreUnusable(f"The store in {folder} cannot be opened: {error.strerror}.") from None
+
+    def _open(self, undo: ExitStack) -> None:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        catalogue = self.folder / FILE_NAME
+        known = catalogue.exists() and catalogue.stat().st_size > 0
+        # The sweep would take these files for leftovers of ours.
+        if not known and any(any(folder.glob("*")) for folder in (self.shard_folder, self._incoming)):
+            raise StoreUnusable(
+                f"{self.folder} holds files but no {FILE_NAME}. Restore it from a backup, or choose another folder."
+            )
+        undo.enter_context(FileLock(self.folder / "writer.lock", timeout=0, thread_local=False))
+        self.catalogue = Catalogue(self.folder, self._durable)
+        undo.callback(self.catalogue.close)
+        self._sweep()
+
+    def _sweep(self) -> None:
+        """Remove what a killed process left behind."""
+        shutil.rmtree(self._incoming, ignore_errors=True)
+        self._incoming.mkdir()
+        self.shard_folder.mkdir(exist_ok=True)
+        with self.catalogue.transaction() as db:
+            used = shards_in(manifests(db))
+        for path in self.shard_folder.glob("*.shard"):
+            if path.stem not in used:
+                path.unlink()
+        if self._durable:
+            flush([self.folder, self.folder.parent])
+
+    def close(self) -> None:
+        self._closing.close()
+
+    @contextmanager
+    def spool(self) -> Iterator[Path]:
+        """A path for a file on its way in, on the store's own disk. It is removed afterwards."""
+        path = self._incoming / uuid.uuid4().hex
+        try:
+            with reporting_full_disk():
+                yield path
+        finally:
+            path.unlink(missing_ok=True)
+
+    @contextmanager
+    def writing(self) -> Iterator[Callable[[Shard], Shard]]:
+        """Give a function that stores shards. They are durable when the block ends, or gone if it fails."""
+        paths: list[Path] = []
+
+        def keep(shard: Shard) -> Shard:
+            paths.append(shard_path(self.shard_folder, shard.id))
+            stored = self._shards[shard.id] = write_shard(shard, self.shard_folder)
+            return stored
+
+        try:
+            with reporting_full_disk():
+                yield keep
+                if self._durable:
+                    flush([*paths, self.shard_folder])
+        except BaseException:
+            for path in paths:
+                path.unlink(missing_ok=True)
+            raise
+
+    def open_table(self, manifest: Manifest) -> Table:
+        """Its shard files stay on disk for as long as the table is held."""
+        with self._shards_lock:
+            return Table(manifest.specs, [Part(self._shard(ref), ref.spellings) for ref in manifest.parts])
+
+    def _shard(self, ref: PartRef) -> StoredShard:
+        shard = StoredShard(shard_path(self.shard_folder, ref.shard), ref.rows, ref.checksum)
+        return self._shards.setdefault(ref.shard, shard)
+
+    def retire(self, parts: Iterable[Part]) -> None:
+        """Delete these parts' files as soon as the last query or training lets go of them."""
+        for part in parts:
+            path = shard_path(self.shard_folder, part.shard.id)
+            weakref.finalize(part.shard, _delete_shard, self.catalogue, path).atexit = False
+
+
+def _delete_shard(catalogue: Catalogue, path: Path) -> None:
+    # After closing, a training that will resume may need it. The next writer's sweep decides.
+    if not catalogue.closed:
+        path.unlink(missing_ok=True)

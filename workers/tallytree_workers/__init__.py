@@ -1,0 +1,1 @@
+"""Map and reduce tasks, and the two runners that carry them out."""
