@@ -30,7 +30,7 @@ def invalid_request(errors: Sequence[Mapping[str, Any]]) -> InvalidRequest:
 class Answer(BaseModel):
     """What the service says. Unknown fields are ignored, so an older client can read a newer service."""
 
-    model_config = ConfigDict(defer_build=True, ser_json_inf_nan="strings", use_attribute_docstrings=True)
+    model_config = ConfigDict(ser_json_inf_nan="strings", use_attribute_docstrings=True)
 
 
 class Request(Answer):
