@@ -1,11 +1,103 @@
-"""Counts, cross-tables and tests of independence on stored datasets."""
+"""Counts, cross-tables and tests of independence on stored datasets, each from that dataset's ADtree."""
 
-from tallytree_service.datasets import Datasets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tallytree_core.adtree.budget import Budget
+from tallytree_core.adtree.tree import ADTree
+from tallytree_core.crosstab.cells import Crosstab
+from tallytree_core.crosstab.tabulator import Tabulator
+from tallytree_core.table.load import load
+from tallytree_schemas.adtree import ADTreeInfo, ADTreeOptions, ADTreeRequest
+from tallytree_schemas.base import Where
+from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult, ValuesQuery
+from tallytree_schemas.datasets import ReadOptions
+from tallytree_schemas.errors import UnknownDataset
+from tallytree_service.datasets import Dataset, Datasets
 
 
 class Counting:
+    """Every answer comes with the version of the dataset that it is true of."""
+
     def __init__(self, datasets: Datasets, memory_budget: int, threads: int) -> None:
         self._datasets = datasets
+        self._budget = Budget(memory_budget)
+        self._threads = threads
+        self._adtrees: dict[str, ADTree] = {}
+        self._lineages: dict[str, object] = {}
+        for info in datasets.all().datasets:
+            self._follow(info.name, datasets.get(info.name))
+        datasets.watch(self._follow)
+
+    def count(self, name: str, where: Where) -> tuple[int, int]:
+        return self._adtree(name).count(where)
+
+    def warm_count(self, name: str, where: Where) -> tuple[int, int] | None:
+        """The count if it can be had at once, with no waiting and no rows touched."""
+        return self._adtree(name).warm_count(where)
+
+    def counts(self, name: str, queries: Sequence[Where]) -> tuple[NDArray[np.int64], int]:
+        return self._adtree(name).counts(queries)
+
+    def counts_json(self, name: str, body: bytes) -> tuple[NDArray[np.int64], int]:
+        """`body` is a CountsQuery that has not been parsed: parsing would cost more than counting."""
+        return self._adtree(name).counts_json(body)
+
+    def counts_table(self, name: str, source: Path | Any) -> tuple[NDArray[np.int64], int]:
+        """Each row of a file or data frame is a query, and an empty cell is no condition."""
+        adtree = self._adtree(name)
+        table = load(source, ReadOptions()).table
+        frame = pl.DataFrame({n: c.dictionary.values.gather(c.read_codes()) for n, c in table.columns.items()})
+        return adtree.counts_table(frame)
+
+    def crosstab(self, name: str, query: CrosstabQuery) -> Crosstab:
+        return Tabulator(self._adtree(name)).crosstab(query)
+
+    def values(self, name: str, query: ValuesQuery) -> Crosstab:
+        return self.crosstab(name, CrosstabQuery(by=[query.column])).containing(query.search, query.top)
+
+    def independence(self, name: str, query: IndependenceQuery) -> IndependenceResult:
+        return Tabulator(self._adtree(name)).independence(query)
+
+    def adtree(self, name: str) -> ADTreeInfo:
+        return self._adtree(name).info()
+
+    def configure(self, name: str, request: ADTreeRequest) -> ADTreeInfo:
+        """Start the dataset's ADtree afresh with these options, and build it ahead if asked."""
+        with self._datasets.writer(name):
+            adtree = self._plant(self._datasets.get(name), ADTreeOptions(**request.model_dump(exclude={"depth"})))
+        adtree.build(request.depth)
+        return adtree.info()
 
     def close(self) -> None:
-        pass
+        for adtree in list(self._adtrees.values()):
+            adtree.close()
+
+    def _adtree(self, name: str) -> ADTree:
+        try:
+            return self._adtrees[name]
+        except KeyError:
+            raise UnknownDataset.among(name, list(self._adtrees)) from None
+
+    def _follow(self, name: str, dataset: Dataset | None) -> None:
+        adtree = self._adtrees.get(name)
+        if dataset is None:
+            del self._lineages[name]
+            self._adtrees.pop(name).close()
+        elif adtree and self._lineages[name] is dataset.lineage:
+            adtree.update(dataset.table, dataset.version)
+        else:
+            self._plant(dataset, adtree.info().options if adtree else ADTreeOptions())
+
+    def _plant(self, dataset: Dataset, options: ADTreeOptions) -> ADTree:
+        old = self._adtrees.get(dataset.name)
+        new = self._adtrees[dataset.name] = ADTree(dataset.table, dataset.version, self._budget, options, self._threads)
+        self._lineages[dataset.name] = dataset.lineage
+        if old:
+            old.close()
+        return new

@@ -95,7 +95,7 @@ class Datasets:
 
     def create(self, name: str, source: Path | Any, options: ReadOptions, replace: bool = False) -> DatasetInfo:
         """Store a file or a data frame as a dataset."""
-        with self._writer(name):
+        with self.writer(name):
             self.check_free(name, replace)
             with self._store.writing() as keep:
                 loaded = load(source, options, keep=keep)
@@ -105,7 +105,7 @@ class Datasets:
     def append(self, name: str, source: Path | Any, options: ReadOptions, key: str | None = None) -> DatasetInfo:
         """Add rows. A second append with the same `key` adds nothing."""
         receipt = _Receipt(key, _digest(source) if key else None)
-        with self._writer(name):
+        with self.writer(name):
             old = self.get(name)
             if self._already_appended(name, receipt):
                 return old.info
@@ -121,21 +121,22 @@ class Datasets:
             return self._commit(dataset, receipt)
 
     def retype(self, name: str, request: Retype) -> DatasetInfo:
-        with self._writer(name):
+        with self.writer(name):
             old = self.get(name)
             notes = [f"Column {column!r} was retyped as {kind}." for column, kind in request.types.items()]
             dataset = self._next(name, retype(old.table, request.types), old.info.notes + notes)
             return self._commit(dataset, _Receipt())
 
     def delete(self, name: str) -> None:
-        with self._writer(name):
+        with self.writer(name):
             self.get(name)
             with self._store.catalogue.transaction() as db:
                 db.execute("DELETE FROM datasets WHERE name = ?", (name,))
             self._publish(name, None)
 
     @contextmanager
-    def _writer(self, name: str) -> Iterator[None]:
+    def writer(self, name: str) -> Iterator[None]:
+        """Keep all other changes to this dataset waiting."""
         with self._writers_lock:
             lock = self._writers.setdefault(name, threading.RLock())
         with lock:

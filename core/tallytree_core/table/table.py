@@ -119,6 +119,13 @@ class Column:
         """The codes from first category to last, missing last of all."""
         return category_order(self.dictionary.values, self.spec)
 
+    @cached_property
+    def ranks(self) -> Codes:
+        """Each code's place in `order`."""
+        ranks = np.empty(self.order.size, code_type(self.order.size))
+        ranks[self.order] = np.arange(self.order.size)
+        return ranks
+
     def read_codes(self, start: int = 0) -> Codes:
         """The dictionary's code for each row from `start` on, in a new array."""
         dtype = code_type(len(self.dictionary))

@@ -14,7 +14,7 @@ from tallytree_schemas.errors import Forbidden, InvalidRequest, TooLarge, Unauth
 from tallytree_service.engine import Engine
 from tallytree_service.problems import problems
 
-FILE_BODY = {
+FILE_BODY: dict[str, Any] = {
     "requestBody": {
         "required": True,
         "description": "A table in any supported format, which is told from its bytes.",

@@ -1,0 +1,1 @@
+"""Sparse cross-tables, and the test of independence on them."""

@@ -1,0 +1,112 @@
+"""Cross-tables of one dataset, cached beside its ADtree and brought up to date from the appended rows alone."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from tallytree_core.adtree.tree import ADTree
+from tallytree_core.crosstab.cells import Crosstab, largest
+from tallytree_core.crosstab.independence import independence_test
+from tallytree_core.crosstab.ranges import lower_edges
+from tallytree_core.crosstab.tally import Cells, check_cells, sort_keys, tally
+from tallytree_core.table.shard import Codes, code_type
+from tallytree_core.table.table import Column, Table
+from tallytree_core.table.values import to_wire
+from tallytree_schemas.base import Where
+from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
+
+_ENTRY_BYTES = 1000
+"""What a cached value takes in Python objects, for each of its columns."""
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """A column as a cross-table sees it: by value, or by the ranges that start at `edges`. Code 0 is missing."""
+
+    column: Column
+    edges: pl.Series | None = None
+
+    @property
+    def key(self) -> Hashable:
+        return self.column.name if self.edges is None else (self.column.name, *self.edges)
+
+    @cached_property
+    def values(self) -> pl.Series:
+        return self.column.dictionary.values if self.edges is None else pl.concat([self.edges.clear(1), self.edges])
+
+    def recode(self, codes: Codes) -> Codes:
+        if self.edges is None:
+            return codes
+        ranges = self.edges.search_sorted(self.column.dictionary.values.slice(1), side="right").to_numpy()
+        return np.concatenate([[0], ranges]).astype(code_type(len(self.values))).take(codes)
+
+    def ranks(self, codes: Codes) -> Codes:
+        """Numbers below len(values) that sort as these codes' categories do."""
+        ranks = self.column.ranks if self.edges is None else np.roll(np.arange(len(self.values), dtype=np.uint32), 1)
+        return ranks.take(codes)
+
+
+class Tabulator:
+    def __init__(self, adtree: ADTree) -> None:
+        self._adtree = adtree
+
+    def crosstab(self, query: CrosstabQuery) -> Crosstab:
+        table, version = self._adtree.snapshot()
+        key = (Crosstab, *query.by, query.top, repr(query.where), repr(query.bins))
+        known: Crosstab | None = self._adtree.recall(key)
+        if known and known.version == version:
+            return known
+        axes = [_axis(table.column(name), query.bins.get(name)) for name in query.by]
+        crosstab = _presented(self._cells(table, axes, query.where), axes, query.top, version)
+        self._adtree.remember(key, crosstab, crosstab.nbytes + len(repr(key)) + _ENTRY_BYTES * len(axes))
+        return crosstab
+
+    def independence(self, query: IndependenceQuery) -> IndependenceResult:
+        table, version = self._adtree.snapshot()
+        names = [query.x, query.y, *query.given]
+        # A structure search tests the same columns in many roles; in one fixed order they share their cells.
+        ordered = sorted(names)
+        cells = self._cells(table, [_Axis(table.column(name)) for name in ordered], query.where)
+        cells = Cells([cells.codes[ordered.index(name)] for name in names], cells.counts)
+        return independence_test(
+            cells, [len(table.column(name).dictionary) for name in names], query.statistic, version
+        )
+
+    def _cells(self, table: Table, axes: Sequence[_Axis], where: Where) -> Cells:
+        key = (Cells, *(axis.key for axis in axes), repr(where))
+        start, earlier = self._adtree.recall(key) or (0, None)
+        if earlier and start == table.rows:
+            return earlier  # type: ignore[no-any-return]
+        if start > table.rows:  # Another thread has seen a later version.
+            start, earlier = 0, None
+        sizes = [len(axis.values) for axis in axes]
+        matching = self._adtree.rows(table, where)
+        if matching is None:
+            check_cells(max(sizes) - 1, len(axes))
+        rows = range(start, table.rows) if matching is None else matching[matching.searchsorted(np.uint32(start)) :]
+        columns = [axis.recode(self._adtree.codes(table, axis.column.name)) for axis in axes]
+        cells = tally(columns, sizes, rows, earlier)
+        self._adtree.remember(key, (table.rows, cells), cells.nbytes + len(repr(key)) + _ENTRY_BYTES * len(axes))
+        return cells
+
+
+def _axis(column: Column, bins: int | None) -> _Axis:
+    return _Axis(column, lower_edges(column.dictionary.values, bins, column.name) if bins else None)
+
+
+def _presented(cells: Cells, axes: Sequence[_Axis], top: int | None, version: int) -> Crosstab:
+    """The cells as values, in category order, or the `top` largest."""
+    ranks = [axis.ranks(codes) for axis, codes in zip(axes, cells.codes, strict=True)]
+    order = np.argsort(sort_keys(ranks, [len(axis.values) for axis in axes]), kind="stable")
+    if top:
+        order = order[largest(cells.counts[order], top)]
+    columns = {
+        axis.column.name: axis.values.gather(codes[order]) for axis, codes in zip(axes, cells.codes, strict=True)
+    }
+    counts = cells.counts[order]
+    counts.flags.writeable = False
+    edges = {axis.column.name: to_wire(axis.edges) for axis in axes if axis.edges is not None}
+    return Crosstab(pl.DataFrame(columns), counts, int(cells.counts.sum()), version, edges)
