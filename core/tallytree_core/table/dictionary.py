@@ -52,6 +52,6 @@ class Dictionary:
         if not absent.any():
             return self
         new = values.filter(absent).unique().sort()
-        places = self._sorted.search_sorted(new).to_numpy()
+        places = self._sorted.search_sorted(new).to_numpy().astype(np.intp)
         ascending = np.insert(self._ascending, places, np.arange(len(self), len(self) + len(new)))
         return Dictionary(pl.concat([self.values, new], rechunk=True), ascending)

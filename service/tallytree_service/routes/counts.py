@@ -58,7 +58,7 @@ async def count(name: str, query: CountQuery, request: Request) -> CountResult:
 
 @router.post("/datasets/{name}/counts", response_model=CountsResult, responses=_ERRORS, openapi_extra=_BATCH_BODY)
 async def counts(name: str, request: Request, engine: CurrentEngine) -> Response:
-    """Count for many filters, all on one version. The body may be a table: a row is a query, an empty cell any value."""
+    """Count many filters on one version. In a table as the body, a row is a query and an empty cell any value."""
     body = await request.body()
     is_json = request.headers.get("content-type", "").startswith("application/json") or _BATCH.match(body)
     found, version = await to_thread.run_sync(_count_json if is_json else _count_table, engine, name, body)
