@@ -1,0 +1,142 @@
+"""A dataset: counting it, adding to it and training on it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from tallytree._crosstab import Crosstab
+from tallytree._plain import parse
+from tallytree._sources import Data, as_source
+from tallytree._training import Training
+from tallytree._transport import Filter, Transport
+from tallytree._tree import Tree
+from tallytree._views import describe_dataset
+from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
+from tallytree_schemas.base import Statistic
+from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
+from tallytree_schemas.datasets import ColumnInfo, ColumnType, DatasetInfo, ReadOptions, Retype
+from tallytree_schemas.errors import InvalidRequest
+from tallytree_schemas.trainings import TrainingRequest
+
+
+class Dataset:
+    """A dataset's name on a client. It keeps nothing, so every answer is true of the newest version."""
+
+    def __init__(self, transport: Transport, name: str) -> None:
+        self._transport = transport
+        self.name = name
+
+    def info(self) -> DatasetInfo:
+        """Its rows, version, columns and notes, all of one version."""
+        return self._transport.dataset(self.name)
+
+    @property
+    def rows(self) -> int:
+        return self.info().rows
+
+    @property
+    def version(self) -> int:
+        return self.info().version
+
+    @property
+    def columns(self) -> list[ColumnInfo]:
+        return self.info().columns
+
+    @property
+    def notes(self) -> list[str]:
+        """What was decided while its file was read."""
+        return self.info().notes
+
+    def append(self, data: Data, *, idempotency_key: str | None = None, **read_options: Any) -> DatasetInfo:
+        """Add rows, all or none. A second append with the same `idempotency_key` adds nothing."""
+        options = parse(ReadOptions, **read_options)
+        with as_source(data) as source:
+            return self._transport.append(self.name, source, options, idempotency_key)
+
+    def retype(self, types: Mapping[str, ColumnType]) -> DatasetInfo:
+        """Read columns again, as they were written, as other types."""
+        return self._transport.retype(self.name, parse(Retype, types=types))
+
+    def delete(self) -> None:
+        """Delete the dataset. Its trees stay."""
+        self._transport.delete_dataset(self.name)
+
+    def count(self, where: Filter | None = None) -> int:
+        """How many rows match `where`."""
+        return self._transport.count(self.name, {} if where is None else where)
+
+    def counts(self, queries: Iterable[Filter] | Data) -> list[int]:
+        """A count for each filter, all of one version.
+
+        `queries` may be a data frame or a file: each row is then a filter, and an empty cell is no condition.
+        """
+        if isinstance(queries, list):
+            return self._transport.counts(self.name, queries)
+        if isinstance(queries, Mapping):
+            raise InvalidRequest("queries: give a list of filters or a data frame. For one filter, use count.")
+        if isinstance(queries, tuple | Iterator) and not hasattr(queries, "read"):
+            return self._transport.counts(self.name, list(queries))
+        with as_source(queries) as source:
+            return self._transport.counts_table(self.name, source)
+
+    def crosstab(
+        self,
+        by: str | Sequence[str],
+        where: Filter | None = None,
+        *,
+        top: int | None = None,
+        bins: Mapping[str, int] | None = None,
+    ) -> Crosstab:
+        """Count the rows for each combination of the `by` columns' values that occurs.
+
+        `top` keeps only the largest cells. `bins` groups columns of numbers or dates into at most so many ranges.
+        """
+        query = parse(CrosstabQuery, by=_listed(by), where=where or {}, top=top, bins=bins or {})
+        return Crosstab(self._transport.crosstab(self.name, query), top=top is not None)
+
+    def independence(
+        self,
+        x: str,
+        y: str,
+        given: str | Sequence[str] = (),
+        where: Filter | None = None,
+        *,
+        statistic: Statistic = "pearson",
+    ) -> IndependenceResult:
+        """Test whether `x` and `y` are independent within each combination of the `given` columns."""
+        query = parse(IndependenceQuery, x=x, y=y, given=_listed(given), where=where or {}, statistic=statistic)
+        return self._transport.independence(self.name, query)
+
+    def adtree(self) -> ADTreeInfo:
+        """The size, hits and options of the ADtree that answers its counts."""
+        return self._transport.adtree(self.name)
+
+    def configure_adtree(self, **options: Any) -> ADTreeInfo:
+        """Start its ADtree afresh with `options`, the fields of ADTreeRequest. `depth` builds it ahead."""
+        return self._transport.configure_adtree(self.name, parse(ADTreeRequest, **options))
+
+    def train(self, target: str, *, progress: bool | None = None, **settings: Any) -> Tree:
+        """Grow a CHAID tree and wait for it. `settings` are the fields of TreeSettings.
+
+        Ctrl-C cancels the training. `progress` shows a bar, by default only on a terminal.
+        """
+        with self.start_training(target, **settings) as training:
+            return training.result(progress=progress)
+
+    def start_training(self, target: str, **settings: Any) -> Training:
+        """Start to grow a tree, and return at once. With `step=True` it waits at each level for a merge."""
+        given = {name: value for name, value in settings.items() if value is not None}
+        request = parse(TrainingRequest, **given | {"dataset": self.name, "target": target})
+        return Training(self._transport, self._transport.start_training(request))
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.name!r} of {self._transport}>"
+
+    def __str__(self) -> str:
+        return describe_dataset(self.info()).text()
+
+    def _repr_html_(self) -> str:
+        return describe_dataset(self.info()).html()
+
+
+def _listed(columns: str | Sequence[str]) -> Sequence[str]:
+    return [columns] if isinstance(columns, str) else columns

@@ -1,0 +1,134 @@
+"""The transport to an engine in this process."""
+
+import tempfile
+import weakref
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tallytree._plain import dumps, parse
+from tallytree._progress import working
+from tallytree._sources import Source
+from tallytree_core.crosstab.cells import Crosstab
+from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
+from tallytree_schemas.counts import CountQuery, CrosstabQuery, IndependenceQuery, IndependenceResult
+from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype
+from tallytree_schemas.errors import InvalidRequest, Unavailable
+from tallytree_schemas.trainings import Level, MergeRequest, Training, TrainingList, TrainingRequest, WorkerList
+from tallytree_schemas.trees import EvaluateRequest, Evaluation, Tree, TreeList
+from tallytree_service.engine import Engine
+from tallytree_service.settings import ServiceSettings
+
+_NOT_PLAIN = (InvalidRequest, TypeError, ValueError, AttributeError)
+"""What the engine may raise at a filter that holds more than JSON's values."""
+
+
+class Local:
+    def __init__(self, folder: Path | None, **options: Any) -> None:
+        """With no folder, the store is a temporary one that goes when this does."""
+        self._where = str(folder or "a scratch store")
+        with ExitStack() as undo:
+            data_dir = folder or undo.enter_context(tempfile.TemporaryDirectory(prefix="tallytree-"))
+            self._engine = Engine(ServiceSettings.given(data_dir=data_dir, **options), durable=folder is not None)
+            undo.callback(self._engine.close)
+            self._closing = weakref.finalize(self, undo.pop_all().close)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        """Reached only once `close` has dropped the attribute, so that an open client pays for no check."""
+        raise Unavailable("This client has been closed.")
+
+    def __str__(self) -> str:
+        return self._where
+
+    def close(self) -> None:
+        if self._closing.alive:
+            del self._engine
+            self._closing()
+
+    def datasets(self) -> DatasetList:
+        return self._engine.datasets.all()
+
+    def dataset(self, name: str) -> DatasetInfo:
+        return self._engine.datasets.get(name).info
+
+    def upload(self, name: str, source: Source, options: ReadOptions, replace: bool) -> DatasetInfo:
+        with working("Reading"):
+            return self._engine.datasets.create(name, source, options, replace)
+
+    def append(self, name: str, source: Source, options: ReadOptions, key: str | None) -> DatasetInfo:
+        with working("Reading"):
+            return self._engine.datasets.append(name, source, options, key)
+
+    def retype(self, name: str, request: Retype) -> DatasetInfo:
+        return self._engine.datasets.retype(name, request)
+
+    def delete_dataset(self, name: str) -> None:
+        self._engine.datasets.delete(name)
+
+    def count(self, name: str, where: Any) -> int:
+        """Checking a filter costs more than counting it, so it takes HTTP's road only if the short one fails."""
+        try:
+            return self._engine.counting.count(name, where)[0]
+        except _NOT_PLAIN:
+            pass
+        return self._engine.counting.count(name, parse(CountQuery, where=where).where)[0]
+
+    def counts(self, name: str, queries: Sequence[Any]) -> list[int]:
+        try:
+            found = self._engine.counting.counts(name, queries)[0]
+        except _NOT_PLAIN:
+            found = None
+        if found is None:
+            found = self._engine.counting.counts_json(name, dumps({"queries": queries}))[0]
+        return found.tolist()  # type: ignore[no-any-return]
+
+    def counts_table(self, name: str, source: Source) -> list[int]:
+        return self._engine.counting.counts_table(name, source)[0].tolist()  # type: ignore[no-any-return]
+
+    def crosstab(self, name: str, query: CrosstabQuery) -> Crosstab:
+        return self._engine.counting.crosstab(name, query)
+
+    def independence(self, name: str, query: IndependenceQuery) -> IndependenceResult:
+        return self._engine.counting.independence(name, query)
+
+    def adtree(self, name: str) -> ADTreeInfo:
+        return self._engine.counting.adtree(name)
+
+    def configure_adtree(self, name: str, request: ADTreeRequest) -> ADTreeInfo:
+        return self._engine.counting.configure(name, request)
+
+    def start_training(self, request: TrainingRequest) -> Training:
+        return self._engine.trainings.start(request)
+
+    def trainings(self) -> TrainingList:
+        return self._engine.trainings.all()
+
+    def training(self, id: str, wait: float = 0) -> Training:
+        return self._engine.trainings.get(id, wait)
+
+    def cancel(self, id: str) -> Training:
+        return self._engine.trainings.cancel(id)
+
+    def level(self, id: str, depth: int) -> Level:
+        return self._engine.trainings.level(id, depth)
+
+    def merge(self, id: str, depth: int, request: MergeRequest) -> Level:
+        return self._engine.trainings.merge(id, depth, request)
+
+    def workers(self) -> WorkerList:
+        return self._engine.trainings.workers()
+
+    def trees(self) -> TreeList:
+        return self._engine.trees.all()
+
+    def tree(self, id: str) -> Tree:
+        return self._engine.trees.get(id)
+
+    def delete_tree(self, id: str) -> None:
+        self._engine.trees.delete(id)
+
+    def evaluate(self, id: str, request: EvaluateRequest) -> Evaluation:
+        return self._engine.trees.evaluate(id, request)

@@ -1,0 +1,67 @@
+"""Writing a file whole or not at all, in the format that its suffix names."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+from tallytree_schemas.errors import InvalidRequest
+
+F = TypeVar("F", bound=str)
+
+TREE_SUFFIXES = {
+    ".json": "json",
+    ".txt": "text",
+    ".csv": "segments",
+    ".svg": "svg",
+    ".dot": "dot",
+    ".gv": "dot",
+    ".pmml": "pmml",
+    ".xml": "pmml",
+    ".py": "python",
+    ".sql": "sql",
+}
+TABLE_SUFFIXES = {
+    ".csv": "csv",
+    ".parquet": "parquet",
+    ".arrow": "arrow",
+    ".feather": "arrow",
+    ".json": "json",
+}
+
+
+def format_of(path: Path, suffixes: Mapping[str, F]) -> F:
+    if path.suffix.lower() not in suffixes:
+        raise InvalidRequest(
+            f"The name {path.name!r} does not tell the format. Name the format, or end it in {', '.join(suffixes)}.",
+            field="format",
+        )
+    return suffixes[path.suffix.lower()]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Give a file that becomes `path` only if the block succeeds."""
+    if path.exists() and not path.is_file():
+        with path.open("wb") as stream:  # A pipe or a device must not be renamed over.
+            yield stream
+        return
+    target = path.resolve()
+    draft = target.with_name(f".tallytree-{uuid.uuid4().hex[:12]}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        if error.filename == str(draft):
+            error.filename = str(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)

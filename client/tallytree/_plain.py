@@ -1,0 +1,80 @@
+"""From the objects that Python callers hold to the plain values of JSON, so that both transports see the same."""
+
+import math
+from collections.abc import Iterable, Mapping
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from typing import Any, TypeVar
+
+import orjson
+
+from tallytree_schemas.base import Answer, Request
+from tallytree_schemas.errors import InvalidRequest
+
+R = TypeVar("R", bound=Request)
+
+_ALREADY_PLAIN = frozenset({str, bool, type(None)})
+_PANDAS_NULLS = ("NAType", "NaTType")
+
+
+def parse(kind: type[R], **fields: Any) -> R:
+    """A checked request, made from whatever the caller holds."""
+    return kind.parse(plain(fields))
+
+
+def dumps(payload: Any) -> bytes:
+    """`plain(payload)` as JSON, without walking a payload that is plain already."""
+    try:
+        body = orjson.dumps(payload)
+    except TypeError:
+        return _dumps_plain(payload)
+    # orjson writes an infinity as null, which would find the missing rows.
+    return _dumps_plain(payload) if b"null" in body else body
+
+
+def _dumps_plain(payload: Any) -> bytes:
+    try:
+        return orjson.dumps(plain(payload))
+    except TypeError as error:
+        raise InvalidRequest(f"The request cannot be written as JSON: {error}.") from None
+
+
+def plain(value: Any) -> Any:
+    """Dates become ISO text, collections lists, numpy's scalars Python's, and NaN and its kin None."""
+    if type(value) in _ALREADY_PLAIN:
+        return value
+    if isinstance(value, dict | Mapping):
+        return {key if type(key) is str else str(plain(key)): plain(each) for key, each in value.items()}
+    if isinstance(value, Enum):
+        return plain(value.value)
+    if isinstance(value, int):
+        return int(value) if -(2**63) <= value < 2**63 else str(value)
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None if math.isnan(value) else str(value)
+    return _plain_object(value)
+
+
+def _plain_object(value: Any) -> Any:
+    if type(value).__name__ in _PANDAS_NULLS:
+        return None
+    if isinstance(value, str | Decimal):
+        return str(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Answer):
+        return value.model_dump(exclude_unset=True)
+    if getattr(value, "shape", None) == ():
+        return plain(_from_numpy(value))
+    if hasattr(value, "as_py"):
+        return plain(value.as_py())
+    if isinstance(value, Iterable) and not isinstance(value, bytes):
+        return [plain(each) for each in value]
+    raise InvalidRequest(f"A {type(value).__name__} cannot be used as a value. Give text, a number, a date or None.")
+
+
+def _from_numpy(scalar: Any) -> Any:
+    if scalar.dtype.kind == "f":
+        return float(str(scalar))  # The float32 that prints as 0.1 means 0.1.
+    # Python has no nanoseconds, so numpy would give such a time as a whole number.
+    return (scalar.astype("datetime64[us]") if scalar.dtype == "datetime64[ns]" else scalar).item()

@@ -1,0 +1,143 @@
+"""The transport to a running service."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote
+
+import orjson
+
+from tallytree._connection import Connection
+from tallytree._plain import dumps
+from tallytree._progress import reading
+from tallytree._sources import Source, as_file, open_file
+from tallytree._transport import Filter
+from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
+from tallytree_schemas.base import Answer, Request
+from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
+from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype
+from tallytree_schemas.trainings import Level, MergeRequest, Training, TrainingList, TrainingRequest, WorkerList
+from tallytree_schemas.trees import EvaluateRequest, Evaluation, Tree, TreeList
+
+if TYPE_CHECKING:
+    from tallytree_core.crosstab.cells import Crosstab
+
+A = TypeVar("A", bound=Answer)
+
+
+class Remote:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def __str__(self) -> str:
+        return self._connection.url
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def datasets(self) -> DatasetList:
+        return self._ask(DatasetList, "GET", "/datasets")
+
+    def dataset(self, name: str) -> DatasetInfo:
+        return self._ask(DatasetInfo, "GET", _path("datasets", name))
+
+    def upload(self, name: str, source: Source, options: ReadOptions, replace: bool) -> DatasetInfo:
+        query = options.model_dump(exclude_defaults=True) | {"replace": replace}
+        answer = self._send_table("PUT", _path("datasets", name), source, {}, query=query, repeatable=False)
+        return DatasetInfo.model_validate_json(answer)
+
+    def append(self, name: str, source: Source, options: ReadOptions, key: str | None) -> DatasetInfo:
+        headers, query = {"Idempotency-Key": key or uuid.uuid4().hex}, options.model_dump(exclude_defaults=True)
+        answer = self._send_table("POST", _path("datasets", name, "rows"), source, headers, query=query)
+        return DatasetInfo.model_validate_json(answer)
+
+    def retype(self, name: str, request: Retype) -> DatasetInfo:
+        return self._ask(DatasetInfo, "PATCH", _path("datasets", name), request, repeatable=False)
+
+    def delete_dataset(self, name: str) -> None:
+        self._connection.send("DELETE", _path("datasets", name), repeatable=False)
+
+    def count(self, name: str, where: Filter) -> int:
+        answer = self._connection.send("POST", _path("datasets", name, "count"), dumps({"where": where}))
+        return int(orjson.loads(answer.data)["count"])
+
+    def counts(self, name: str, queries: Sequence[Filter]) -> list[int]:
+        answer = self._connection.send("POST", _path("datasets", name, "counts"), dumps({"queries": queries}))
+        return _counts_in(answer.data)
+
+    def counts_table(self, name: str, source: Source) -> list[int]:
+        return _counts_in(self._send_table("POST", _path("datasets", name, "counts"), source, {}))
+
+    def crosstab(self, name: str, query: CrosstabQuery) -> "Crosstab":
+        from tallytree_core.crosstab.cells import ARROW_MEDIA_TYPE, Crosstab
+
+        path = _path("datasets", name, "crosstab")
+        answer = self._connection.send("POST", path, _body(query), headers={"Accept": ARROW_MEDIA_TYPE})
+        return Crosstab.from_arrow(answer.data, answer.headers)
+
+    def independence(self, name: str, query: IndependenceQuery) -> IndependenceResult:
+        return self._ask(IndependenceResult, "POST", _path("datasets", name, "independence"), query)
+
+    def adtree(self, name: str) -> ADTreeInfo:
+        return self._ask(ADTreeInfo, "GET", _path("datasets", name, "adtree"))
+
+    def configure_adtree(self, name: str, request: ADTreeRequest) -> ADTreeInfo:
+        return self._ask(ADTreeInfo, "PUT", _path("datasets", name, "adtree"), request)
+
+    def start_training(self, request: TrainingRequest) -> Training:
+        return self._ask(Training, "POST", "/trainings", request, repeatable=False)
+
+    def trainings(self) -> TrainingList:
+        return self._ask(TrainingList, "GET", "/trainings")
+
+    def training(self, id: str, wait: float = 0) -> Training:
+        # A wait that outlasted the connection's timeout would pass for a dead service.
+        wait = min(wait, self._connection.timeout / 2) if self._connection.timeout else wait
+        return self._ask(Training, "GET", _path("trainings", id), query={"wait": wait})
+
+    def cancel(self, id: str) -> Training:
+        return self._ask(Training, "POST", _path("trainings", id, "cancel"))
+
+    def level(self, id: str, depth: int) -> Level:
+        return self._ask(Level, "GET", _path("trainings", id, "levels", depth))
+
+    def merge(self, id: str, depth: int, request: MergeRequest) -> Level:
+        return self._ask(Level, "POST", _path("trainings", id, "levels", depth, "merge"), request)
+
+    def workers(self) -> WorkerList:
+        return self._ask(WorkerList, "GET", "/workers")
+
+    def trees(self) -> TreeList:
+        return self._ask(TreeList, "GET", "/trees")
+
+    def tree(self, id: str) -> Tree:
+        return self._ask(Tree, "GET", _path("trees", id))
+
+    def delete_tree(self, id: str) -> None:
+        self._connection.send("DELETE", _path("trees", id), repeatable=False)
+
+    def evaluate(self, id: str, request: EvaluateRequest) -> Evaluation:
+        return self._ask(Evaluation, "POST", _path("trees", id, "evaluate"), request)
+
+    def _ask(self, kind: type[A], method: str, path: str, request: Request | None = None, **options: Any) -> A:
+        return kind.model_validate_json(self._connection.send(method, path, request and _body(request), **options).data)
+
+    def _send_table(self, method: str, path: str, source: Source, headers: Mapping[str, str], **options: Any) -> bytes:
+        with as_file(source) as table, open_file(table) as file:
+            size = table.stat().st_size
+            headers = {**headers, "Content-Type": "application/octet-stream", "Content-Length": str(size)}
+            with reading(file, size, "Uploading") as body:
+                return self._connection.send(method, path, body, headers=headers, **options).data
+
+
+def _path(*steps: str | int) -> str:
+    return "".join(f"/{quote(str(step), safe='')}" for step in steps)
+
+
+def _body(request: Request) -> bytes:
+    return request.model_dump_json(exclude_unset=True).encode()
+
+
+def _counts_in(answer: bytes) -> list[int]:
+    counts: list[int] = orjson.loads(answer)["counts"]
+    return counts

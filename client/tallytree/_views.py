@@ -1,0 +1,118 @@
+"""Small tables for people to read, as text for a terminal or HTML for a notebook. Users' text stays text in both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tallytree_schemas.datasets import DatasetInfo
+
+_WIDEST_CELL = 60
+
+
+def printable(text: str) -> str:
+    from tallytree_core.export.wording import printable
+
+    return printable(text)
+
+
+def label(value: Any) -> str:
+    """A value of the data, as it reads in a table."""
+    if value is None:
+        return "(missing)"
+    if isinstance(value, datetime):
+        return value.isoformat(" ")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def p_text(log10_p: float) -> str:
+    """Also for a p that is too small for a float."""
+    return f"{Decimal(10) ** Decimal(max(log10_p, -999_999)):.4g}"
+
+
+def plural(number: float, noun: str) -> str:
+    return f"{_cell(number)} {noun}{'' if number == 1 else 's'}"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Cells are text, which stands left, or figures, which stand right. None is an empty cell."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    title: str = ""
+    notes: Sequence[str] = ()
+    shades: dict[tuple[int, int], float] = field(default_factory=dict)
+    """Row and column to a heat map's strength, from 0 to 1."""
+
+    def text(self) -> str:
+        from rich.cells import cell_len
+
+        lines = [[printable(_cell(cell)) for cell in row] for row in (self.header, *self.rows)]
+        # One long value should not push all the other rows apart.
+        widths = [min(max(map(cell_len, column)), _WIDEST_CELL) for column in zip(*lines, strict=True)]
+        lines.insert(1, ["─" * width for width in widths])
+        figures = self._figures()
+
+        def padded(cell: str, column: int) -> str:
+            gap = " " * (widths[column] - cell_len(cell))
+            return gap + cell if figures[column] else cell + gap
+
+        table = ["  ".join(map(padded, line, range(len(line)))).rstrip() for line in lines]
+        return "\n".join(filter(None, [printable(self.title), *table, *map(printable, self.notes)]))
+
+    def html(self) -> str:
+        sides = ["right" if figures else "left" for figures in self._figures()]
+
+        def row(tag: str, number: int, cells: Sequence[Any]) -> str:
+            styles = (f"text-align:{side}{self._shade(number, column)}" for column, side in enumerate(sides))
+            each = (
+                f'<{tag} style="{style}">{escape(_cell(c))}</{tag}>' for style, c in zip(styles, cells, strict=True)
+            )
+            return f"<tr>{''.join(each)}</tr>"
+
+        title = f"<p><b>{escape(self.title)}</b></p>" if self.title else ""
+        body = "".join(row("td", number, cells) for number, cells in enumerate(self.rows))
+        notes = "".join(f"<div><small>{escape(note)}</small></div>" for note in self.notes)
+        return inert(f"{title}<table><thead>{row('th', -1, self.header)}</thead><tbody>{body}</tbody></table>{notes}")
+
+    def _figures(self) -> list[bool]:
+        columns = range(len(self.header))
+        return [any(isinstance(row[column], int | float | Share) for row in self.rows) for column in columns]
+
+    def _shade(self, row: int, column: int) -> str:
+        strength = self.shades.get((row, column))
+        return f";background:rgba(0,114,178,{0.5 * strength:.2f})" if strength else ""
+
+
+@dataclass(frozen=True)
+class Share:
+    """A figure that reads as a percentage."""
+
+    value: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.1%}"
+
+
+def inert(html: str) -> str:
+    """Wrap escaped HTML so that a notebook does not read two dollar signs in it as a formula."""
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{html}</div>'
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def describe_dataset(info: "DatasetInfo") -> Grid:
+    rows = [(column.name, column.type, column.distinct, column.missing) for column in info.columns]
+    return Grid(("column", "type", "distinct", "missing"), rows, dataset_size(info), info.notes)
+
+
+def dataset_size(info: "DatasetInfo") -> str:
+    return f"{info.name}: {plural(info.rows, 'row')}, {plural(len(info.columns), 'column')}, version {info.version}"

@@ -1,0 +1,94 @@
+"""The command line. Its modules import the SDK only inside a command, so that help is instant."""
+
+import os
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+import tallytree
+from tallytree.cli import counting, running, scoring, storing, training
+from tallytree.cli.groups import with_groups
+from tallytree.cli.output import say
+from tallytree_schemas.errors import InvalidRequest, NotFound, TallytreeError
+
+_FAILED, _MISUSED, _SIGNALED = 1, 2, 128
+
+_COMMANDS = {
+    "demo": running.demo,
+    "count": counting.count,
+    "crosstab": counting.crosstab,
+    "independence": counting.independence,
+    "train": training.train,
+    "predict": scoring.predict,
+    "evaluate": scoring.evaluate,
+    "export": scoring.export,
+    "describe": storing.describe,
+    "serve": running.serve,
+    "worker": running.worker,
+    "upload": storing.upload,
+    "append": storing.append,
+    "retype": storing.retype,
+    "adtree": counting.adtree,
+    "datasets": storing.datasets,
+    "trees": storing.trees,
+    "trainings": storing.trainings,
+    "workers": storing.workers,
+    "cancel": storing.cancel,
+    "delete": storing.delete,
+    "backup": storing.backup,
+}
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print("tallytree", tallytree.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Exact counts and CHAID trees for big categorical tables.
+
+    \b
+    Examples:
+      tallytree demo
+      tallytree count customers.csv plan=basic 'age<30'
+      tallytree train customers.csv --target churned -o tree.json -o tree.svg
+      tallytree predict tree.json customers.csv -o scored.csv
+
+    Each command has its own --help.
+    """
+
+
+def main() -> None:
+    # Unwinding, unlike dying at once, removes scratch stores and half-written files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNALED + number))
+    for name, command in _COMMANDS.items():
+        app.command(name)(with_groups(command))
+    try:
+        app(prog_name="tallytree")
+    except TallytreeError as error:
+        _fail(error.detail, _MISUSED if isinstance(error, InvalidRequest | NotFound) else _FAILED)
+    except OSError as error:
+        _fail(f"{error.filename or 'The output'} cannot be written: {error.strerror}.", _FAILED)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    say(f"Error: {message}")
+    # Output that could not be written would fail again, noisily, as Python exits.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)

@@ -1,0 +1,168 @@
+"""Commands that count."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from tallytree._views import Grid, p_text
+from tallytree.cli.groups import given
+from tallytree.cli.options import File, Filters, Json, Name, Place, Reading, Where, data_in, dataset_in
+from tallytree.cli.output import emit
+from tallytree.cli.tables import table_format, write_table
+from tallytree.cli.words import is_filter, read_columns, read_filter, read_json, read_pairs
+from tallytree_schemas.errors import InvalidRequest
+
+
+def count(
+    file: File,
+    filters: Filters = None,
+    *,
+    where: Where = None,
+    queries: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Count for each row of this table, or for each filter in this .json list."),
+    ] = None,
+    as_json: Json = False,
+    place: Place,
+    reading: Reading,
+) -> None:
+    """Count the rows that match filters.
+
+    \b
+    Filters:
+      plan=basic           this value
+      plan=basic,plus      any of these; \\, is a comma within a value
+      'plan!=basic'        all other rows, missing ones included
+      'age>=18' 'age<30'   a range of numbers, dates or ordered categories
+      satisfaction=        missing; 'satisfaction!=' is not missing
+
+    \b
+    Examples:
+      tallytree count customers.csv plan=basic 'age<30'
+      tallytree count customers --url http://127.0.0.1:8000 region=north,south
+    """
+    words = [*(filters or ()), *(where or ())]
+    if queries and words:
+        raise InvalidRequest("Give filters or --queries, not both.")
+    with dataset_in(file, place, reading) as dataset:
+        if queries is None:
+            found = dataset.count(read_filter(words, dataset))
+            return emit(json.dumps({"count": found}) if as_json else str(found))
+        batch = data_in(queries)
+        counts = dataset.counts(read_json(batch.read_bytes(), queries, list) if queries.endswith(".json") else batch)
+        return emit(json.dumps({"counts": counts}) if as_json else "\n".join(map(str, counts)))
+
+
+def crosstab(
+    file: File,
+    words: Annotated[list[str], Argument(metavar="COLUMN... [FILTER]...", help="Columns to group by, and filters.")],
+    *,
+    where: Where = None,
+    top: Annotated[int | None, Option(metavar="N", help="Keep only the N largest cells.")] = None,
+    bins: Annotated[
+        list[str] | None, Option(metavar="COLUMN=N", help="Group numbers or dates into at most N ranges.")
+    ] = None,
+    format: Annotated[
+        Literal["text", "csv", "json", "parquet", "arrow"] | None, Option(help="By default, what -o's suffix names.")
+    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write to this file.")] = None,
+    as_json: Json = False,
+    place: Place,
+    reading: Reading,
+) -> None:
+    """Count the rows for each combination of values.
+
+    \b
+    Examples:
+      tallytree crosstab customers.csv contract churned
+      tallytree crosstab customers.csv region plan churned 'age<30' --top 5
+      tallytree crosstab customers.csv age churned --bins age=6 -o cells.csv
+    """
+    chosen = table_format(output, "json" if as_json else format, default="text")
+    with dataset_in(file, place, reading) as dataset:
+        columns = {column.name for column in dataset.columns}
+        filters = [word for word in words if is_filter(word, columns)]
+        cells = dataset.crosstab(
+            read_columns((word for word in words if word not in filters), columns),
+            read_filter([*filters, *(where or ())], dataset),
+            top=top,
+            bins=read_pairs(bins or (), "--bins", "COLUMN=N", columns),  # type: ignore[arg-type]
+        )
+    if chosen in ("text", "json"):
+        return emit(cells.to_text() if chosen == "text" else cells.to_json(), output)
+    return write_table(cells.to_polars(), chosen, output)
+
+
+def independence(
+    file: File,
+    x: Annotated[str, Argument(metavar="X", help="One column.")],
+    y: Annotated[str, Argument(metavar="Y", help="The other.")],
+    filters: Filters = None,
+    *,
+    within: Annotated[
+        list[str] | None, Option("--given", metavar="COLUMNS", help="Test within each combination of these.")
+    ] = None,
+    where: Where = None,
+    statistic: Annotated[Literal["pearson", "likelihood_ratio"], Option(help="The test.")] = "pearson",
+    as_json: Json = False,
+    place: Place,
+    reading: Reading,
+) -> None:
+    """Test whether two columns are independent.
+
+    \b
+    Examples:
+      tallytree independence customers.csv region churned
+      tallytree independence customers.csv payment churned --given contract,plan
+    """
+    with dataset_in(file, place, reading) as dataset:
+        strata = read_columns(within or (), {column.name for column in dataset.columns})
+        rows = read_filter([*(filters or ()), *(where or ())], dataset)
+        test = dataset.independence(x, y, strata, rows, statistic=statistic)
+    name = "chi-square" if statistic == "pearson" else "G²"
+    emit(
+        test.model_dump_json() if as_json else f"{name} {test.statistic:,.2f}, df {test.df:,}, p {p_text(test.log10_p)}"
+    )
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The fields of ADTreeRequest."""
+
+    arity_threshold: Annotated[
+        str | None, Option(metavar="N|none", help="A Vary node with more values is Complete.")
+    ] = None
+    mcv_ratio: Annotated[
+        str | None, Option(metavar="SHARE|none", help="Leave out a most common value above this share even so.")
+    ] = None
+    clump_ratio: Annotated[
+        str | None, Option(metavar="SHARE|none", help="Delete a Clump node once this share is expanded.")
+    ] = None
+    leaf_list: Annotated[int | None, Option(metavar="N", help="A node with fewer rows keeps a list of them.")] = None
+    depth: Annotated[int | None, Option(metavar="N", help="Build the tree ahead to this depth.")] = None
+
+
+def adtree(name: Name, *, variant: Variant, as_json: Json = False, place: Place) -> None:
+    """Show or rebuild a dataset's ADtree.
+
+    With any of its options, the tree starts afresh, and those not given take their defaults.
+
+    \b
+    Examples:
+      tallytree adtree customers
+      tallytree adtree customers --clump-ratio none --depth 1
+    """
+    options = {option: None if value == "none" else value for option, value in given(variant).items()}
+    with place.client() as client:
+        dataset = client.dataset(name)
+        info = dataset.configure_adtree(**options) if options else dataset.adtree()
+    if as_json:
+        return emit(info.model_dump_json())
+    figures = info.model_dump(exclude={"nodes_by_kind", "options"})
+    figures |= {f"{kind} nodes": nodes for kind, nodes in info.nodes_by_kind.items()} | info.options.model_dump()
+    return emit(
+        Grid((name, "ADtree"), [(key, "none" if value is None else value) for key, value in figures.items()]).text()
+    )

@@ -1,0 +1,119 @@
+"""The options and arguments that several commands share, and the client or dataset that they name."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import tallytree
+from tallytree._progress import announce_compiling
+from tallytree.cli.groups import given
+from tallytree.cli.output import tell_notes
+from tallytree_schemas.errors import InvalidRequest, UnreadableFile
+
+if TYPE_CHECKING:
+    from tallytree import Client, Dataset
+
+File = Annotated[
+    str, Argument(metavar="FILE", help="A table, or - for standard input. With --url or --data-dir, a dataset's name.")
+]
+Name = Annotated[str, Argument(metavar="NAME", help="The dataset's name.")]
+Filters = Annotated[
+    list[str] | None, Argument(metavar="[FILTER]...", help="Such as plan=basic,plus or 'age<30'; all must hold.")
+]
+Where = Annotated[
+    list[str] | None, Option(metavar="JSON", help='One more FILTER, or any filter as JSON: {"age": {"lt": 30}}.')
+]
+Json = Annotated[bool, Option("--json", help="Answer in JSON.")]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where datasets and trees are kept."""
+
+    url: Annotated[str | None, Option("--url", metavar="URL", help="Use the service at this address.")] = None
+    data_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Use the store in this folder, which no service may be using.")
+    ] = None
+
+    @property
+    def named(self) -> bool:
+        return self.url is not None or self.data_dir is not None
+
+    def client(self, create: bool = False) -> "Client":
+        """With neither option, the service at TALLYTREE_URL or at the usual address."""
+        if self.data_dir is None:
+            url = self.url if self.url is not None else os.environ.get("TALLYTREE_URL") or None
+            return tallytree.connect() if url is None else tallytree.connect(url)
+        if self.url is not None:
+            raise InvalidRequest("Give --url or --data-dir, not both.")
+        if not create and not self.data_dir.exists():
+            raise InvalidRequest(f"There is no store in {self.data_dir}.")
+        announce_compiling()
+        return tallytree.open(self.data_dir)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The fields of ReadOptions."""
+
+    missing: Annotated[list[str] | None, Option(metavar="TEXT", help="Read this cell value as missing.")] = None
+    text: Annotated[list[str] | None, Option(metavar="COLUMN", help="Keep this column as text.")] = None
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="The file's encoding, if not UTF-8, UTF-16 or Windows-1252.")
+    ] = None
+    delimiter: Annotated[str | None, Option(metavar="CHAR", help="What stands between cells; \\t for a tab.")] = None
+    decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")] = None
+    date_order: Annotated[str | None, Option(metavar="dmy|mdy", help="How to read 03/04/2020.")] = None
+    header_row: Annotated[int | None, Option(metavar="N", help="The line that holds the column names.")] = None
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
+    user_missing: Annotated[
+        bool | None,
+        Option("--user-missing/--no-user-missing", help="Read a .sav file's user-missing codes as missing."),
+    ] = None
+
+    def options(self) -> dict[str, Any]:
+        return given(self) | ({"delimiter": "\t"} if self.delimiter == "\\t" else {})
+
+    def refuse(self) -> None:
+        """A stored dataset was read when it was uploaded, so these options would do nothing."""
+        for name in given(self):
+            raise InvalidRequest(f"--{name.replace('_', '-')} is for reading a file. Give it to `tallytree upload`.")
+
+
+def data_in(file: str) -> Any:
+    """What the SDK should read for this argument."""
+    if file == "-":
+        return sys.stdin.buffer
+    if not Path(file).exists():
+        hint = "" if Path(file).suffix else " To name a stored dataset, add --url."
+        raise UnreadableFile(f"There is no file {file!r}.{hint}")
+    return Path(file)
+
+
+@contextmanager
+def dataset_in(file: str, place: Place, reading: Reading, quiet: bool = False) -> Iterator["Dataset"]:
+    """The stored dataset of that name, or the file as a dataset in a scratch store."""
+    if place.named:
+        reading.refuse()
+        with place.client() as client:
+            yield client.dataset(file)
+        return
+    data = data_in(file)
+    announce_compiling()
+    with tallytree.open() as client:
+        dataset = client.upload(_name_for(file), data, **reading.options())
+        if not quiet:
+            tell_notes(dataset.info())
+        yield dataset
+
+
+def _name_for(file: str) -> str:
+    """A dataset's name, which a tree records and its SQL selects from."""
+    stem = Path(file).name.partition(".")[0]
+    return "".join(c if c.isascii() and c.isalnum() else "_" for c in stem).strip("_")[:128] or "data"

@@ -1,0 +1,139 @@
+"""Commands that keep running: the service, a worker and the demo."""
+
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import tallytree
+from tallytree._progress import announce_compiling
+from tallytree.cli.groups import given
+from tallytree.cli.output import emit, say
+from tallytree_schemas.errors import InvalidRequest
+
+_Host = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Listen here; 127.0.0.1 unless given. Others need TALLYTREE_API_KEY.")
+]
+_Port = Annotated[int | None, Option(metavar="N", help="Listen on this port; 8000 unless given, 0 for any.")]
+_Threads = Annotated[int | None, Option(metavar="N", help="Threads for the work; one for each core unless given.")]
+
+
+@dataclass(frozen=True)
+class Service:
+    """The fields of ServiceSettings but the keys, which would show in the list of processes."""
+
+    data_dir: Annotated[Path | None, Option(metavar="DIR", help="The store; tallytree-data unless given.")] = None
+    host: _Host = None
+    port: _Port = None
+    redis_url: Annotated[str | None, Option(metavar="URL", help="Train on the workers of this Redis.")] = None
+    memory_budget: Annotated[str | None, Option(metavar="SIZE", help="For all the ADtrees; 2GiB unless given.")] = None
+    threads: _Threads = None
+
+
+@dataclass(frozen=True)
+class Worker:
+    """The fields of WorkerSettings but the key."""
+
+    redis_url: Annotated[str | None, Option(metavar="URL", help="The service's Redis.")] = None
+    data_dir: Annotated[Path | None, Option(metavar="DIR", help="The service's store, on a shared disk.")] = None
+    service_url: Annotated[
+        str | None, Option(metavar="URL", help="With no shared disk, fetch shards from this service.")
+    ] = None
+    threads: _Threads = None
+    cache_dir: Annotated[Path | None, Option(metavar="DIR", help="Keep fetched shards and coded files here.")] = None
+    cache_size: Annotated[str | None, Option(metavar="SIZE", help="For fetched shards; 10GiB unless given.")] = None
+    source: Annotated[
+        list[str] | None, Option(metavar="NAME=GLOB", help="Be a site: these files are part of the dataset NAME.")
+    ] = None
+    share: Annotated[list[str] | None, Option(metavar="COLUMN", help="A column that the site shares, or *.")] = None
+    site: Annotated[str | None, Option(metavar="NAME", help="The site's name.")] = None
+
+
+def serve(service: Service) -> None:
+    """Run the service and its web page.
+
+    Each option is also a variable, such as TALLYTREE_PORT. The keys are only variables: TALLYTREE_API_KEY may do
+    anything, and TALLYTREE_READ_KEY may only read.
+
+    \b
+    Examples:
+      tallytree serve --data-dir store
+      tallytree serve --data-dir store --redis-url redis://127.0.0.1:6379
+    """
+    _serve(given(service), "Serving on {url}")
+
+
+def worker(worker: Worker) -> None:
+    """Run map and reduce tasks for a service.
+
+    Each option is also a variable, such as TALLYTREE_REDIS_URL. Fetching shards needs TALLYTREE_API_KEY if the service
+    has one.
+
+    \b
+    Examples:
+      tallytree worker --redis-url redis://127.0.0.1:6379 --data-dir store
+      tallytree worker --redis-url redis://127.0.0.1:6379 --service-url http://127.0.0.1:8000
+      tallytree worker --redis-url redis://127.0.0.1:6379 --source 'sales=data/*.parquet' --share '*'
+    """
+    from tallytree_workers.settings import WorkerSettings
+
+    settings = WorkerSettings.given(**given(worker))
+    from tallytree_workers.worker import run_worker
+
+    run_worker(settings, say)
+
+
+def demo(
+    host: _Host = None,
+    port: _Port = None,
+    rows: Annotated[int, Option(metavar="N", min=1, help="Rows in the table.")] = 100_000,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Only write the table, to this file.")
+    ] = None,
+) -> None:
+    """Count, train on and serve a synthetic table.
+
+    Nothing is kept after it stops.
+
+    \b
+    Examples:
+      tallytree demo
+      tallytree demo -o customers.csv
+    """
+    from tallytree.cli.tables import table_format, write_table
+
+    if output:
+        return write_table(tallytree.demo_table(rows), table_format(output, None), output)
+    announce_compiling()
+    with tempfile.TemporaryDirectory(prefix="tallytree-") as folder:
+        with tallytree.open(folder) as client:
+            _tour(client.upload("customers", tallytree.demo_table(rows)))
+        options = {"data_dir": folder, "host": host, "port": port, "redis_url": ""}
+        ready = "\nExplore the table and the tree at {url} (Ctrl-C stops)"
+        try:
+            return _serve(options, ready)
+        except InvalidRequest as error:
+            if port is not None or error.extra.get("field") != "port":
+                raise
+        return _serve(options | {"port": 0}, ready)
+
+
+def _tour(customers: "tallytree.Dataset") -> None:
+    emit(f"A synthetic table of {customers.rows:,} customers, and whether each has churned.")
+    emit("\n$ tallytree count customers.csv contract=monthly 'support_calls>=3'")
+    emit(str(customers.count({"contract": "monthly", "support_calls": {"ge": 3}})))
+    emit("\n$ tallytree crosstab customers.csv contract churned")
+    emit(customers.crosstab(["contract", "churned"]).to_text())
+    emit("\n$ tallytree train customers.csv --target churned")
+    emit(str(customers.train("churned")))
+
+
+def _serve(options: dict[str, Any], ready: str) -> None:
+    from tallytree_service import server
+    from tallytree_service.settings import ServiceSettings
+
+    with suppress(KeyboardInterrupt):
+        server.serve(ServiceSettings.given(**options), lambda url: emit(ready.format(url=url)))

@@ -1,0 +1,92 @@
+"""Commands that use a finished tree."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+import tallytree
+from tallytree._progress import announce_compiling, working
+from tallytree.cli.exports import Exports
+from tallytree.cli.options import File, Json, Place, Reading, Where, data_in, dataset_in
+from tallytree.cli.output import emit
+from tallytree.cli.tables import table_format, write_table
+from tallytree.cli.words import read_filter
+from tallytree_schemas.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from tallytree import Tree
+
+_Tree = Annotated[
+    str,
+    Argument(
+        metavar="TREE", help="A tree saved as JSON, or - for standard input. With --url or --data-dir, also an id."
+    ),
+]
+
+
+def predict(
+    tree: _Tree,
+    file: File,
+    *,
+    where: Where = None,
+    format: Annotated[
+        Literal["csv", "json", "parquet", "arrow"] | None, Option(help="By default, what -o's suffix names, or csv.")
+    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write to this file.")] = None,
+    as_json: Json = False,
+    place: Place,
+    reading: Reading,
+) -> None:
+    """Score a table's rows with a tree.
+
+    A file comes back with its own columns, then the node, the prediction, each class's probability, and whether a value
+    was unseen in training. A stored dataset, and JSON, give the predictions alone.
+
+    \b
+    Examples:
+      tallytree predict tree.json customers.csv -o scored.csv
+      tallytree predict 5f3a9c0e12b4 customers --url http://127.0.0.1:8000 --where plan=basic
+    """
+    chosen = table_format(output, "json" if as_json else format)
+    if where and not place.named:
+        raise InvalidRequest("--where picks rows of a stored dataset. A file is scored whole.")
+    model = _tree_in(tree, place, file)
+    with ExitStack() as stack:
+        if place.named:
+            dataset = stack.enter_context(dataset_in(file, place, reading))
+            predictions = model.predict(dataset, read_filter(where or (), dataset))
+        else:
+            announce_compiling()
+            with working("Scoring"):
+                data = data_in(file)
+                predictions = model.predict(data, **reading.options())
+    if chosen == "json":
+        return emit(predictions.to_json(), output)
+    return write_table(predictions.to_polars(), chosen, output)
+
+
+def evaluate() -> None:
+    """Judge a tree."""
+
+
+def export(tree: _Tree, *, exports: Exports, place: Place) -> None:
+    """Write a tree in another format.
+
+    \b
+    Examples:
+      tallytree export tree.json -o tree.svg
+      tallytree export tree.json --format sql --dialect postgres --table customers
+      tallytree export 5f3a9c0e12b4 --url http://127.0.0.1:8000 -o tree.json
+    """
+    exports.write(_tree_in(tree, place))
+
+
+def _tree_in(tree: str, place: Place, file: str | None = None) -> "Tree":
+    if tree == file == "-":
+        raise InvalidRequest("The tree and the table cannot both come from standard input.")
+    if place.named and tree != "-" and not Path(tree).exists():
+        with place.client() as client:
+            return client.tree(tree)
+    return tallytree.load_tree(data_in(tree))

@@ -1,0 +1,80 @@
+"""Choosing a training's splits from the command line, ahead of time or node by node."""
+
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from tallytree._views import Grid, Share, p_text, plural
+from tallytree.cli.output import say
+from tallytree.cli.words import read_pairs
+from tallytree_schemas.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from tallytree import Dataset, Tree
+    from tallytree_schemas.trainings import Contest, Level
+
+_SHOWN_COMPETITORS = 8
+
+
+@dataclass(frozen=True)
+class Steering:
+    step: Annotated[bool, Option("--step", help="Show each node's competing predictors, and ask which to take.")] = (
+        False
+    )
+    choose: Annotated[
+        list[str] | None, Option(metavar="NODE=COLUMN", help="Split this node by this predictor; NODE= for no split.")
+    ] = None
+
+    def train(self, dataset: "Dataset", settings: dict[str, Any]) -> "Tree":
+        chosen = self._chosen()
+        if not (self.step or chosen):
+            return dataset.train(**settings)
+        with dataset.start_training(**settings | {"step": True}) as training:
+            for level in training.levels():
+                choose = {each.node: chosen.pop(each.node) for each in level.nodes if each.node in chosen}
+                for contest in level.nodes:
+                    if self.step and contest.competitors and contest.node not in choose:
+                        choose |= _ask(level, contest)
+                training.merge(level.depth, choose)
+            if chosen:
+                raise InvalidRequest(f"--choose: the tree has no node {min(chosen)} that may split.", field="choose")
+            return training.result()
+
+    def _chosen(self) -> dict[int, str | None]:
+        pairs = read_pairs(self.choose or (), "--choose", "NODE=COLUMN")
+        if not all(node.isdecimal() for node in pairs):
+            raise InvalidRequest("--choose takes NODE=COLUMN, where NODE is a node's number.", field="choose")
+        return {int(node): column or None for node, column in pairs.items()}
+
+
+def _ask(level: "Level", contest: "Contest") -> dict[int, str | None]:
+    """Nothing if the user leaves the node to the rules, so that its split is not marked as forced."""
+    print(f"\n{_competition(level, contest).text()}", file=sys.stderr)
+    names = [competitor.predictor for competitor in contest.competitors]
+    answers: dict[str, str | None] = {name: name for name in names}
+    answers |= {str(rank): name for rank, name in enumerate(names, 1)} | {"0": None}
+    while True:
+        say(f"Split by (a number or a name, 0 for none) [{contest.chosen or 'none'}]: ", end="")
+        answer = sys.stdin.readline().strip()
+        if not sys.stdin.isatty():
+            say(answer)
+        if not answer:
+            return {}
+        if answer in answers:
+            return {contest.node: answers[answer]}
+        say(f"{answer!r} is not among this node's competitors.")
+
+
+def _competition(level: "Level", contest: "Contest") -> Grid:
+    node = level.tree[contest.node]
+    shown = contest.competitors[:_SHOWN_COMPETITORS]
+    rows = [
+        (rank, each.predictor, len(each.groups), each.statistic, each.df, p_text(each.log10_adj_p))
+        for rank, each in enumerate(shown, 1)
+    ]
+    others = len(contest.competitors) - len(shown)
+    title = f"Node {node.id}: {plural(node.n, 'row')}, {Share(node.n / level.tree[0].n)} of all"
+    header = ("", "predictor", "groups", "statistic", "df", "adjusted p")
+    return Grid(header, rows, title, [f"and {others:,} more"] if others else [])

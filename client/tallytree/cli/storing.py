@@ -1,0 +1,225 @@
+"""Commands that look after a store: by default, that of the service at TALLYTREE_URL or the usual address."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from tallytree._views import Grid, dataset_size, describe_dataset, plural
+from tallytree.cli.options import File, Json, Name, Place, Reading, data_in, dataset_in
+from tallytree.cli.output import emit, tell_notes
+from tallytree.cli.words import read_pairs
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from datetime import datetime
+
+    from tallytree_schemas.base import Answer
+    from tallytree_schemas.datasets import DatasetInfo
+
+_Table = Annotated[str, Argument(metavar="FILE", help="A table, or - for standard input.")]
+
+
+def describe(file: File, *, as_json: Json = False, place: Place, reading: Reading) -> None:
+    """Show a table's columns and how it was read.
+
+    \b
+    Examples:
+      tallytree describe customers.csv
+      tallytree describe customers --url http://127.0.0.1:8000
+    """
+    with dataset_in(file, place, reading, quiet=True) as dataset:
+        info = dataset.info()
+    emit(info.model_dump_json() if as_json else describe_dataset(info).text())
+
+
+def upload(
+    name: Name,
+    file: _Table,
+    *,
+    replace: Annotated[bool, Option("--replace", help="Overwrite a dataset of this name.")] = False,
+    as_json: Json = False,
+    place: Place,
+    reading: Reading,
+) -> None:
+    """Store a file as a dataset.
+
+    \b
+    Examples:
+      tallytree upload customers customers.csv
+      tallytree upload customers customers.csv --replace --data-dir store
+    """
+    data = data_in(file)
+    with place.client(create=True) as client:
+        _stored(client.upload(name, data, replace=replace, **reading.options()).info(), as_json)
+
+
+def append(
+    name: Name,
+    file: _Table,
+    *,
+    idempotency_key: Annotated[
+        str | None, Option(metavar="TEXT", help="A second append with the same text adds nothing.")
+    ] = None,
+    as_json: Json = False,
+    place: Place,
+    reading: Reading,
+) -> None:
+    """Add a file's rows to a dataset, all or none.
+
+    \b
+    Example:
+      tallytree append customers june.csv --idempotency-key june
+    """
+    data = data_in(file)
+    with place.client() as client:
+        _stored(client.dataset(name).append(data, idempotency_key=idempotency_key, **reading.options()), as_json)
+
+
+def retype(
+    name: Name,
+    types: Annotated[
+        list[str], Argument(metavar="COLUMN=TYPE...", help="text, integer, number, boolean, date or datetime.")
+    ],
+    *,
+    as_json: Json = False,
+    place: Place,
+) -> None:
+    """Read a dataset's columns again as other types.
+
+    \b
+    Example:
+      tallytree retype customers satisfaction=text
+    """
+    with place.client() as client:
+        dataset = client.dataset(name)
+        pairs: dict[str, Any] = read_pairs(types, "retype", "COLUMN=TYPE", [column.name for column in dataset.columns])
+        info = dataset.retype(pairs)
+    emit(info.model_dump_json() if as_json else dataset_size(info))
+
+
+def datasets(*, as_json: Json = False, place: Place) -> None:
+    """List the stored datasets.
+
+    \b
+    Example:
+      tallytree datasets --url http://127.0.0.1:8000
+    """
+    with place.client() as client:
+        found = client.datasets()
+    rows = [(each.name, each.rows, len(each.columns), each.version) for each in found]
+    _listing("datasets", found, Grid(("name", "rows", "columns", "version"), rows), as_json)
+
+
+def trees(*, as_json: Json = False, place: Place) -> None:
+    """List the stored trees.
+
+    \b
+    Example:
+      tallytree trees --url http://127.0.0.1:8000
+    """
+    with place.client() as client:
+        found = client.trees()
+    rows = [(each.id, each.dataset, each.target, each.nodes, each.risk, _local(each.created)) for each in found]
+    _listing("trees", found, Grid(("id", "dataset", "target", "nodes", "risk", "created"), rows), as_json)
+
+
+def trainings(*, as_json: Json = False, place: Place) -> None:
+    """List the trainings, the newest first.
+
+    \b
+    Example:
+      tallytree trainings --url http://127.0.0.1:8000
+    """
+    with place.client() as client:
+        found = client.trainings()
+    rows = [
+        (
+            t.id,
+            t.request.dataset,
+            t.request.target,
+            t.status,
+            _local(t.created),
+            t.error.detail if t.error else t.reason,
+        )
+        for t in found
+    ]
+    _listing("trainings", found, Grid(("id", "dataset", "target", "status", "created", "why"), rows), as_json)
+
+
+def workers(*, as_json: Json = False, place: Place) -> None:
+    """List a service's workers.
+
+    \b
+    Example:
+      tallytree workers --url http://127.0.0.1:8000
+    """
+    with place.client() as client:
+        found = client.workers()
+    rows = [(each.id, each.host, each.threads, each.shards, each.site, ", ".join(each.sources)) for each in found]
+    _listing("workers", found, Grid(("id", "host", "threads", "shards", "site", "sources"), rows), as_json)
+
+
+def cancel(
+    id: Annotated[str, Argument(metavar="ID", help="The training's id.")], *, as_json: Json = False, place: Place
+) -> None:
+    """Stop a training.
+
+    \b
+    Example:
+      tallytree cancel 5f3a9c0e12b4
+    """
+    with place.client() as client:
+        info = client.training(id).cancel()
+    emit(info.model_dump_json() if as_json else f"{info.id}: {info.status}")
+
+
+def delete(
+    kind: Annotated[Literal["dataset", "tree"], Argument(metavar="dataset|tree", help="What to delete.")],
+    name: Annotated[str, Argument(metavar="NAME", help="The dataset's name or the tree's id.")],
+    *,
+    place: Place,
+) -> None:
+    """Delete a dataset or a tree.
+
+    A dataset's trees outlive it.
+
+    \b
+    Examples:
+      tallytree delete dataset customers
+      tallytree delete tree 5f3a9c0e12b4
+    """
+    with place.client() as client:
+        (client.dataset(name) if kind == "dataset" else client.tree(name)).delete()
+
+
+def backup(
+    store: Annotated[Path, Argument(metavar="STORE", help="The store's folder. A service may be using it.")],
+    copy: Annotated[Path, Argument(metavar="COPY", help="A new folder.")],
+) -> None:
+    """Copy a store and check the copy.
+
+    The copy is itself a store: to restore it, serve it.
+
+    \b
+    Example:
+      tallytree backup tallytree-data backups/monday
+    """
+    from tallytree_service.store.backup import back_up
+
+    emit(f"Copied and checked the catalogue and {plural(back_up(store, copy), 'shard')}.")
+
+
+def _stored(info: "DatasetInfo", as_json: bool) -> None:
+    tell_notes(info)
+    emit(info.model_dump_json() if as_json else dataset_size(info))
+
+
+def _listing(noun: str, found: "Sequence[Answer]", grid: Grid, as_json: bool) -> None:
+    if as_json:
+        return emit(f'{{"{noun}":[{",".join(each.model_dump_json() for each in found)}]}}')
+    return emit(grid.text() if found else f"There are no {noun}.")
+
+
+def _local(moment: "datetime") -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
