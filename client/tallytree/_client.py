@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from tallytree._dataset import Dataset
-from tallytree._plain import parse
 from tallytree._sources import Data, as_source
 from tallytree._training import Training
 from tallytree._transport import Transport
 from tallytree._tree import Tree
 from tallytree_schemas.datasets import DatasetInfo, ReadOptions
+from tallytree_schemas.plain import parse
 from tallytree_schemas.trainings import Training as TrainingInfo
 from tallytree_schemas.trainings import Worker
 from tallytree_schemas.trees import TreeSummary

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import orjson
 import urllib3
-from urllib3.exceptions import HTTPError, LocationParseError, MaxRetryError
+from urllib3.exceptions import ClosedPoolError, HTTPError, LocationParseError, MaxRetryError
 
 from tallytree_schemas.errors import InvalidRequest, TallytreeError, Unavailable, from_problem
 
@@ -60,16 +60,22 @@ class Connection:
                 redirect=False,
                 assert_same_host=False,
             )
+        except ClosedPoolError:
+            raise Unavailable("This client has been closed.") from None
         except HTTPError as error:
             raise Unavailable(f"The service at {self.url} does not answer: {_cause(error)}.") from None
-        if response.status >= 300 or "text/html" in response.headers.get("Content-Type", ""):
+        if response.status >= 300 or not (response.status == 204 or _kind(response).startswith("application/")):
             raise self._problem(response)
         return response
 
     def _problem(self, response: urllib3.BaseHTTPResponse) -> TallytreeError:
-        if response.headers.get("Content-Type", "").startswith("application/problem+json"):
+        if _kind(response).startswith("application/problem+json"):
             return from_problem(orjson.loads(response.data))
         return Unavailable(f"{self.url} answered {response.status} {response.reason}, and not as tallytree does.")
+
+
+def _kind(response: urllib3.BaseHTTPResponse) -> str:
+    return response.headers.get("Content-Type", "")
 
 
 def _parse(url: str) -> urllib3.util.Url:

@@ -1,13 +1,12 @@
 """A dataset: counting it, adding to it and training on it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tallytree._crosstab import Crosstab
-from tallytree._plain import parse
-from tallytree._sources import Data, as_source
+from tallytree._sources import Data, as_source, is_table
 from tallytree._training import Training
-from tallytree._transport import Filter, Transport
+from tallytree._transport import Filter, Transport, or_all
 from tallytree._tree import Tree
 from tallytree._views import describe_dataset
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
@@ -15,6 +14,7 @@ from tallytree_schemas.base import Statistic
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
 from tallytree_schemas.datasets import ColumnInfo, ColumnType, DatasetInfo, ReadOptions, Retype
 from tallytree_schemas.errors import InvalidRequest
+from tallytree_schemas.plain import parse, plain
 from tallytree_schemas.trainings import TrainingRequest
 
 
@@ -73,8 +73,8 @@ class Dataset:
             return self._transport.counts(self.name, queries)
         if isinstance(queries, Mapping):
             raise InvalidRequest("queries: give a list of filters or a data frame. For one filter, use count.")
-        if isinstance(queries, tuple | Iterator) and not hasattr(queries, "read"):
-            return self._transport.counts(self.name, list(queries))
+        if not is_table(queries):
+            return self._transport.counts(self.name, plain(queries))
         with as_source(queries) as source:
             return self._transport.counts_table(self.name, source)
 
@@ -90,7 +90,7 @@ class Dataset:
 
         `top` keeps only the largest cells. `bins` groups columns of numbers or dates into at most so many ranges.
         """
-        query = parse(CrosstabQuery, by=_listed(by), where=where or {}, top=top, bins=bins or {})
+        query = parse(CrosstabQuery, by=_listed(by), where=or_all(where), top=top, bins=bins or {})
         return Crosstab(self._transport.crosstab(self.name, query), top=top is not None)
 
     def independence(
@@ -103,7 +103,7 @@ class Dataset:
         statistic: Statistic = "pearson",
     ) -> IndependenceResult:
         """Test whether `x` and `y` are independent within each combination of the `given` columns."""
-        query = parse(IndependenceQuery, x=x, y=y, given=_listed(given), where=where or {}, statistic=statistic)
+        query = parse(IndependenceQuery, x=x, y=y, given=_listed(given), where=or_all(where), statistic=statistic)
         return self._transport.independence(self.name, query)
 
     def adtree(self) -> ADTreeInfo:

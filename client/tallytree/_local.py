@@ -8,21 +8,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tallytree._plain import dumps, parse
 from tallytree._progress import working
 from tallytree._sources import Source
 from tallytree_core.crosstab.cells import Crosstab
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
-from tallytree_schemas.counts import CountQuery, CrosstabQuery, IndependenceQuery, IndependenceResult
+from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
 from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype
-from tallytree_schemas.errors import InvalidRequest, Unavailable
+from tallytree_schemas.errors import Unavailable
 from tallytree_schemas.trainings import Level, MergeRequest, Training, TrainingList, TrainingRequest, WorkerList
 from tallytree_schemas.trees import EvaluateRequest, Evaluation, Tree, TreeList
 from tallytree_service.engine import Engine
 from tallytree_service.settings import ServiceSettings
-
-_NOT_PLAIN = (InvalidRequest, TypeError, ValueError, AttributeError)
-"""What the engine may raise at a filter that holds more than JSON's values."""
 
 
 class Local:
@@ -69,21 +65,10 @@ class Local:
         self._engine.datasets.delete(name)
 
     def count(self, name: str, where: Any) -> int:
-        """Checking a filter costs more than counting it, so it takes HTTP's road only if the short one fails."""
-        try:
-            return self._engine.counting.count(name, where)[0]
-        except _NOT_PLAIN:
-            pass
-        return self._engine.counting.count(name, parse(CountQuery, where=where).where)[0]
+        return self._engine.counting.count(name, where)[0]
 
     def counts(self, name: str, queries: Sequence[Any]) -> list[int]:
-        try:
-            found = self._engine.counting.counts(name, queries)[0]
-        except _NOT_PLAIN:
-            found = None
-        if found is None:
-            found = self._engine.counting.counts_json(name, dumps({"queries": queries}))[0]
-        return found.tolist()  # type: ignore[no-any-return]
+        return self._engine.counting.counts(name, queries)[0].tolist()  # type: ignore[no-any-return]
 
     def counts_table(self, name: str, source: Source) -> list[int]:
         return self._engine.counting.counts_table(name, source)[0].tolist()  # type: ignore[no-any-return]

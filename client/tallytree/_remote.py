@@ -8,7 +8,6 @@ from urllib.parse import quote
 import orjson
 
 from tallytree._connection import Connection
-from tallytree._plain import dumps
 from tallytree._progress import reading
 from tallytree._sources import Source, as_file, open_file
 from tallytree._transport import Filter
@@ -16,6 +15,7 @@ from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
 from tallytree_schemas.base import Answer, Request
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
 from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype
+from tallytree_schemas.plain import dumps
 from tallytree_schemas.trainings import Level, MergeRequest, Training, TrainingList, TrainingRequest, WorkerList
 from tallytree_schemas.trees import EvaluateRequest, Evaluation, Tree, TreeList
 

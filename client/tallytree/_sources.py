@@ -18,6 +18,12 @@ Data: TypeAlias = str | os.PathLike[str] | bytes | Any
 """A path, a file's bytes, an open file, a pandas, Polars or Arrow table, a dict of columns or a list of rows."""
 
 
+def is_table(data: Any) -> bool:
+    """Whether `data` is a file or a data frame, rather than a collection of Python's own."""
+    marks = ("read", "columns", "__arrow_c_stream__")
+    return isinstance(data, str | os.PathLike | bytes) or any(hasattr(type(data), mark) for mark in marks)
+
+
 @contextmanager
 def as_source(data: Data) -> Iterator[Source]:
     """Give `data` in a form that can be read twice. Bytes, pipes and open files go through a temporary file."""

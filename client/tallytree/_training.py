@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Self
 
-from tallytree._plain import parse
 from tallytree._progress import on_terminal, working
 from tallytree._transport import Transport
 from tallytree._tree import Tree
 from tallytree_schemas import trainings
 from tallytree_schemas.errors import TallytreeError, TrainingCanceled, Unavailable, from_problem
+from tallytree_schemas.plain import parse
 from tallytree_schemas.trainings import Level, MergeRequest, Status
 
 _BAR_SECONDS = 0.2

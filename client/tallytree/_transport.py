@@ -17,6 +17,11 @@ Filter: TypeAlias = Mapping[str, Any]
 """Column to condition: a value, None, a collection of these, {"not": ...} or {"gt", "ge", "lt", "le", "missing"}."""
 
 
+def or_all(where: Filter | None) -> Filter:
+    """Only None means every row: an empty list or text is a mistake, and is refused as one."""
+    return {} if where is None else where
+
+
 class Transport(Protocol):
     """One method for each route. Filters for counts come as the caller gave them; all else comes checked."""
 

@@ -24,20 +24,27 @@ def parse(kind: type[R], **fields: Any) -> R:
 
 
 def dumps(payload: Any) -> bytes:
-    """`plain(payload)` as JSON, without walking a payload that is plain already."""
+    """`plain(payload)` as JSON, without walking what is plain already."""
+    try:
+        return _as_it_is(payload) or orjson.dumps(_mended(payload))
+    except TypeError as error:
+        raise InvalidRequest(f"The request cannot be written as JSON: {error}.") from None
+
+
+def _as_it_is(payload: Any) -> bytes | None:
     try:
         body = orjson.dumps(payload)
     except TypeError:
-        return _dumps_plain(payload)
+        return None
     # orjson writes an infinity as null, which would find the missing rows.
-    return _dumps_plain(payload) if b"null" in body else body
+    return None if b"null" in body else body
 
 
-def _dumps_plain(payload: Any) -> bytes:
-    try:
-        return orjson.dumps(plain(payload))
-    except TypeError as error:
-        raise InvalidRequest(f"The request cannot be written as JSON: {error}.") from None
+def _mended(payload: Any) -> Any:
+    """In a batch, only the queries that need it are walked."""
+    if type(payload) is dict and type(queries := payload.get("queries")) is list and len(payload) == 1:
+        return {"queries": [query if _as_it_is(query) else plain(query) for query in queries]}
+    return plain(payload)
 
 
 def plain(value: Any) -> Any:
