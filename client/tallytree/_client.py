@@ -9,7 +9,8 @@ from tallytree._sources import Data, as_source
 from tallytree._training import Training
 from tallytree._transport import Transport
 from tallytree._tree import Tree
-from tallytree_schemas.datasets import DatasetInfo, ReadOptions
+from tallytree_schemas.datasets import DatasetInfo, ReadOptions, check_name, is_name
+from tallytree_schemas.errors import NotFound, UnknownDataset, UnknownTraining, UnknownTree
 from tallytree_schemas.plain import parse
 from tallytree_schemas.trainings import Training as TrainingInfo
 from tallytree_schemas.trainings import Worker
@@ -24,6 +25,7 @@ class Client:
 
     def upload(self, name: str, data: Data, *, replace: bool = False, **read_options: Any) -> Dataset:
         """Store a file or a data frame under `name`. `read_options` are the fields of ReadOptions."""
+        check_name(name)
         options = parse(ReadOptions, **read_options)
         with as_source(data) as source:
             self._transport.upload(name, source, options, replace)
@@ -31,7 +33,7 @@ class Client:
 
     def dataset(self, name: str) -> Dataset:
         """A dataset that was uploaded before."""
-        return Dataset(self._transport, self._transport.dataset(name).name)
+        return Dataset(self._transport, self._transport.dataset(_possible(name, "dataset", UnknownDataset)).name)
 
     def datasets(self) -> list[DatasetInfo]:
         """All the datasets, by name."""
@@ -39,7 +41,7 @@ class Client:
 
     def training(self, id: str) -> Training:
         """A training that was started before, by anyone."""
-        return Training(self._transport, self._transport.training(id))
+        return Training(self._transport, self._transport.training(_possible(id, "training", UnknownTraining)))
 
     def trainings(self) -> list[TrainingInfo]:
         """All the trainings, the newest first."""
@@ -47,7 +49,7 @@ class Client:
 
     def tree(self, id: str) -> Tree:
         """A stored tree. Its id is that of its training."""
-        return Tree(self._transport.tree(id), self._transport)
+        return Tree(self._transport.tree(_possible(id, "tree", UnknownTree)), self._transport)
 
     def trees(self) -> list[TreeSummary]:
         """All the stored trees."""
@@ -69,6 +71,13 @@ class Client:
 
     def __repr__(self) -> str:
         return f"<Client of {self._transport}>"
+
+
+def _possible(name: str, noun: str, error: type[NotFound]) -> str:
+    """In a URL, an empty name or one with a slash would address something else."""
+    if not is_name(name):
+        raise error(f"There is no {noun} {name!r}.")
+    return name
 
 
 def connect(url: str = "http://127.0.0.1:8000", api_key: str | None = None, *, timeout: float | None = 600) -> Client:

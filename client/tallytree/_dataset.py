@@ -39,12 +39,12 @@ class Dataset:
 
     @property
     def columns(self) -> list[ColumnInfo]:
-        return self.info().columns
+        return list(self.info().columns)
 
     @property
     def notes(self) -> list[str]:
         """What was decided while its file was read."""
-        return self.info().notes
+        return list(self.info().notes)
 
     def append(self, data: Data, *, idempotency_key: str | None = None, **read_options: Any) -> DatasetInfo:
         """Add rows, all or none. A second append with the same `idempotency_key` adds nothing."""

@@ -1,7 +1,6 @@
 """Datasets: upload, append, retype and delete, each of them whole or not at all."""
 
 import hashlib
-import re
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -17,7 +16,7 @@ from tallytree_core.table.load import load, retype
 from tallytree_core.table.manifest import Manifest
 from tallytree_core.table.table import Part, Table
 from tallytree_schemas import limits
-from tallytree_schemas.datasets import NAME_PATTERN, DatasetInfo, DatasetList, ReadOptions, Retype
+from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype, check_name
 from tallytree_schemas.errors import Conflict, DatasetExists, DiskFull, InvalidRequest, LimitExceeded, UnknownDataset
 from tallytree_service.store.store import Store
 
@@ -84,12 +83,7 @@ class Datasets:
 
     def check_free(self, name: str, replace: bool) -> None:
         """Refuse what `create` would refuse for its name alone, before a large body is read."""
-        if not re.fullmatch(NAME_PATTERN, name):
-            raise InvalidRequest(
-                "A dataset's name has up to 128 letters, digits, '_', '.' and '-', and starts with neither of the "
-                "last two.",
-                field="name",
-            )
+        check_name(name)
         if name in self._current and not replace:
             raise DatasetExists(f"Dataset {name!r} exists already. Set replace to overwrite it.", dataset=name)
 
