@@ -35,10 +35,10 @@ class Training(Answer):
     """The version of the dataset that it sees."""
     created: datetime
     seconds: float | None = None
-    """How long it ran, once it has ended."""
+    """From its creation to its end."""
     progress: Progress = Progress()
     reason: str | None = None
-    """Why it is still queued."""
+    """Why it is queued."""
     error: Problem | None = None
 
 
@@ -87,7 +87,11 @@ class Worker(Answer):
     sources: list[str] = []
     shards: int = 0
     """Shards that it holds."""
+    notes: list[str] = []
+    """Why a site's source is not part of its dataset."""
 
 
 class WorkerList(Answer):
     workers: list[Worker]
+    reason: str | None = None
+    """Why the workers cannot be seen, if Redis cannot be used."""

@@ -14,10 +14,19 @@ from xxhash import xxh3_128
 from tallytree_core.table.compact import merge_parts, mergeable_tail
 from tallytree_core.table.load import load, retype
 from tallytree_core.table.manifest import Manifest
+from tallytree_core.table.shard import StoredShard
 from tallytree_core.table.table import Part, Table
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype, check_name
-from tallytree_schemas.errors import Conflict, DatasetExists, DiskFull, InvalidRequest, LimitExceeded, UnknownDataset
+from tallytree_schemas.errors import (
+    Conflict,
+    DatasetExists,
+    DiskFull,
+    InvalidRequest,
+    LimitExceeded,
+    Unavailable,
+    UnknownDataset,
+)
 from tallytree_service.store.store import Store
 
 
@@ -100,7 +109,7 @@ class Datasets:
         """Add rows. A second append with the same `key` adds nothing."""
         receipt = _Receipt(key, _digest(source) if key else None)
         with self.writer(name):
-            old = self.get(name)
+            old = self._stored(name)
             if self._already_appended(name, receipt):
                 return old.info
             with self._store.writing() as keep:
@@ -116,10 +125,26 @@ class Datasets:
 
     def retype(self, name: str, request: Retype) -> DatasetInfo:
         with self.writer(name):
-            old = self.get(name)
+            old = self._stored(name)
             notes = [f"Column {column!r} was retyped as {kind}." for column, kind in request.types.items()]
             dataset = self._next(name, retype(old.table, request.types), old.info.notes + notes)
             return self._commit(dataset, _Receipt())
+
+    def check_adoptable(self, name: str) -> None:
+        if name in self._current and not self._current[name].info.sites:
+            raise DatasetExists("An uploaded dataset has that name. Delete it, or give the source another name.")
+
+    def adopt(self, name: str, table: Table, notes: list[str]) -> DatasetInfo:
+        """Store a table of the sites' outlines as the dataset's next version."""
+        with self.writer(name):
+            self.check_adoptable(name)
+            with self._store.writing() as keep:
+                parts = [
+                    part if isinstance(part.shard, StoredShard) else Part(keep(part.shard), part.spellings, part.site)
+                    for part in table.parts
+                ]
+                dataset = self._next(name, Table(table.specs, parts), notes)
+            return self._commit(dataset, _Receipt(), replaces=True)
 
     def delete(self, name: str) -> None:
         with self.writer(name):
@@ -136,11 +161,18 @@ class Datasets:
         with lock:
             yield
 
+    def _stored(self, name: str) -> Dataset:
+        dataset = self.get(name)
+        if dataset.info.sites:
+            raise Conflict(f"The rows of {name!r} stay at their sites. To change it, change their files.", dataset=name)
+        return dataset
+
     def _next(self, name: str, table: Table, notes: list[str], grown_from: Dataset | None = None) -> Dataset:
         LimitExceeded.check(table.rows, limits.ROWS, "rows in the dataset")
         version = self._current[name].version + 1 if name in self._current else 1
         columns = [column.info() for column in table.columns.values()]
-        info = DatasetInfo(name=name, rows=table.rows, version=version, columns=columns, notes=notes)
+        sites = [site.name for site in table.sites]
+        info = DatasetInfo(name=name, rows=table.rows, version=version, columns=columns, notes=notes, sites=sites)
         if grown_from and grown_from.table.specs == table.specs:
             return Dataset(info, table, grown_from.lineage)
         return Dataset(info, table)
@@ -179,6 +211,10 @@ class Datasets:
             del self._current[name]
         for watcher in self._watchers:
             watcher(name, dataset)
+
+
+def no_redis_for_sites() -> Unavailable:
+    return Unavailable("This dataset's rows are at sites, which are reached through Redis. Serve with --redis-url.")
 
 
 def _parts(dataset: Dataset | None) -> set[Part]:

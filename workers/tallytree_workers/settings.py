@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, ByteSize, Field, SecretStr, ValidationErro
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from tallytree_schemas.base import invalid_request
-from tallytree_schemas.datasets import NAME_PATTERN
+from tallytree_schemas.datasets import NAME_PATTERN, ReadOptions
 from tallytree_schemas.errors import InvalidRequest
 
 DEFAULT_DATA_DIR = Path("tallytree-data")
@@ -57,6 +57,8 @@ class WorkerSettings(Settings):
     """The columns that a site shares, or "*" for all."""
     site: str | None = Field(None, pattern=NAME_PATTERN)
     """The site's name; by default the host's, with a tag made from its globs."""
+    read_options: ReadOptions = ReadOptions()
+    """How a site reads its files, as JSON."""
 
     @property
     def globs(self) -> dict[str, list[str]]:

@@ -3,7 +3,7 @@
 from typing import Self
 
 from tallytree_core.table.shard import StoredShard
-from tallytree_core.table.table import Part, Table
+from tallytree_core.table.table import Part, Site, Table
 from tallytree_core.table.values import Spelling
 from tallytree_schemas.base import Answer
 from tallytree_schemas.datasets import ColumnSpec
@@ -14,12 +14,19 @@ class PartRef(Answer):
     rows: int
     checksum: str
     spellings: dict[str, Spelling] = {}
+    site: Site | None = None
 
     @classmethod
     def of(cls, part: Part) -> Self:
         if not isinstance(part.shard, StoredShard):
             raise TypeError("only a stored shard can be referred to")
-        return cls(shard=part.shard.id, rows=part.rows, checksum=part.shard.checksum, spellings=dict(part.spellings))
+        return cls(
+            shard=part.shard.id,
+            rows=part.rows,
+            checksum=part.shard.checksum,
+            spellings=dict(part.spellings),
+            site=part.site,
+        )
 
 
 class Manifest(Answer):

@@ -11,8 +11,25 @@ from numpy.typing import NDArray
 from tallytree_core.table.dictionary import Dictionary
 from tallytree_core.table.shard import Codes, Shard, code_type
 from tallytree_core.table.values import Spelling, category_order, parse
+from tallytree_schemas.base import Answer
 from tallytree_schemas.datasets import ColumnInfo, ColumnSpec
-from tallytree_schemas.errors import UnknownColumn
+from tallytree_schemas.errors import InvalidRequest, UnknownColumn
+
+
+class Site(Answer, frozen=True):
+    """Where a part's rows are, when they stay at a site. Its shard here is an outline: values and counts, no codes."""
+
+    dataset: str
+    name: str
+    fingerprint: str
+    """Of the site's files."""
+    part: int = 0
+    """The part's number at the site."""
+
+    @property
+    def whole(self) -> "Site":
+        """The same for all of a site's parts."""
+        return self.model_copy(update={"part": 0})
 
 
 @dataclass(frozen=True)
@@ -32,7 +49,10 @@ class Piece:
 
     @property
     def codes(self) -> Codes:
-        return self.shard.columns[self.spec.name].codes
+        codes = self.shard.columns[self.spec.name].codes
+        if codes.size != self.shard.rows:
+            raise InvalidRequest("This dataset's rows stay at their sites. It can only be counted and trained on.")
+        return codes
 
     @property
     def counts(self) -> NDArray[np.int64]:
@@ -50,6 +70,7 @@ class Part:
 
     shard: Shard
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
+    site: Site | None = None
     _pieces: dict[str, Piece] = field(default_factory=dict, repr=False)
 
     @property
@@ -151,6 +172,11 @@ class Table:
         self.parts = list(parts)
         self.rows = sum(part.rows for part in parts)
         self.columns = {spec.name: Column(spec, self.parts, earlier._same(spec) if earlier else None) for spec in specs}
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        """The sites that hold the rows; none if they are stored here."""
+        return [part.site for part in self.parts if part.site and part.site.part == 0]
 
     def column(self, name: str) -> Column:
         try:

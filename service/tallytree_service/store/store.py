@@ -109,7 +109,7 @@ class Store:
     def open_table(self, manifest: Manifest) -> Table:
         """Its shard files stay on disk for as long as the table is held."""
         with self._shards_lock:
-            return Table(manifest.specs, [Part(self._shard(ref), ref.spellings) for ref in manifest.parts])
+            return Table(manifest.specs, [Part(self._shard(ref), ref.spellings, ref.site) for ref in manifest.parts])
 
     def _shard(self, ref: PartRef) -> StoredShard:
         shard = StoredShard(shard_path(self.shard_folder, ref.shard), ref.rows, ref.checksum)
