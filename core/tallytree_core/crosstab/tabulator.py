@@ -1,8 +1,9 @@
 """Cross-tables of one dataset, cached beside its ADtree and brought up to date from the appended rows alone."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from tallytree_core.crosstab.cells import Crosstab, largest
 from tallytree_core.crosstab.independence import independence_test
 from tallytree_core.crosstab.ranges import lower_edges
 from tallytree_core.crosstab.tally import Cells, check_cells, sort_keys, tally
+from tallytree_core.table.dictionary import Dictionary
 from tallytree_core.table.shard import Codes, code_type
 from tallytree_core.table.table import Column, Table
 from tallytree_core.table.values import to_wire
@@ -23,7 +25,7 @@ _ENTRY_BYTES = 1000
 
 
 @dataclass(frozen=True)
-class _Axis:
+class Axis:
     """A column as a cross-table sees it: by value, or by the ranges that start at `edges`. Code 0 is missing."""
 
     column: Column
@@ -43,10 +45,25 @@ class _Axis:
         ranges = self.edges.search_sorted(self.column.dictionary.values.slice(1), side="right").to_numpy()
         return np.concatenate([[0], ranges]).astype(code_type(len(self.values))).take(codes)
 
+    def find(self, values: pl.Series) -> Codes:
+        """The codes of some of `self.values`."""
+        dictionary = self.column.dictionary if self.edges is None else Dictionary.of(self.edges)
+        return dictionary.find(values).astype(code_type(len(dictionary)))
+
+    def decode(self, codes: Codes) -> pl.Series:
+        """The values of these codes; an Enum where the column has a declared order."""
+        values, declared = self.values.gather(codes), self.column.spec.order
+        if declared is None:
+            return values
+        return values.cast(pl.Enum(dict.fromkeys([*declared, *self.values.drop_nulls().sort()])))
+
     def ranks(self, codes: Codes) -> Codes:
         """Numbers below len(values) that sort as these codes' categories do."""
         ranks = self.column.ranks if self.edges is None else np.roll(np.arange(len(self.values), dtype=np.uint32), 1)
         return ranks.take(codes)
+
+
+CountCells: TypeAlias = Callable[[Table, Sequence[Axis], Where], Cells]
 
 
 class Tabulator:
@@ -59,23 +76,15 @@ class Tabulator:
         known: Crosstab | None = self._adtree.recall(key)
         if known and known.version == version:
             return known
-        axes = [_axis(table.column(name), query.bins.get(name)) for name in query.by]
-        crosstab = _presented(self._cells(table, axes, query.where), axes, query.top, version)
-        self._adtree.remember(key, crosstab, crosstab.nbytes + len(repr(key)) + _ENTRY_BYTES * len(axes))
-        return crosstab
+        fresh = crosstab(table, version, query, self.cells)
+        self._adtree.remember(key, fresh, fresh.nbytes + len(repr(key)) + _ENTRY_BYTES * len(query.by))
+        return fresh
 
     def independence(self, query: IndependenceQuery) -> IndependenceResult:
         table, version = self._adtree.snapshot()
-        names = [query.x, query.y, *query.given]
-        # A structure search tests the same columns in many roles; in one fixed order they share their cells.
-        ordered = sorted(names)
-        cells = self._cells(table, [_Axis(table.column(name)) for name in ordered], query.where)
-        cells = Cells([cells.codes[ordered.index(name)] for name in names], cells.counts)
-        return independence_test(
-            cells, [len(table.column(name).dictionary) for name in names], query.statistic, version
-        )
+        return independence(table, version, query, self.cells)
 
-    def _cells(self, table: Table, axes: Sequence[_Axis], where: Where) -> Cells:
+    def cells(self, table: Table, axes: Sequence[Axis], where: Where) -> Cells:
         key = (Cells, *(axis.key for axis in axes), repr(where))
         start, earlier = self._adtree.recall(key) or (0, None)
         if earlier and start == table.rows:
@@ -93,19 +102,31 @@ class Tabulator:
         return cells
 
 
-def _axis(column: Column, bins: int | None) -> _Axis:
-    return _Axis(column, lower_edges(column.dictionary.values, bins, column.name) if bins else None)
+def crosstab(table: Table, version: int, query: CrosstabQuery, count: CountCells) -> Crosstab:
+    axes = [_axis(table.column(name), query.bins.get(name)) for name in query.by]
+    return _presented(count(table, axes, query.where), axes, query.top, version)
 
 
-def _presented(cells: Cells, axes: Sequence[_Axis], top: int | None, version: int) -> Crosstab:
+def independence(table: Table, version: int, query: IndependenceQuery, count: CountCells) -> IndependenceResult:
+    names = [query.x, query.y, *query.given]
+    # A structure search tests the same columns in many roles; in one fixed order they share their cells.
+    ordered = sorted(names)
+    cells = count(table, [Axis(table.column(name)) for name in ordered], query.where)
+    cells = Cells([cells.codes[ordered.index(name)] for name in names], cells.counts)
+    return independence_test(cells, [len(table.column(name).dictionary) for name in names], query.statistic, version)
+
+
+def _axis(column: Column, bins: int | None) -> Axis:
+    return Axis(column, lower_edges(column.dictionary.values, bins, column.name) if bins else None)
+
+
+def _presented(cells: Cells, axes: Sequence[Axis], top: int | None, version: int) -> Crosstab:
     """The cells as values, in category order, or the `top` largest."""
     ranks = [axis.ranks(codes) for axis, codes in zip(axes, cells.codes, strict=True)]
     order = np.argsort(sort_keys(ranks, [len(axis.values) for axis in axes]), kind="stable")
     if top:
         order = order[largest(cells.counts[order], top)]
-    columns = {
-        axis.column.name: axis.values.gather(codes[order]) for axis, codes in zip(axes, cells.codes, strict=True)
-    }
+    columns = {axis.column.name: axis.decode(codes[order]) for axis, codes in zip(axes, cells.codes, strict=True)}
     counts = cells.counts[order]
     counts.flags.writeable = False
     edges = {axis.column.name: to_wire(axis.edges) for axis in axes if axis.edges is not None}

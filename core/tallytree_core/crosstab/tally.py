@@ -48,6 +48,13 @@ def tally(
     return _merged(found, sizes)
 
 
+def summed(columns: Sequence[Codes], counts: NDArray[np.int64], sizes: Sequence[int]) -> Cells:
+    """Cells from combinations that may repeat, in any order."""
+    cells = _grouped(columns, sort_keys(columns, sizes), counts)
+    check_cells(cells.counts.size, len(sizes))
+    return cells
+
+
 def check_cells(cells: int, columns: int) -> None:
     limit = min(limits.CROSSTAB_CELLS, limits.CROSSTAB_VALUES // columns)
     LimitExceeded.check(cells, limit, "cells in the cross-table, at the least", "Filter it, or use fewer columns.")
