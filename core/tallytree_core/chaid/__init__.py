@@ -1,0 +1,1 @@
+"""CHAID trees, grown level by level."""

@@ -1,0 +1,105 @@
+"""The two models that are fitted by iteration: independence under case weights, and Goodman's row effects.
+
+Both read the rows `members` of `sums`: counts by class, then their weighted sums under case weights, and the size
+last. Row i of the fit belongs to `members[i]`. `totals` holds the members' own sum, laid out alike.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallytree_core.chaid.subkernel import subkernel
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int32]
+
+# SPSS's defaults. They are part of the result, since a table may have no finite fit.
+_EPSILON = 0.001
+_ROUNDS = 100
+
+# The layers of the scratch array `work`, each of (groups, classes).
+EXPECTED, FITTED, _BEFORE = range(3)
+LAYERS = 3
+
+
+@subkernel
+def fit_model(sums: Floats, members: Ints, totals: Floats, scores: Floats, work: Floats, layer: int) -> None:
+    """Fill `work[layer]`: EXPECTED with the counts under independence, FITTED with those under row effects."""
+    classes, fit, before = work.shape[2], work[layer], work[_BEFORE]
+    _start(sums, members, totals, fit)
+    centre = 0.0
+    if layer == FITTED:
+        weighted, weight = len(totals) - 1 - classes, 0.0
+        for j in range(classes):
+            centre += totals[weighted + j] * scores[j]
+            weight += totals[weighted + j]
+        centre /= weight
+    for _ in range(_ROUNDS):
+        _scale_to_margins(sums, members, totals, fit, before)
+        moved = False
+        for i in range(len(members)):
+            if layer == FITTED:
+                _tilt(sums[members[i]], scores, centre, fit[i])
+            for j in range(classes):
+                moved |= abs(fit[i, j] - before[i, j]) >= _EPSILON
+        if not moved:
+            break
+
+
+@subkernel
+def _start(sums: Floats, members: Ints, totals: Floats, fit: Floats) -> None:
+    """One over each cell's mean case weight; an empty cell takes the table's. Absent classes stay at 0."""
+    classes = fit.shape[1]
+    weighted, weight = len(totals) - 1 - classes, 0.0
+    for j in range(classes):
+        weight += totals[weighted + j]
+    for i in range(len(members)):
+        for j in range(classes):
+            count = sums[members[i], j]
+            if count > 0:
+                fit[i, j] = count / sums[members[i], weighted + j]
+            else:
+                fit[i, j] = totals[len(totals) - 1] / weight if totals[j] > 0 else 0.0
+
+
+@subkernel
+def _scale_to_margins(sums: Floats, members: Ints, totals: Floats, fit: Floats, before: Floats) -> None:
+    """Copy `fit` to `before`, then scale its rows and its columns to the observed totals."""
+    classes = fit.shape[1]
+    for i in range(len(members)):
+        total = 0.0
+        for j in range(classes):
+            before[i, j] = fit[i, j]
+            total += fit[i, j]
+        factor = sums[members[i], len(totals) - 1] / total
+        for j in range(classes):
+            fit[i, j] *= factor
+    for j in range(classes):
+        if totals[j] > 0:
+            total = 0.0
+            for i in range(len(members)):
+                total += fit[i, j]
+            factor = totals[j] / total
+            for i in range(len(members)):
+                fit[i, j] *= factor
+
+
+@subkernel
+def _tilt(counts: Floats, scores: Floats, centre: float, fit: Floats) -> None:
+    """One Newton step that moves a row's fitted mean score towards its observed one."""
+    residual = spread = 0.0
+    for j in range(len(fit)):
+        z = scores[j] - centre
+        residual += z * (counts[j] - fit[j])
+        spread += z * z * fit[j]
+    effect = 1 + residual / spread
+    if effect > 0:
+        factor = 0.0
+        for j in range(len(fit)):
+            # Scores mostly rise by one, which saves a power.
+            steps_by_one = factor > 0 and scores[j] - scores[j - 1] == 1
+            factor = factor * effect if steps_by_one else math.exp((scores[j] - centre) * math.log(effect))
+            if fit[j] > 0:
+                fit[j] *= factor

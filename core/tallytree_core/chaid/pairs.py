@@ -1,0 +1,196 @@
+"""A key's groups while they merge, and the search for their most similar pair.
+
+A group is named by its first category. It remembers its most similar partner among the groups that are older than
+itself, so every pair is covered once, memory is linear, and a merge calls for one new search, by the merged group.
+A group whose partner has since changed is at best as close to another, so it searches again only if that could win.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallytree_core.chaid.fitting import Floats, Ints
+from tallytree_core.chaid.statistics import (
+    ANOVA,
+    PEARSON,
+    ROW_EFFECTS,
+    Outcome,
+    Test,
+    anova_of_pair,
+    compare_groups,
+    floor_of_pair,
+    log_p,
+    pearson_of_pair,
+    pool,
+)
+from tallytree_core.chaid.subkernel import subkernel
+from tallytree_core.chaid.ties import exceeds
+
+MEMORY = np.dtype([("statistic", "f8"), ("df", "f8"), ("partner", "i4"), ("born", "i4")], align=True)
+"""A group's best pair, with the one df that varies among pairs, and the step at which the group last changed."""
+
+NOBODY = -1
+_UNKNOWN = -2
+
+
+class Groups(NamedTuple):
+    """Arrays by category, long enough for any key."""
+
+    sums: Floats
+    leader: Ints
+    """Each category's group; NOBODY if it is absent from the node or set aside."""
+    alive: Ints
+    """The groups in order; callers keep their number."""
+    memory: NDArray[Any]
+    pair: Ints
+    """Scratch space for two groups."""
+
+
+class Allowed(NamedTuple):
+    """Which pairs may merge."""
+
+    ordinal: bool
+    """Only neighbours..."""
+    floating: int
+    """...and this group with any."""
+    under: float
+    """Only pairs with a group of less than this size."""
+
+
+@subkernel
+def load(test: Test, category: Floats, group: Floats) -> None:
+    """Make a group of one category."""
+    size = 0.0
+    for j in range(len(category)):
+        group[j] = category[j]
+        if j < test.classes:
+            size += category[j]
+    group[len(category)] = category[0] if test.kind == ANOVA else size
+
+
+@subkernel
+def gather(test: Test, table: Floats, groups: Groups) -> int:
+    """Build the groups that `leader` describes, and return their number."""
+    count = 0
+    for category in range(len(table)):
+        leader = groups.leader[category]
+        if leader != NOBODY:
+            load(test, table[category], groups.sums[category])
+            if leader == category:
+                groups.alive[count] = category
+                count += 1
+            else:
+                pool(test.kind, groups.sums[leader], groups.sums[category])
+    return count
+
+
+@subkernel
+def renew(groups: Groups, group: int, step: int) -> None:
+    """Note that `group` changed at `step`. All groups start at step 0."""
+    groups.memory[group]["born"] = step
+    groups.memory[group]["partner"] = _UNKNOWN
+
+
+@subkernel
+def merge(test: Test, groups: Groups, count: int, categories: int, first: int, second: int, step: int) -> None:
+    """Put the group `second` into the earlier group `first`."""
+    pool(test.kind, groups.sums[first], groups.sums[second])
+    for category in range(second, categories):
+        groups.leader[category] = first if groups.leader[category] == second else groups.leader[category]
+    for at in range(count - 1):
+        groups.alive[at] = groups.alive[at + (groups.alive[at] >= second)]
+    renew(groups, first, step)
+    renew(groups, second, step)
+
+
+@subkernel
+def most_similar_pair(test: Test, groups: Groups, count: int, allowed: Allowed) -> tuple[int, int, Outcome]:
+    """The allowed pair with the largest p, the first of equals, and its test. NOBODY if no pair is allowed."""
+    memory, widest = groups.memory, _widest_df(test)
+    best_pair, best_statistic, best_df, cutoff = (NOBODY, NOBODY), math.inf, 0.0, math.inf
+    for at in range(count):
+        group = groups.alive[at]
+        own = memory[group]
+        while own["partner"] != NOBODY:
+            if own["partner"] != _UNKNOWN:
+                if exceeds(own["statistic"], cutoff):
+                    break
+                pair = (group, own["partner"]) if group < own["partner"] else (own["partner"], group)
+                order = (
+                    -1 if best_pair[0] == NOBODY else _order(test, own["statistic"], own["df"], best_statistic, best_df)
+                )
+                if order > 0 or (order == 0 and pair > best_pair):
+                    break
+                if memory[own["partner"]]["born"] <= own["born"]:
+                    best_pair, best_statistic, best_df = pair, own["statistic"], own["df"]
+                    cutoff = best_statistic if best_df >= widest else cutoff
+                    break
+            _find_partner(test, groups, count, allowed, at)
+    return best_pair[0], best_pair[1], _outcome(test, best_statistic, best_df)
+
+
+@subkernel
+def _find_partner(test: Test, groups: Groups, count: int, allowed: Allowed, at: int) -> None:
+    sums, memory, group = groups.sums, groups.memory, groups.alive[at]
+    size, born, widest = sums.shape[1] - 1, memory[group]["born"], _widest_df(test)
+    small = exceeds(allowed.under, sums[group, size])
+    neighbours = allowed.ordinal and group != allowed.floating
+    # Of two groups from step 0, the later counts as the older.
+    start = at + 1 if born == 0 else at - 1 if neighbours and at > 0 else 0
+    partner, best_statistic, best_df, cutoff = NOBODY, math.inf, 0.0, math.inf
+    for other_at in range(start, count):
+        other = groups.alive[other_at]
+        if other == group or memory[other]["born"] > born:
+            continue
+        if neighbours and other_at > at + 1 and other != allowed.floating:
+            continue
+        if not (small or exceeds(allowed.under, sums[other, size])):
+            continue
+        if test.kind == PEARSON and not test.weighted:
+            statistic, df, _ = pearson_of_pair(sums[group], sums[other])
+        elif test.kind == ANOVA:
+            statistic, _, df = anova_of_pair(sums[group], sums[other])
+        elif not test.weighted and floor_of_pair(test, sums[group], sums[other]) > cutoff:
+            continue
+        else:
+            groups.pair[0], groups.pair[1] = group, other
+            statistic, df, _ = compare_groups(test, sums, groups.pair)
+        if statistic > cutoff:
+            continue
+        if df >= widest:
+            cutoff = statistic
+        if partner == NOBODY or _order(test, statistic, df, best_statistic, best_df) < 0:
+            partner, best_statistic, best_df = other, statistic, df
+            if statistic == 0:
+                break
+    memory[group]["partner"], memory[group]["statistic"], memory[group]["df"] = partner, best_statistic, best_df
+
+
+@subkernel
+def _widest_df(test: Test) -> float:
+    """The most df that a pair's chi-square can have. A pair that has them beats all with a larger statistic."""
+    return math.inf if test.kind == ANOVA else 1.0 if test.kind == ROW_EFFECTS else test.classes - 1.0
+
+
+@subkernel
+def _outcome(test: Test, statistic: float, df: float) -> Outcome:
+    return (statistic, 1.0, df) if test.kind == ANOVA else (statistic, df, 0.0)
+
+
+@subkernel
+def _order(test: Test, statistic: float, df: float, other: float, other_df: float) -> int:
+    """-1 if the first pair has the larger p, 1 if the other has, 0 if they tie. Tail areas are the last resort."""
+    if df != other_df and 0 < statistic < math.inf and 0 < other < math.inf:
+        if test.kind == ANOVA:
+            # The chi-square on 1 df that has the same p lies between F (df2 - 1/2) / (df2 + F) and F (Wallace, 1959).
+            if statistic * (df - 0.5) > other * (df + statistic):
+                return 1
+            if other * (other_df - 0.5) > statistic * (other_df + other):
+                return -1
+        elif (statistic >= other) == (df < other_df):
+            return 1 if df < other_df else -1
+        statistic = -log_p(test, _outcome(test, statistic, df))
+        other = -log_p(test, _outcome(test, other, other_df))
+    return int(exceeds(statistic, other)) - int(exceeds(other, statistic))
