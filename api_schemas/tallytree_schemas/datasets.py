@@ -39,6 +39,8 @@ class ColumnSpec(Answer):
     """Code to value label. A text column holds the labels; filters take either."""
     missing_values: list[str] = []
     """What counts as missing besides an empty cell."""
+    missing_ranges: list[tuple[float, float]] = []
+    """Ranges of codes that count as missing, both ends included."""
 
 
 class ColumnInfo(ColumnSpec):
@@ -76,14 +78,18 @@ class ReadOptions(Request):
     """The decimal mark."""
     date_order: Literal["dmy", "mdy"] | None = None
     """How to read 03/04/2020."""
-    header_row: int | None = Field(None, ge=1)
-    """The line that holds the column names, from 1."""
+    header_row: int | None = Field(None, ge=0, le=1_000_000)
+    """The line that holds the column names, from 1; or 0 if there are none."""
+    keep_empty_rows: bool = False
+    """Whether a row of empty cells is a row of missing values, rather than left out."""
     sheet: str | None = None
     """The sheet of a workbook."""
     text: list[str] = []
     """Columns to keep as text, whatever they look like."""
     user_missing: bool = True
     """Whether the user-missing codes of a .sav file are missing."""
+    labelled_as: Literal["codes", "labels"] | None = None
+    """What a text file holds in a dataset's labelled columns, where a value could be either."""
 
 
 class Retype(Request):

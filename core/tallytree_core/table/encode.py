@@ -1,17 +1,131 @@
 """Dictionary coding of a block of rows."""
 
+import secrets
+from collections import Counter
+from collections.abc import Callable, Sequence
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from tallytree_core.table.shard import Coded, Shard, code_type
+from tallytree_core.table.read.machine import in_parallel, kernels_pay
+from tallytree_core.table.shard import Coded, Codes, Shard, code_type
+
+SORTED_VALUES = 1 << 12
+"""Text is sorted up to this many values, so that shards tend to share their codes. Numbers always are, for binning."""
+SEED = np.uint64(secrets.randbits(64) | 1)
+"""Unknown to a file's author, who could otherwise make all its values collide."""
+
+_FEW_ROWS = 256
+_FEW_HASHES = 256
 
 
-def encode(frame: pl.DataFrame) -> Shard:
-    """Code each column of `frame` against a dictionary of its own."""
-    return Shard(frame.height, {series.name: _encode_column(series) for series in frame})
+def encode(frame: pl.DataFrame, tidy: Callable[[pl.Series], pl.Series] = lambda written: written) -> Shard:
+    """Code each column of `frame` against a dictionary of its own, which `tidy` may rewrite value for value."""
+    compiled = frame.height > _FEW_ROWS and kernels_pay(frame.height * frame.width)
+    each = in_parallel if compiled and frame.height >= 1 << 15 else map
+    columns = each(lambda series: encode_column(series, tidy, compiled), frame.get_columns())
+    return Shard(frame.height, dict(zip(frame.columns, columns, strict=True)))
 
 
-def _encode_column(series: pl.Series) -> Coded:
-    written = series.unique().sort(nulls_last=True)
-    codes = (series.rank("dense") - 1).fill_null(max(len(written) - 1, 0)).to_numpy().astype(code_type(len(written)))
-    return Coded(written, np.bincount(codes, minlength=len(written)), lambda: codes)
+def coded(written: pl.Series, counts: NDArray[np.int64], codes: Codes) -> Coded:
+    return Coded(written, counts, lambda: codes)
+
+
+def encode_column(series: pl.Series, tidy: Callable[[pl.Series], pl.Series], compiled: bool) -> Coded:
+    if len(series) <= _FEW_ROWS:
+        return _encode_few(tidy(series))
+    firsts, counts, codes = _number(series, compiled)
+    written = tidy(series.gather(firsts))
+    if len(written) > SORTED_VALUES and written.dtype == pl.String:
+        return coded(written, counts, codes.astype(code_type(len(written)), copy=False))
+    order = written.arg_sort(nulls_last=True).to_numpy()
+    new_codes = np.empty(len(order), np.uint32)
+    new_codes[order] = np.arange(len(order))
+    out = np.empty(len(codes), code_type(len(written)))
+    if compiled:
+        from tallytree_core.table.read.kernels import recode
+
+        recode(codes, new_codes, out)
+    else:
+        out[:] = new_codes[codes]
+    return coded(written.gather(order), counts[order], out)
+
+
+def _encode_few(series: pl.Series) -> Coded:
+    values = series.to_list()
+    tally = Counter(values)
+    distinct = sorted(tally, key=lambda value: (value is None, value))
+    numbers = {value: code for code, value in enumerate(distinct)}
+    counts = np.array([tally[value] for value in distinct], np.int64)
+    return coded(pl.Series(distinct, dtype=series.dtype), counts, np.array([numbers[v] for v in values], np.uint8))
+
+
+_Numbering = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.uint32]]
+"""For each distinct value its first row and its count, and for each row its value's number."""
+
+
+def _number(series: pl.Series, compiled: bool) -> _Numbering:
+    number_keys = _number_by_table if compiled else _number_by_sorting
+    physical = series.to_physical()
+    if (bits := _bits(physical)) is not None:
+        return number_keys(bits)
+    while True:
+        firsts, counts, codes = number_keys(_hashes(physical))
+        # Among so few values, two share a random 64-bit hash less than once in 10^14 times.
+        if len(firsts) <= _FEW_HASHES:
+            return firsts, counts, codes
+        check = _hashes(physical)
+        if np.array_equal(check[firsts][codes], check):
+            return firsts, counts, codes
+
+
+def _bits(series: pl.Series) -> NDArray[np.uint64] | None:
+    """The values themselves as keys, if they are numbers of at most 64 bits with no nulls."""
+    if series.has_nulls() or not series.dtype.is_numeric() or series.dtype in (pl.Int128, pl.UInt128):
+        return None
+    numbers = series.to_numpy()
+    return numbers.view(f"u{numbers.itemsize}").astype(np.uint64, copy=False)
+
+
+def _hashes(series: pl.Series) -> NDArray[np.uint64]:
+    return series.hash(secrets.randbits(63)).to_numpy()
+
+
+def _number_by_sorting(keys: NDArray[np.uint64]) -> _Numbering:
+    _, firsts, codes, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    return firsts, counts, codes.astype(np.uint32)
+
+
+def _number_by_table(keys: NDArray[np.uint64]) -> _Numbering:
+    from tallytree_core.table.read.kernels import number_keys
+
+    keys.flags.writeable = False  # As those from Polars are, so that one compiled form serves.
+    codes = np.empty(len(keys), np.uint32)
+    for room in (min(1 << 16, len(keys)), len(keys)):
+        known, firsts, counts = np.empty(room, np.uint64), np.empty(room, np.int64), np.empty(room, np.int64)
+        if (used := number_keys(keys, SEED, hash_slots(room), known, firsts, counts, codes)) >= 0:
+            break
+    return firsts[:used], counts[:used].copy(), codes
+
+
+def hash_slots(values: int) -> NDArray[np.int32]:
+    """An empty hash table that this many values fill to a half at most."""
+    return np.full(1 << (2 * values + 1).bit_length(), -1, np.int32)
+
+
+def join(blocks: Sequence[Shard]) -> Shard:
+    """One shard with the rows of all `blocks`, whose columns have the same names and types."""
+    if len(blocks) == 1:
+        return blocks[0]
+    columns = {name: _join_column([block.columns[name] for block in blocks]) for name in blocks[0].columns}
+    return Shard(sum(block.rows for block in blocks), columns)
+
+
+def _join_column(pieces: Sequence[Coded]) -> Coded:
+    values = pl.concat([piece.written for piece in pieces], rechunk=True)
+    whole = encode_column(values, lambda written: written, kernels_pay(len(values)))
+    recodes = np.split(whole.codes, np.cumsum([len(piece.written) for piece in pieces[:-1]]))
+    counts = np.bincount(whole.codes, np.concatenate([piece.counts for piece in pieces]), len(whole.written))
+    codes = np.concatenate([recode.take(piece.codes) for recode, piece in zip(recodes, pieces, strict=True)])
+    return coded(whole.written, counts.astype(np.int64), codes)

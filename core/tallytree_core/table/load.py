@@ -1,22 +1,45 @@
-"""From a file or a data frame to a table: the one way in for uploads, appends, scoring and the command line."""
+"""From a file or a data frame to a table: the one way in for uploads, appends, scoring and the command line.
 
-from collections.abc import Callable, Sequence
+Shards hold the values as they were written. Each is surveyed as it passes, and types are decided at the end.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from tallytree_core.table.encode import encode
+from tallytree_core.table.read.faults import first_fault
+from tallytree_core.table.read.formats import open_source
+from tallytree_core.table.read.matching import match_columns, unexpected
+from tallytree_core.table.read.source import Source, check_cells, counted, listed
+from tallytree_core.table.read.survey import MOMENTS, NUMBERS, Survey, readings_of
+from tallytree_core.table.read.verdicts import Verdicts
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Part, Table
+from tallytree_core.table.values import PLAIN, Spelling
+from tallytree_schemas import limits
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
+from tallytree_schemas.errors import LimitExceeded, UnknownColumn, UnreadableFile
+
+_INFERRED: tuple[ColumnType, ...] = ("boolean", *NUMBERS, *MOMENTS)
+_WIDER: dict[ColumnType, tuple[ColumnType, ...]] = {"text": (), "integer": NUMBERS, "date": MOMENTS}
 
 
 @dataclass(frozen=True)
 class Loaded:
     table: Table
     notes: list[str]
+    """What was decided. A note that starts with "Check:" is a guess that the user should look at."""
+    written_names: dict[str, str]
+    """For each column of `table`, in the source's order, its name there."""
+
+    def as_written(self) -> Iterator[pl.DataFrame]:
+        """For each part, the source's own columns, names and values. Those of a text file are text."""
+        for part in self.table.parts:
+            columns = ((part.shard.columns[name], written) for name, written in self.written_names.items())
+            yield pl.DataFrame([each.written.gather(each.codes).alias(written) for each, written in columns])
 
 
 def load(
@@ -24,33 +47,119 @@ def load(
     options: ReadOptions | None = None,
     *,
     like: Sequence[ColumnSpec] | None = None,
+    earlier: Table | None = None,
     keep_extra: bool = False,
+    partial: bool = False,
     keep: Callable[[Shard], Shard] = lambda shard: shard,
     shard_rows: int | None = None,
 ) -> Loaded:
-    """Read a file, or a pandas, Polars or Arrow table.
+    """Read a file, a data frame, a list of dicts or a dict of lists.
 
-    With `like`, the source must have those columns, in any order and letter case, and its values must fit their
-    types; whole numbers may widen to decimals, which the table's specs then show. Other columns are refused or,
-    with `keep_extra`, kept as written after them. `keep` gets each shard as soon as it is coded and gives the one
-    to hold on to, so that a source can be larger than memory.
+    With `like`, the source must have those columns (some of them, if `partial`), in any order and letter case, and
+    its values must fit their types. Whole numbers may widen to decimals and dates to times, which the table's specs
+    then show. Other columns are refused or, with `keep_extra`, kept as written after them. `earlier` is the table
+    that the rows will join: it settles what a few rows leave ambiguous, and its columns that are still empty take any
+    type. `keep` gets each shard as soon as it is coded and gives the one to hold on to, so that a source can be
+    larger than memory.
     """
-    if isinstance(source, Path):
-        parquet = source.open("rb").read(4) == b"PAR1"
-        source = pl.read_parquet(source) if parquet else pl.read_csv(source, infer_schema_length=None)
-    frame = pl.DataFrame(source)
-    specs = like or [ColumnSpec(name=name, type=_type_of(dtype)) for name, dtype in frame.schema.items()]
-    blocks = list(frame.iter_slices(shard_rows or 1 << 20)) or [frame]
-    return Loaded(Table(specs, [Part(keep(encode(block))) for block in blocks]), [])
+    options = options or ReadOptions()
+    opened = open_source(source, options, shard_rows)
+    names = dict(zip(opened.names, opened.names, strict=True))
+    if like is not None:
+        names = match_columns(opened, like, keep_extra, partial)
+    surveys = _surveys(opened, names, options, like, earlier)
+    shards = _keep_shards(opened, surveys, keep)
+    wanted = {spec.name: place for place, spec in enumerate(like or ())}
+    _drop_unnamed(opened, surveys, wanted, refuse_filled=like is not None and not keep_extra)
+    verdicts = Verdicts(opened, shards, list(surveys.values()), options, earlier)
+    decided = [verdicts.decide(survey, name in opened.quoted) for name, survey in surveys.items()]
+    specs = sorted((spec for spec, _ in decided), key=lambda spec: wanted.get(spec.name, len(wanted)))
+    spellings = {spec.name: spelling for spec, spelling in decided if spelling is not PLAIN and spelling != PLAIN}
+    table = Table(specs, [Part(shard, spellings) for shard in shards])
+    return Loaded(table, opened.notes + verdicts.notes, {survey.spec.name: name for name, survey in surveys.items()})
+
+
+def read_as_written(source: Path | Any, options: ReadOptions | None = None) -> pl.DataFrame:
+    """A file or a frame with no types decided: every column of a text file is text."""
+    return pl.concat(load(source, options, like=[], keep_extra=True).as_written())
+
+
+def _surveys(
+    source: Source,
+    names: dict[str, str],
+    options: ReadOptions,
+    like: Sequence[ColumnSpec] | None,
+    earlier: Table | None,
+) -> dict[str, Survey]:
+    """A survey for each column, by its name in the source."""
+    for name in options.text:
+        if name not in names and name not in names.values():
+            raise UnknownColumn.among(name, names)
+    known = {spec.name: spec for spec in like or ()}
+    as_text, inferred = set(options.text), readings_of(_INFERRED, options)
+    missing = Spelling(missing=tuple(options.missing)) if options.missing else PLAIN
+    surveys = {}
+    for written, name in names.items():
+        if name in known and not (earlier and _is_untyped(earlier, name)):
+            spec = known[name]
+            surveys[written] = Survey(spec, readings_of(_WIDER.get(spec.type, [spec.type]), options), True, missing)
+            continue
+        spec = source.declared.get(written)
+        is_text = bool(as_text & {name, written}) or (like is not None and name not in known and spec is None)
+        readings = [] if spec or is_text else inferred
+        spec = spec or ColumnSpec(name=name, type="text")
+        if is_text or options.missing or name != written or name in known:
+            missing_values = [*spec.missing_values, *options.missing, *known.get(name, spec).missing_values]
+            update = {"name": name, "missing_values": list(dict.fromkeys(missing_values))}
+            spec = spec.model_copy(update=update | ({"type": "text"} if is_text else {}))
+        surveys[written] = Survey(spec, readings, False)
+    return surveys
+
+
+def _is_untyped(table: Table, name: str) -> bool:
+    """Whether a column is text only for want of a value."""
+    column = table.column(name)
+    plain = column.spec.type == "text" and column.spec.order is None and not column.spec.labels
+    return plain and all(part.piece(column.spec).missing == part.rows for part in table.parts)
+
+
+def _keep_shards(source: Source, surveys: dict[str, Survey], keep: Callable[[Shard], Shard]) -> list[Shard]:
+    kept, rows = [], 0
+    for shard in source.shards:
+        rows += shard.rows
+        LimitExceeded.check(rows, limits.ROWS, "rows")
+        for name, survey in surveys.items():
+            check_cells(name, shard.columns[name].written)
+            survey.see(shard.columns[name].written)
+        kept.append(keep(Shard(shard.rows, {each.spec.name: shard.columns[name] for name, each in surveys.items()})))
+    return kept
+
+
+def _drop_unnamed(source: Source, surveys: dict[str, Survey], wanted: dict[str, int], refuse_filled: bool) -> None:
+    """A column with neither a name nor a value is a margin of the sheet."""
+    headings = dict(zip(source.names, source.headings, strict=True))
+    unnamed = [name for name, survey in surveys.items() if not headings[name] and survey.spec.name not in wanted]
+    if refuse_filled and (filled := [name for name in unnamed if not surveys[name].empty]):
+        raise unexpected(filled)
+    if margins := [name for name in unnamed if surveys[name].empty]:
+        source.notes.append(f"Left out {counted(len(margins), 'empty column')} with no name.")
+    for name in margins:
+        del surveys[name]
+    if not surveys:
+        raise UnreadableFile("The table has no columns.")
+    if renamed := [name for name in surveys if name != headings[name] and name not in wanted]:
+        source.notes.append(f"For want of a name of its own, a name was made up for {listed(renamed)}.")
 
 
 def retype(table: Table, types: dict[str, ColumnType]) -> Table:
     """The same shards, with these columns read as other types. Raises DoesNotFit with the column and the row."""
-    specs = [spec.model_copy(update={"type": types.get(spec.name, spec.type)}) for spec in table.specs]
-    return table.with_parts(table.parts, specs)
-
-
-def _type_of(dtype: pl.DataType) -> ColumnType:
-    if dtype.is_numeric():
-        return "integer" if dtype.is_integer() else "number"
-    return {pl.Boolean: "boolean", pl.Date: "date", pl.Datetime: "datetime"}.get(dtype.base_type(), "text")
+    specs = {spec.name: spec for spec in table.specs}
+    for name, kind in types.items():
+        if table.column(name).spec.type == kind:
+            continue
+        order = list(specs[name].labels.values()) if kind == "text" and specs[name].labels else None
+        specs[name] = specs[name].model_copy(update={"type": kind, "order": order, "scale": None})
+        spellings = [part.spellings.get(name, PLAIN) for part in table.parts]
+        if fault := first_fault([part.shard for part in table.parts], specs[name], spellings, exact=False):
+            raise fault.error(specs[name], "The column is unchanged.")
+    return table.with_parts(table.parts, list(specs.values()))

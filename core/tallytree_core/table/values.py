@@ -1,13 +1,19 @@
 """Typed values: from what a file or a caller wrote, and back to what travels in JSON."""
 
-from collections.abc import Sequence
-from datetime import date, datetime
+import math
+import reprlib
+from collections.abc import Callable, Sequence
+from datetime import date, time
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from pydantic import ConfigDict
 
+from tallytree_core.table.read import convert, scalars
+from tallytree_core.table.read.scalars import DateOrder, DecimalMark
 from tallytree_schemas.base import Answer, Value
 from tallytree_schemas.datasets import ColumnSpec, ColumnType
 from tallytree_schemas.errors import InvalidValue
@@ -18,50 +24,232 @@ DTYPES: dict[ColumnType, pl.DataType] = {
     "number": pl.Float64(),
     "boolean": pl.Boolean(),
     "date": pl.Date(),
-    "datetime": pl.Datetime("us"),
+    "datetime": convert.MOMENT,
+}
+NOUNS: dict[ColumnType, str] = {
+    "text": "text",
+    "integer": "whole numbers",
+    "number": "numbers",
+    "boolean": "true or false",
+    "date": "dates",
+    "datetime": "dates with times",
 }
 
 
 class Spelling(Answer):
-    """How one file wrote a column's numbers or dates."""
+    """How one file wrote a column. Values that are typed already read as themselves under the plain spelling."""
 
-    decimal: str = "."
+    model_config = ConfigDict(frozen=True)
+
+    decimal: DecimalMark = "."
+    date_order: DateOrder | None = None
+    codes: bool = False
+    """In a labelled column, text that is both a code and a label is the code."""
+    missing: tuple[str, ...] = ()
+    """What this file means as missing, beyond the column's own `missing_values`."""
+
+
+PLAIN = Spelling()
 
 
 def parse(written: pl.Series, spec: ColumnSpec, spelling: Spelling | None = None) -> pl.Series:
-    """Read a dictionary as the column's type, position for position. Missing values become null."""
-    return written.cast(DTYPES[spec.type], strict=False)
+    """Read a dictionary as the column's type, position for position. What is missing or does not fit becomes null."""
+    spelling = spelling or PLAIN
+    return _converted(without_missing(written, spec, spelling), spec.type, spelling)
+
+
+def _converted(written: pl.Series, kind: ColumnType, spelling: Spelling) -> pl.Series:
+    match kind:
+        case "text":
+            return convert.to_text(written)
+        case "integer":
+            return convert.to_integers(written, spelling.decimal)
+        case "number":
+            return convert.to_floats(written, spelling.decimal)
+        case "boolean":
+            return convert.to_booleans(written)
+        case "date":
+            return convert.to_dates(written, spelling.date_order)
+        case "datetime":
+            return convert.to_moments(written, spelling.date_order)
+
+
+def without_missing(written: pl.Series, spec: ColumnSpec, spelling: Spelling = PLAIN) -> pl.Series:
+    """`written` with null for what was declared missing, and with labels for codes or the reverse, as `spec` holds."""
+    if not (spec.labels or spec.missing_values or spec.missing_ranges or spelling.missing):
+        return written
+    missing = [*spec.missing_values, *spelling.missing]
+    ranges = [(number, number) for text in missing if (number := scalars.read_float(text)) is not None]
+    ranges += spec.missing_ranges
+    if spec.labels:
+        return _labelled(written, spec, spelling, set(missing), ranges)
+    gone = written.is_in(missing).to_numpy() == 1 if written.dtype == pl.String else np.zeros(len(written), np.bool_)
+    if ranges and (written.dtype.is_numeric() or spec.type in ("integer", "number")):
+        numbers = convert.to_floats(written, spelling.decimal).to_numpy()
+        for low, high in ranges:
+            gone |= (numbers >= low) & (numbers <= high)
+    return written.set(pl.Series(gone), None) if gone.any() else written
+
+
+def _labelled(
+    written: pl.Series, spec: ColumnSpec, spelling: Spelling, missing: set[str], ranges: list[tuple[float, float]]
+) -> pl.Series:
+    are_codes = written.dtype != pl.String or spelling.codes or spec.type != "text"
+    codes = {label: code for code, label in spec.labels.items() if not (are_codes and label_is_number(label))}
+
+    def read(text: str) -> str | None:
+        code = codes.get(text) or code_in(text, spec, spelling.decimal)
+        number = scalars.read_float(code) if ranges else None
+        if code in missing or (number is not None and any(low <= number <= high for low, high in ranges)):
+            return None
+        return spec.labels.get(code, code) if spec.type == "text" else codes.get(text, text)
+
+    return convert.read_each(convert.to_text(written), read, pl.String())
+
+
+def label_is_number(label: str) -> bool:
+    return label[-1:].isdigit() and scalars.read_number(label) is not None
+
+
+def code_in(text: str, spec: ColumnSpec, decimal: DecimalMark = ".") -> str:
+    """The code of a labelled column that `text` spells: a CSV may have 1.00 for 1."""
+    if text in spec.labels or (text[:1] == "0" and text[1:2].isdigit()):
+        return text
+    number = scalars.read_number(text, decimal)
+    return text if number is None else str(number)
+
+
+def misfits(written: pl.Series, values: pl.Series) -> NDArray[np.uint32]:
+    """The positions at which `values` is null, though `written` holds something that does not mean missing."""
+    if values.null_count() == written.null_count():
+        return np.empty(0, np.uint32)
+    lost = values.is_null() & written.is_not_null()
+    if written.dtype == pl.String:
+        lost &= ~written.str.strip_chars().str.to_lowercase().is_in(list(scalars.NO_VALUE))
+    return lost.arg_true().to_numpy()
 
 
 def read_values(values: Sequence[Any], spec: ColumnSpec) -> pl.Series:
     """Read a caller's values as the column's type, position for position, so that "1" finds 1.
 
-    Null is missing. A value that cannot be read raises InvalidValue. Among whole numbers, a fraction can be read:
-    the result is then Float64.
+    Null, NaN and empty text are missing. A value that cannot be read raises InvalidValue. Among whole numbers, a
+    fraction can be read: the result is then Float64.
     """
+    read = _label_reader(spec) if spec.labels else _READERS[spec.type]
+    typed: list[Any] = []
+    for value in values:
+        plain = value if type(value) in (str, int) else _plain(value, spec)
+        if plain is None or plain == "":
+            typed.append(None)
+        elif (result := read(plain)) is None:
+            raise _unreadable(value, spec)
+        else:
+            typed.append(result)
+    if spec.type == "integer" and float in set(map(type, typed)):
+        if any(isinstance(each, int) and abs(each) >= scalars.EXACT_INTEGERS for each in typed):
+            detail = f"Column {spec.name!r} holds whole numbers: long ones cannot be listed together with fractions."
+            raise InvalidValue(detail, column=spec.name)
+        return pl.Series(typed, dtype=pl.Float64)
     try:
-        return pl.Series(
-            [None if value is None else _READERS[spec.type](value) for value in values], dtype=DTYPES[spec.type]
-        )
-    except (ValueError, TypeError) as error:
-        raise InvalidValue(f"Column {spec.name!r} holds {spec.type} values: {error}", column=spec.name) from None
+        return pl.Series(typed, dtype=DTYPES[spec.type])
+    except UnicodeError:
+        raise InvalidValue(f"A value for column {spec.name!r} is not valid Unicode.", column=spec.name) from None
 
 
-_READERS: dict[ColumnType, Any] = {
-    "text": str,
-    "integer": int,
-    "number": float,
-    "boolean": lambda value: str(value).lower() in ("true", "1"),
-    "date": lambda value: date.fromisoformat(str(value)),
-    "datetime": lambda value: datetime.fromisoformat(str(value)),
+def _plain(value: Any, spec: ColumnSpec) -> Value:
+    """A caller's object as JSON would carry it."""
+    if isinstance(value, np.floating):
+        value = float(str(value))  # A float32 0.1 means 0.1.
+    elif isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
+    elif isinstance(value, np.generic):
+        value = value.item()
+    if value is None or (isinstance(value, float | date) and value != value):
+        return None
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int | float):
+        return value
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Decimal):
+        return None if value.is_nan() else str(value)
+    raise _unreadable(value, spec)
+
+
+def _unreadable(value: Any, spec: ColumnSpec) -> InvalidValue:
+    shown = "so long a number" if isinstance(value, int) and value.bit_length() > 1000 else reprlib.repr(value)
+    hint = " Write a date as 2020-12-31." if spec.type in ("date", "datetime") else ""
+    detail = f"Column {spec.name!r} holds {NOUNS[spec.type]}, and {shown} cannot be read so.{hint}"
+    return InvalidValue(detail, column=spec.name)
+
+
+def _text(value: Value) -> str | None:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int) and value.bit_length() > 1000:
+        return None
+    return scalars.write_number(value) if isinstance(value, float) else str(value)
+
+
+def _number(value: Value) -> int | float | None:
+    if not isinstance(value, str):
+        return value
+    number = scalars.read_number(value)
+    # A caller's "1,234" could mean either.
+    return None if "," in value and scalars.read_number(value, ",") is not None else number
+
+
+def _integer(value: Value) -> int | float | None:
+    number = _number(value)
+    if number is None or (isinstance(number, float) and not number.is_integer()):
+        return number
+    return int(number) if -(2**63) <= number < 2**63 else math.inf if number > 0 else -math.inf
+
+
+def _float(value: Value) -> float | None:
+    number = _number(value)
+    return None if number is None or (isinstance(number, int) and number.bit_length() > 1023) else number + 0.0
+
+
+_READERS: dict[ColumnType, Callable[[Value], Any]] = {
+    "text": _text,
+    "integer": _integer,
+    "number": _float,
+    "boolean": lambda value: scalars.read_boolean(_text(value) or ""),
+    "date": lambda value: scalars.read_date(value) if isinstance(value, str) else None,
+    "datetime": lambda value: scalars.read_datetime(value) if isinstance(value, str) else None,
 }
 
 
+def _label_reader(spec: ColumnSpec) -> Callable[[Value], Any]:
+    """A number is a code. Text is what the column holds, if it can be: a label among text, a number among numbers."""
+    codes = {label: code for code, label in spec.labels.items()}
+
+    def read(value: Value) -> Any:
+        text = _text(value) or ""
+        if spec.type != "text":
+            number = _READERS[spec.type](value)
+            return _READERS[spec.type](codes[text]) if number is None and text in codes else number
+        if isinstance(value, str) and text in codes:
+            return text
+        code = code_in(text, spec)
+        if code not in spec.labels and (shared := [c for label, c in codes.items() if label == f"{text} ({c})"]):
+            detail = f"In column {spec.name!r}, {text!r} labels the codes {', '.join(shared)}. List the codes you mean."
+            raise InvalidValue(detail, column=spec.name)
+        return spec.labels.get(code, code)
+
+    return read
+
+
 def to_wire(values: pl.Series) -> list[Value]:
-    """Typed values as they travel in JSON."""
+    """Typed values as they travel in JSON, which has no dates and no infinity."""
+    listed = values.to_list()
     if values.dtype.is_temporal():
-        return [value and value.isoformat() for value in values]
-    return values.to_list()
+        return [None if value is None else value.isoformat() for value in listed]
+    if values.dtype.is_float() and (math.inf in listed or -math.inf in listed):
+        return [{math.inf: "Infinity", -math.inf: "-Infinity"}.get(value, value) for value in listed]
+    return listed
 
 
 def is_ordered(spec: ColumnSpec) -> bool:

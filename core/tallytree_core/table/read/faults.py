@@ -1,0 +1,89 @@
+"""The first cell that stands in the way of a reading, for the note or the error that names it."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from tallytree_core.table.read import convert
+from tallytree_core.table.read.source import shown
+from tallytree_core.table.read.survey import LOSES_DIGITS, MOMENTS, NUMBERS, Reading, Survey, read_cell, readings_of
+from tallytree_core.table.shard import Shard
+from tallytree_core.table.values import NOUNS, Spelling, misfits, parse, without_missing
+from tallytree_schemas.datasets import ColumnSpec, ReadOptions
+from tallytree_schemas.errors import DoesNotFit
+
+_WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+\s?(?:[%$€£¥]|[a-zA-Z]{1,3})")
+
+
+class Fault(NamedTuple):
+    row: int
+    """From 1, not counting the header."""
+    value: str
+
+    def error(self, spec: ColumnSpec, advice: str) -> DoesNotFit:
+        detail = f"Column {spec.name!r} takes {NOUNS[spec.type]}, but row {self.row} holds {shown(self.value)}."
+        return DoesNotFit(f"{detail} {advice}", column=spec.name, row=self.row)
+
+
+def first_fault(shards: Sequence[Shard], spec: ColumnSpec, spellings: Sequence[Spelling], exact: bool) -> Fault | None:
+    """`exact` also counts the values that would lose digits."""
+    start = 1
+    for shard, spelling in zip(shards, spellings, strict=True):
+        column = shard.columns[spec.name]
+        written = without_missing(column.written, spec, spelling)
+        bad = np.zeros(len(written), np.bool_)
+        bad[misfits(written, parse(column.written, spec, spelling))] = True
+        if exact and written.dtype == pl.String and spec.type in LOSES_DIGITS:
+            bad |= written.str.contains(LOSES_DIGITS[spec.type]).fill_null(False).to_numpy()
+        if bad.any():
+            row = int(bad[column.codes].argmax())
+            return Fault(start + row, convert.to_text(column.written.slice(int(column.codes[row]), 1)).item())
+        start += shard.rows
+    return None
+
+
+def last_to_fail(shards: Sequence[Shard], survey: Survey, readings: Sequence[Reading]) -> Fault:
+    """The fault of the reading that gets furthest, which is the one that the file's author meant."""
+    faults = []
+    for reading in readings:
+        spec = survey.spec.model_copy(update={"type": reading.type})
+        spelling = reading.spelling.model_copy(update={"missing": survey.spelling.missing})
+        faults.append(first_fault(shards, spec, [spelling] * len(shards), exact=True))
+    return max(filter(None, faults), default=Fault(1, ""))
+
+
+def why_text(shards: Sequence[Shard], survey: Survey, options: ReadOptions) -> str | None:
+    """A note for a text column that looks as if it held something else."""
+    column, name = shards[0].columns[survey.spec.name], survey.spec.name
+    step = len(column.written) // 16 + 1
+    pairs = zip(column.written.gather_every(step).to_list(), column.counts[::step].tolist(), strict=True)
+    sample = {text: count for text, count in pairs if text and any(map(str.isdigit, text[:20]))}
+    half = sum(column.counts[::step].tolist()) / 2 if sample else np.inf
+    if sum(sample.values()) < half / 2:
+        return None
+    for kind, noun in ((NUMBERS[-1], "numbers"), (MOMENTS[-1], "dates")):
+        readings = readings_of([kind], options)
+        if (
+            sum(
+                n for text, n in sample.items() if _reads(text.lstrip("0+")[:15] if kind in NUMBERS else text, readings)
+            )
+            >= half / 2
+        ):
+            row, value = last_to_fail(shards, survey, readings)
+            if kind in NUMBERS and re.search(LOSES_DIGITS[kind], value):
+                return f"Column {shown(name)} is text, so that {shown(value)} in row {row} keeps its digits."
+            return (
+                f"Check: column {shown(name)} is text, since row {row} holds {shown(value)} among {noun}. "
+                "Correct that cell, or name it in `missing`."
+            )
+    if units := [text for text in sample if _WITH_UNIT.fullmatch(text)]:
+        if sum(sample[text] for text in units) >= half:
+            return f"Check: column {shown(name)} is text, since its numbers have units, as in {shown(units[0])}."
+    return None
+
+
+def _reads(text: str, readings: Sequence[Reading]) -> bool:
+    return any(read_cell(text or "0", reading, False) is not None for reading in readings)

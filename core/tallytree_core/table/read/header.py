@@ -1,0 +1,78 @@
+"""Which of a table's first rows holds the column names."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from tallytree_core.table.read import scalars
+
+HEAD_ROWS = 60
+"""How many rows are looked at."""
+
+Cells = Sequence[str]
+
+
+def find_header(rows: Sequence[Cells]) -> int:
+    """The first row that is not empty, unless it and those after it are plainly titles above a wider table."""
+    used = [place for place, row in enumerate(rows) if any(row)]
+    for count, place in enumerate(used[: HEAD_ROWS // 2]):
+        above, below = [rows[each] for each in used[:count]], [rows[each] for each in used[count + 1 :]]
+        after_gap = count > 0 and used[count - 1] < place - 1
+        if above and _heads(rows[place], below, after_gap) and _are_titles(above, rows[place], below, after_gap):
+            return place
+        if count == 0 and not _may_be_title(rows[place], below):
+            break
+    return used[0]
+
+
+def _filled(row: Cells) -> int:
+    return sum(map(bool, row))
+
+
+def _is_value(cell: str) -> bool:
+    numbers = scalars.read_number(cell), scalars.read_number(cell, ",")
+    return numbers != (None, None) or any(scalars.read_datetime(cell, order) for order in ("dmy", "mdy"))
+
+
+def _may_be_title(row: Cells, below: Sequence[Cells]) -> bool:
+    # A data frame's index has no name.
+    if len(row) > 1 and not row[0] and all(row[1:]) and all(len(other) == len(row) for other in below):
+        return False
+    return row[0].startswith("#") or any(_filled(other) > _filled(row) for other in below)
+
+
+def _heads(row: Cells, below: Sequence[Cells], after_gap: bool) -> bool:
+    """Whether `row` looks like the names of the rows below. Years can be names, and after a gap any number."""
+    names = [cell for cell in row if cell]
+    if len(names) < 2 or row[0].startswith("# ") or 2 * sum(len(other) == len(row) for other in below) <= len(below):
+        return False
+    values = [cell for cell in names if _is_value(cell)]
+    if not values:
+        return True
+    return len(values) < len(names) and (
+        after_gap or (all(re.fullmatch(r"(19|20)\d\d", cell) for cell in values[:2]) and len(values) > 1)
+    )
+
+
+def _are_titles(above: Sequence[Cells], header: Cells, below: Sequence[Cells], after_gap: bool) -> bool:
+    others = [row for row in above if _filled(row) > 1 and not row[0].startswith("#")]
+    if not others:
+        return True
+    if after_gap:
+        return all(_filled(row) < _filled(header) for row in others)
+    # Names of groups of columns, padded to the table's width, can be told from names only by the numbers below.
+    sparse = all(len(row) == len(header) and 2 * _filled(row) <= _filled(header) for row in others)
+    return sparse and any(map(_is_value, below[0]))
+
+
+def tidy_heading(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell.replace("\u00a0", " ").strip())
+
+
+def header_notes(header: Cells, place: str, skipped: Sequence[Cells]) -> list[str]:
+    """`place` names the header's line or row."""
+    if any(map(any, skipped)):
+        return [f"Check: the column names were taken from {place}, and what is above was left out. See `header_row`."]
+    if all(_is_value(cell) for cell in header if cell):
+        return [f"Check: the column names on {place} look like values. If there are no names, set `header_row` to 0."]
+    return []

@@ -1,0 +1,96 @@
+"""Columns of Python objects: the cells of a workbook, of JSON, or of a caller's lists."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tallytree_core.table.encode import encode
+from tallytree_core.table.read import convert, scalars
+from tallytree_core.table.read.cells import tidy_cells
+from tallytree_core.table.read.source import Source, joined
+from tallytree_core.table.shard import Shard
+
+_DTYPES: dict[frozenset[type], pl.DataType] = {
+    frozenset(): pl.String(),
+    frozenset({str}): pl.String(),
+    frozenset({bool}): pl.Boolean(),
+    frozenset({int}): pl.Int64(),
+    frozenset({float}): pl.Float64(),
+    frozenset({date}): pl.Date(),
+}
+
+
+def series_of(values: Sequence[Any]) -> pl.Series:
+    """Values of one kind keep their type, and a mixture becomes text."""
+    kinds = _kinds(values)
+    if kinds not in _DTYPES:
+        values = [_plain(value) for value in values]
+        kinds = _kinds(values)
+    if kinds == {int, float} and all(abs(value) < scalars.EXACT_INTEGERS for value in values if type(value) is int):
+        return pl.Series(values, dtype=pl.Float64)
+    if kinds in ({datetime}, {date, datetime}):
+        return convert.to_moments(_texts(values), None)
+    if kinds in ({timedelta}, {Decimal}):
+        return pl.Series(values)
+    if kinds == {int} and not all(-(2**63) <= value < 2**63 for value in values if value):
+        return _texts(values)
+    return pl.Series(values, dtype=_DTYPES[kinds]) if kinds in _DTYPES else _texts(values)
+
+
+def _kinds(values: Sequence[Any]) -> frozenset[type]:
+    return frozenset(map(type, values)) - {type(None)}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]")
+    if isinstance(value, np.generic):
+        value = float(str(value)) if isinstance(value, np.floating) else value.item()
+    if type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float | Decimal) and value != value):
+        return None
+    return datetime.combine(value.date(), value.timetz()) if isinstance(value, datetime) else value
+
+
+def _texts(values: Sequence[Any]) -> pl.Series:
+    return pl.Series([None if value is None else text_of(value) for value in values], dtype=pl.String)
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, float):
+        return scalars.write_number(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, bool | dict | list | tuple):
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=text_of)
+    return str(value)
+
+
+def code_cells(blocks: Iterable[Sequence[Sequence[Any]]], source: Source, shard_rows: int | None) -> Iterator[Shard]:
+    """Shards of text, from blocks that are lists of columns. A column may change its kind from block to block."""
+    source.quoted = set(source.names)
+
+    def code(columns: Sequence[Sequence[Any]]) -> Shard:
+        frame = pl.DataFrame([series_of(each).alias(name) for name, each in zip(source.names, columns, strict=True)])
+        source.quoted -= {
+            name
+            for name, values in zip(source.names, columns, strict=True)
+            if name in source.quoted and not _kinds(values) <= {str}
+        }
+        return encode(frame, _as_text)
+
+    return joined(map(code, blocks), shard_rows)
+
+
+def _as_text(written: pl.Series) -> pl.Series:
+    if written.dtype == pl.String:
+        return tidy_cells(written)
+    if written.dtype == pl.Duration:
+        written = written.dt.total_seconds(fractional=True)
+    return convert.to_text(written)

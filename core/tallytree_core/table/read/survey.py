@@ -1,0 +1,142 @@
+"""The ways in which a column can be read, narrowed by every value of every shard."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from tallytree_core.table.read import convert, scalars
+from tallytree_core.table.values import PLAIN, Spelling, misfits, parse, without_missing
+from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
+
+NUMBERS: tuple[ColumnType, ...] = ("integer", "number")
+MOMENTS: tuple[ColumnType, ...] = ("date", "datetime")
+
+_LEADING_ZERO_OR_PHONE = r"^[+-]?0[0-9]|^\+[0-9]{8,}$"
+LOSES_DIGITS: dict[ColumnType, str] = {
+    "integer": _LEADING_ZERO_OR_PHONE,
+    "number": _LEADING_ZERO_OR_PHONE + r"|^[+-]?(?:9[0-9]{15}|[0-9]{17,})$",
+}
+"""Text that could be read as the type, but would not come back as it was written."""
+
+_READERS: dict[ColumnType, Callable[..., Any]] = {
+    "boolean": lambda text, _: scalars.read_boolean(text),
+    "integer": scalars.read_integer,
+    "number": scalars.read_float,
+    "date": scalars.read_date,
+    "datetime": scalars.read_datetime,
+}
+
+
+class Reading(NamedTuple):
+    type: ColumnType
+    mark: str | None = None
+    """The decimal mark of numbers, or the order of dates."""
+
+    @property
+    def spelling(self) -> Spelling:
+        return _spelling(self.mark)
+
+
+@lru_cache
+def _spelling(mark: str | None) -> Spelling:
+    return Spelling.model_validate({"decimal" if mark in (".", ",") else "date_order": mark})
+
+
+def readings_of(types: Iterable[ColumnType], options: ReadOptions) -> list[Reading]:
+    decimals = [options.decimal] if options.decimal else [".", ","]
+    orders = [options.date_order] if options.date_order else ["dmy", "mdy"]
+    marks: dict[ColumnType, Any] = dict.fromkeys(NUMBERS, decimals) | dict.fromkeys(MOMENTS, orders)
+    return [Reading(kind, mark) for kind in types for mark in marks.get(kind, [None])]
+
+
+class Survey:
+    """What one column's dictionaries have shown so far."""
+
+    def __init__(self, spec: ColumnSpec, readings: list[Reading], known: bool, spelling: Spelling = PLAIN) -> None:
+        """`known` says that the type was given. Otherwise only true and false make a boolean."""
+        self.spec, self.known, self.spelling = spec, known, spelling
+        self.tried = readings
+        self.readings = readings
+        """Those that fit every value, the best first."""
+        self.filled = False
+        """Whether some cell holds more than a word for "missing"."""
+        self.ambiguous: str | None = None
+        """A cell that two marks read differently."""
+        self.missing_words: set[str] = set()
+        self.empty = True
+
+    def see(self, written: pl.Series) -> None:
+        self.empty &= written.null_count() == len(written)
+        if not self.readings:
+            return
+        if self.spec.labels or self.spec.missing_values or self.spec.missing_ranges or self.spelling.missing:
+            written = without_missing(written, self.spec, self.spelling)
+        if written.dtype != pl.String:
+            self.filled |= written.null_count() < len(written)
+            self.readings = [each for each in self.readings if self._fits_all(written, each) is not None]
+            return
+        # A few values rule out most readings, and spare the rest a pass.
+        few = len(written) <= convert.FEW
+        for text in (written if few else written.gather_every(len(written) // 16)).to_list():
+            if text is not None and self.readings:
+                self._see_one(text)
+        if self.readings and not few:
+            self._see_all(written)
+
+    def _see_one(self, text: str) -> None:
+        if len(text) > scalars.LONGEST:
+            self.readings, self.filled = [], True
+        elif scalars.means_missing(text):
+            self.missing_words.add(text)
+        else:
+            self.filled = True
+            self.readings, ambiguous = _narrowed(text, tuple(self.readings), self.known)
+            self.ambiguous = self.ambiguous or (text if ambiguous else None)
+
+    def _see_all(self, written: pl.Series) -> None:
+        fitting = {each: values for each in self.readings if (values := self._fits_all(written, each)) is not None}
+        self.readings = list(fitting)
+        if not fitting:
+            return
+        (first, values), *others = fitting.items()
+        self.filled |= values.null_count() < len(values)
+        if values.null_count() > written.null_count():
+            self.missing_words.update(written.filter(values.is_null()).drop_nulls().to_list())
+        for other, other_values in others:
+            if other.mark != first.mark and not self.ambiguous:
+                self.ambiguous = next(iter(written.filter(values != other_values).head(1)), None)
+
+    def _fits_all(self, written: pl.Series, reading: Reading) -> pl.Series | None:
+        values = parse(written, _bare_spec(reading.type), reading.spelling)
+        if len(misfits(written, values)):
+            return None
+        pattern = LOSES_DIGITS.get(reading.type) if written.dtype == pl.String else None
+        return None if pattern and written.str.contains(pattern).any() else values
+
+
+@lru_cache
+def _bare_spec(kind: ColumnType) -> ColumnSpec:
+    return ColumnSpec(name="", type=kind)
+
+
+@lru_cache(1 << 14)
+def _narrowed(text: str, readings: tuple[Reading, ...], known: bool) -> tuple[list[Reading], bool]:
+    """The readings that fit `text`, and whether their marks disagree on it."""
+    values = {each: value for each in readings if (value := read_cell(text, each, known)) is not None}
+    disagree = any(a.mark != b.mark and values[a] != values[b] for a in values for b in values if _alike(a, b))
+    return list(values), disagree
+
+
+def _alike(one: Reading, other: Reading) -> bool:
+    return one.type == other.type or (one.type in NUMBERS and other.type in NUMBERS)
+
+
+def read_cell(text: str, reading: Reading, known: bool) -> Any:
+    if reading.type == "boolean" and not known and text.lower() not in ("true", "false"):
+        return None
+    if reading.type in LOSES_DIGITS and re.search(LOSES_DIGITS[reading.type], text):
+        return None
+    return _READERS[reading.type](text, reading.mark)

@@ -1,0 +1,159 @@
+"""Deciding each column's type and spelling, once all its values have been seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import polars as pl
+
+from tallytree_core.table.read import scalars
+from tallytree_core.table.read.faults import last_to_fail, why_text
+from tallytree_core.table.read.source import Source, listed, shown
+from tallytree_core.table.read.survey import MOMENTS, NUMBERS, Reading, Survey
+from tallytree_core.table.shard import Shard
+from tallytree_core.table.table import Table
+from tallytree_core.table.values import Spelling, code_in
+from tallytree_schemas.datasets import ColumnSpec, ReadOptions
+from tallytree_schemas.errors import AmbiguousFile
+
+_MEANINGS = {
+    ".": "Numbers have a decimal point in {}. See `decimal`.",
+    ",": "Numbers have a decimal comma in {}. See `decimal`.",
+    "dmy": "Dates have the day first in {}. See `date_order`.",
+    "mdy": "Dates have the month first in {}. See `date_order`.",
+}
+
+
+@dataclass
+class Verdicts:
+    """What the surveys of one source come to."""
+
+    source: Source
+    shards: Sequence[Shard]
+    surveys: Sequence[Survey]
+    options: ReadOptions
+    earlier: Table | None
+    """The dataset that the rows will join, whose files may settle what this one leaves open."""
+    _notes: list[str] = field(default_factory=list)
+    _columns_by_note: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def notes(self) -> list[str]:
+        return self._notes + [note.replace("{}", listed(names), 1) for note, names in self._columns_by_note.items()]
+
+    def decide(self, survey: Survey, quoted: bool) -> tuple[ColumnSpec, Spelling]:
+        spec = survey.spec
+        if spec.labels and spec.type == "text":
+            return spec, self._codes_or_labels(survey)
+        if not survey.tried or (not survey.filled and survey.readings):
+            return spec, survey.spelling
+        if not survey.readings:
+            self._explain_misfit(survey)
+            return spec, survey.spelling
+        if quoted and not survey.known and survey.readings[0].type not in MOMENTS:
+            self._note(
+                "Check: numbers or booleans are stored as text, and stay text, in {}. Retype to change that.", spec
+            )
+            return spec, survey.spelling
+        reading = self._choose(survey)
+        if survey.missing_words:
+            self._note(f"In {{}}, missing is written {', '.join(map(shown, sorted(survey.missing_words)[:5]))}.", spec)
+        if reading.type != spec.type:
+            self._check_widening(survey)
+            spec = spec.model_copy(update={"type": reading.type})
+        missing = survey.spelling.missing
+        return spec, reading.spelling.model_copy(update={"missing": missing}) if missing else reading.spelling
+
+    def _note(self, note: str, spec: ColumnSpec) -> None:
+        self._columns_by_note.setdefault(note, []).append(spec.name)
+
+    def _explain_misfit(self, survey: Survey) -> None:
+        if survey.known:
+            fault = last_to_fail(self.shards, survey, survey.tried)
+            raise fault.error(survey.spec, "Correct the cell, name it in `missing`, or retype the column as text.")
+        if len(self._notes) < 20 and (note := why_text(self.shards, survey, self.options)):
+            self._notes.append(note)
+
+    def _choose(self, survey: Survey) -> Reading:
+        marks = _marks(survey)
+        if len(marks) > 1 and not survey.ambiguous:
+            return Reading(survey.readings[0].type)
+        mark = self._settle(survey, marks) if len(marks) > 1 else marks[0]
+        given = self.options.decimal if mark in (".", ",") else self.options.date_order
+        if mark and not given and (mark != "." or "," in (survey.ambiguous or "")):
+            self._note(("Check: " if len(marks) > 1 else "") + _MEANINGS[mark], survey.spec)
+        return next(each for each in survey.readings if each.mark == mark)
+
+    def _settle(self, survey: Survey, marks: list[str | None]) -> str | None:
+        """By the file's other columns, else by the dataset's earlier files, else by the custom of the format."""
+        example, is_number = str(survey.ambiguous), survey.readings[0].type in NUMBERS
+        if is_number and "," not in example and not self.source.semicolons and "," not in self._shown_marks:
+            return "."
+        for witnesses in (self._shown_marks, self._earlier_marks(survey.spec)):
+            if len(agreed := witnesses.intersection(marks)) == 1:
+                return agreed.pop()
+        option, choice = ("decimal", "'.' or ','") if is_number else ("date_order", "dmy or mdy")
+        either = "a fraction or thousands" if is_number else "a date with the day first or the month first"
+        raise AmbiguousFile(
+            f"In column {shown(survey.spec.name)}, {shown(example)} could be {either}, and no other value tells. "
+            f"Set `{option}` to {choice}, or name the column in `text`.",
+            column=survey.spec.name,
+            option=option,
+        )
+
+    @cached_property
+    def _shown_marks(self) -> set[str | None]:
+        """The marks of the columns that can be read in only one way."""
+        return {marks[0] for each in self.surveys if each.filled and len(marks := _marks(each)) == 1}
+
+    def _earlier_marks(self, spec: ColumnSpec) -> set[str | None]:
+        if self.earlier is None:
+            return set()
+        for part in reversed(self.earlier.parts):
+            spelling = part.spellings.get(spec.name)
+            if spelling and (spelling.date_order or spelling.decimal == ","):
+                return {spelling.date_order or ","}
+        others = [spelling for part in self.earlier.parts for spelling in part.spellings.values()]
+        decimal = "," if spec.type == "integer" and any(each.decimal == "," for each in others) else "."
+        return {decimal, *(each.date_order for each in others)}
+
+    def _check_widening(self, survey: Survey) -> None:
+        spec = survey.spec
+        if not survey.known:
+            return
+        if (
+            self.earlier
+            and (
+                self.earlier.column(spec.name).dictionary.values.cast(pl.Float64).abs() >= scalars.EXACT_INTEGERS
+            ).any()
+        ):
+            fault = last_to_fail(self.shards, survey, [each for each in survey.tried if each.type == "integer"])
+            raise fault.error(spec, "Its numbers are too long to stay exact among decimals.")
+        self._note("Whole numbers were joined by decimals in {}.", spec)
+
+    def _codes_or_labels(self, survey: Survey) -> Spelling:
+        """It matters only where a code is also another code's label, as when code 1 is "0" children."""
+        spec, decimal = survey.spec, self.options.decimal or ("," if self.source.semicolons else ".")
+        dictionaries = [shard.columns[spec.name].written for shard in self.shards]
+        if dictionaries[0].dtype != pl.String:
+            return survey.spelling
+        texts = {text for written in dictionaries for text in written.drop_nulls().to_list()}
+        labels = texts.intersection(spec.labels.values())
+        codes = {text for text in texts if code_in(text, spec, decimal) in spec.labels}
+        both = sorted(text for text in labels & codes if spec.labels.get(text) != text)
+        if not both:
+            are_codes = bool(codes - labels)
+        elif self.options.labelled_as or self.source.coded:
+            are_codes = self.options.labelled_as != "labels"
+        elif bool(codes - labels) != bool(labels - codes):
+            are_codes = bool(codes - labels)
+        else:
+            detail = f"In column {shown(spec.name)}, {shown(both[0])} is both a code and another code's label."
+            raise AmbiguousFile(
+                f"{detail} Set `labelled_as` to codes or labels.", column=spec.name, option="labelled_as"
+            )
+        return survey.spelling.model_copy(update={"codes": True, "decimal": decimal}) if are_codes else survey.spelling
+
+
+def _marks(survey: Survey) -> list[str | None]:
+    return list(dict.fromkeys(each.mark for each in survey.readings))

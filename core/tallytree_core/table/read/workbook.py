@@ -1,0 +1,113 @@
+"""Excel workbooks. A sheet is read whole, so its size is checked first."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from tallytree_core.table.read.header import HEAD_ROWS, find_header, header_notes, tidy_heading
+from tallytree_core.table.read.objects import code_cells, text_of
+from tallytree_core.table.read.source import Source, check_columns, counted, shown
+from tallytree_core.table.read.text import check_unpacked
+from tallytree_core.table.read.totals import without_totals
+from tallytree_schemas import limits
+from tallytree_schemas.datasets import ReadOptions
+from tallytree_schemas.errors import InvalidRequest, TooLarge, UnreadableFile
+
+_FILLED_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)([0-9]{1,18})["'][^<>]*(?<!/)>""")
+_BLOCK_CELLS = 1 << 18
+
+
+def read_workbook(path: Path, options: ReadOptions, shard_rows: int | None) -> Source:
+    try:
+        _check_size(path)
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            sheet, notes = _choose_sheet(workbook, options.sheet)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
+        raise UnreadableFile(f"The workbook is damaged: {shown(error)}.") from None
+    if not sheet.start:
+        raise UnreadableFile(f"Sheet {shown(sheet.name)} is empty.")
+    # The rows begin at the top of the sheet, and the cells at the first column in use.
+    rows: Iterator[list[Any]] = islice(sheet.iter_rows(), (options.header_row or sheet.start[0] + 1) - 1, None)
+    head = list(islice(rows, HEAD_ROWS))
+    cells = [[tidy_heading(text_of(cell)) for cell in row] for row in head]
+    if not any(map(any, cells)):
+        raise UnreadableFile(f"Sheet {shown(sheet.name)} has no column names where they were looked for.")
+    header = find_header(cells) if options.header_row is None else 0
+    if options.header_row is None:
+        notes += header_notes(cells[header], f"row {sheet.start[0] + header + 1}", cells[:header])
+    unnamed = options.header_row == 0
+    source = Source([""] * len(cells[0]) if unnamed else cells[header], notes=notes)
+    blocks = _blocks(chain(head if unnamed else head[header + 1 :], rows), source, options, shard_rows)
+    source.shards = without_totals(code_cells(blocks, source, shard_rows), notes)
+    return source
+
+
+def _check_size(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        if not any(name.lower().endswith("workbook.xml") for name in archive.namelist()):
+            raise UnreadableFile("The file is a zip archive, but no .xlsx workbook. Unpack it, or save it as .xlsx.")
+        size = sum(member.file_size for member in archive.infolist())
+        check_unpacked(size, path.stat().st_size, limits.WORKBOOK_BYTES)
+        for member in archive.infolist():
+            with archive.open(member) as part:
+                cells = _cells_spanned(part)
+            TooLarge.check(cells, limits.SHEET_CELLS, "cells in a sheet", "Clear any stray cell far from the table.")
+
+
+def _cells_spanned(part: IO[bytes]) -> int:
+    """A sheet is held as a full rectangle, so one cell in its far corner would take hundreds of gigabytes."""
+    rows = columns = 0
+    rest = b""
+    while block := part.read(1 << 20):
+        block = rest + block
+        rest = block[block.rfind(b"<") :][-(1 << 16) :]
+        if cells := [cell for cell in _FILLED_CELL.findall(block) if cell[0]]:
+            letters, numbers = zip(*cells, strict=True)
+            rows = max(rows, *map(int, set(numbers)))
+            columns = max(columns, *map(_column_number, set(letters)))
+    return rows * columns
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter & 31) * 26**place for place, letter in enumerate(reversed(letters[:9])))
+
+
+def _choose_sheet(workbook: CalamineWorkbook, name: str | None) -> tuple[CalamineSheet, list[str]]:
+    """The first visible sheet that holds a table, rather than a few lines of notes."""
+    sheets = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    names = ", ".join(shown(each.name) for each in sheets[:20])
+    if name is not None:
+        if name not in [each.name for each in sheets]:
+            raise InvalidRequest(f"There is no sheet {shown(name)}. The workbook has {names}.", field="sheet")
+        return workbook.get_sheet_by_name(name), []
+    best = None
+    for each in sorted(sheets, key=lambda each: each.visible != SheetVisibleEnum.Visible):
+        sheet = workbook.get_sheet_by_name(each.name)
+        if best is None or sheet.height * sheet.width > best.height * best.width:
+            best = sheet
+        if sheet.width > 1 and sheet.height > 2:
+            break
+    if best is None:
+        raise UnreadableFile("The workbook has no sheet of cells.")
+    return best, [f"Check: sheet {shown(best.name)} was read, out of {names}. See `sheet`."] if len(sheets) > 1 else []
+
+
+def _blocks(
+    rows: Iterator[list[Any]], source: Source, options: ReadOptions, shard_rows: int | None
+) -> Iterator[list[list[Any]]]:
+    check_columns(width := len(source.names))
+    step, empty = min(shard_rows or _BLOCK_CELLS, _BLOCK_CELLS // width), 0
+    yield [[]] * width
+    while block := list(islice(rows, step)):
+        kept = [row for row in block if options.keep_empty_rows or any(str(cell).strip() for cell in row)]
+        empty += len(block) - len(kept)
+        if kept:
+            yield [[None if cell == "" else cell for cell in column] for column in zip(*kept, strict=True)]
+    if empty:
+        source.notes.append(f"Left out {counted(empty, 'empty row')}. See `keep_empty_rows`.")
