@@ -113,7 +113,7 @@ class Datasets:
             if self._already_appended(name, receipt):
                 return old.info
             with self._store.writing() as keep:
-                loaded = load(source, options, like=old.table.specs, keep=keep)
+                loaded = load(source, options, like=old.table.specs, earlier=old.table, keep=keep)
                 parts, specs = old.table.parts + loaded.table.parts, loaded.table.specs
                 merged: list[Part] = []
                 if tail := mergeable_tail(parts, len(specs)):
