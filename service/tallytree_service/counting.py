@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.adtree.budget import Budget
 from tallytree_core.adtree.tree import ADTree
 from tallytree_core.crosstab.cells import Crosstab
 from tallytree_core.crosstab.tabulator import Tabulator
-from tallytree_core.table.load import load
+from tallytree_core.table.load import read_as_written
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeOptions, ADTreeRequest
 from tallytree_schemas.base import Where
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult, ValuesQuery
@@ -50,10 +49,7 @@ class Counting:
 
     def counts_table(self, name: str, source: Path | Any) -> tuple[NDArray[np.int64], int]:
         """Each row of a file or data frame is a query, and an empty cell is no condition."""
-        adtree = self._adtree(name)
-        table = load(source, ReadOptions()).table
-        frame = pl.DataFrame({n: c.dictionary.values.gather(c.read_codes()) for n, c in table.columns.items()})
-        return adtree.counts_table(frame)
+        return self._adtree(name).counts_table(read_as_written(source, ReadOptions()))
 
     def crosstab(self, name: str, query: CrosstabQuery) -> Crosstab:
         return Tabulator(self._adtree(name)).crosstab(query)

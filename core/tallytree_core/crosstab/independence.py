@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from tallytree_core.chaid.tails import log_chi2_tail
 from tallytree_core.crosstab.tally import Cells, sort_keys
 from tallytree_core.kernel import kernel
 from tallytree_schemas.base import Statistic
@@ -29,8 +30,6 @@ def independence_test(cells: Cells, sizes: Sequence[int], statistic: Statistic, 
         np.zeros(sizes[1], np.int64),
         statistic == "pearson",
     )
-    from tallytree_core.chaid.tails import log_chi2_tail
-
     log_p = log_chi2_tail(value, df) if df else 0.0
     return IndependenceResult(statistic=value, df=df, p=math.exp(log_p), log10_p=log_p / math.log(10), version=version)
 
