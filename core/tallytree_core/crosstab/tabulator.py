@@ -55,7 +55,7 @@ class Axis:
         values, declared = self.values.gather(codes), self.column.spec.order
         if declared is None:
             return values
-        return values.cast(pl.Enum(list(dict.fromkeys([*declared, *self.values.drop_nulls().sort()])))))
+        return values.cast(pl.Enum(list(dict.fromkeys([*declared, *self.values.drop_nulls().sort()]))))
 
     def ranks(self, codes: Codes) -> Codes:
         """Numbers below len(values) that sort as these codes' categories do."""
