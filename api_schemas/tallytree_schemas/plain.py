@@ -20,7 +20,7 @@ _PANDAS_NULLS = ("NAType", "NaTType")
 
 def parse(kind: type[R], **fields: Any) -> R:
     """A checked request, made from whatever the caller holds."""
-    return kind.parse(plain(fields))
+    return kind.parse(orjson.loads(dumps(fields)))
 
 
 def dumps(payload: Any) -> bytes:

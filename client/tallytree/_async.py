@@ -1,6 +1,7 @@
 """The SDK for async code. Each method is its plain twin on a worker thread, with the twin's signature and docstring."""
 
 import functools
+import threading
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
@@ -16,6 +17,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 S = TypeVar("S")
 W = TypeVar("W")
+
+_GIVE_UP_SECONDS = 0.25
 
 
 class _Twin(Generic[S]):
@@ -57,6 +60,7 @@ class AsyncTree(_Twin[Tree]):
     """A Tree whose slow methods are awaited. Its nodes, risk and so on are read as on a Tree."""
 
     predict = _threaded(Tree.predict)
+    score = _threaded(Tree.score)
     evaluate = _threaded(Tree.evaluate)
     delete = _threaded(Tree.delete)
 
@@ -112,10 +116,22 @@ class AsyncDataset(_Twin[Dataset]):
     def name(self) -> str:
         return self.sync.name
 
-    async def train(self, target: str, *, progress: bool | None = False, **settings: Any) -> AsyncTree:
+    async def train(self, target: str, **settings: Any) -> AsyncTree:
         """As Dataset.train. Canceling the task cancels the training."""
-        async with await self.start_training(target, **settings) as training:
-            return await training.result(progress=progress)
+        given_up = threading.Event()
+
+        def train() -> AsyncTree:
+            # The thread that starts the training also cancels it, so that no cancellation can come too early.
+            with self.sync.start_training(target, **settings) as training:
+                while training.wait(_GIVE_UP_SECONDS, progress=False).status in ("queued", "running"):
+                    if given_up.is_set():
+                        training.cancel()
+                return AsyncTree(training.result(progress=False))
+
+        try:
+            return await _on_thread(train)
+        finally:
+            given_up.set()
 
 
 class AsyncClient(_Twin[Client]):

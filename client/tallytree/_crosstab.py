@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tallytree._frames import to_pandas
-from tallytree._views import Grid, Share, label, plural
+from tallytree._views import Grid, Share, label
+from tallytree_core.export.wording import counted
 from tallytree_schemas import limits
 from tallytree_schemas.errors import LimitExceeded
 
@@ -110,8 +111,8 @@ class Crosstab:
             return self._two_way()
         shown = self._cells.to_frame()[:most_rows].rows()
         rows = [(*map(self._label, self.by, values), count, Share(count / self.total)) for *values, count in shown]
-        cells = plural(len(self), "cell") + (f", the first {len(shown)} shown" if len(shown) < len(self) else "")
-        return Grid([*self.by, "count", "share"], rows, notes=[f"{plural(self.total, 'row')}; {cells}"])
+        cells = counted(len(self), "cell") + (f", the first {len(shown)} shown" if len(shown) < len(self) else "")
+        return Grid([*self.by, "count", "share"], rows, notes=[f"{counted(self.total, 'row')}; {cells}"])
 
     def _two_way(self) -> Grid:
         (down, downs), (across, acrosses) = self.categories.items()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tallytree._progress import working
 from tallytree._sources import Source
@@ -16,9 +16,12 @@ from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, Independe
 from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype
 from tallytree_schemas.errors import Unavailable
 from tallytree_schemas.trainings import Level, MergeRequest, Training, TrainingList, TrainingRequest, WorkerList
-from tallytree_schemas.trees import EvaluateRequest, Evaluation, Tree, TreeList
+from tallytree_schemas.trees import EvaluateRequest, Evaluation, PredictRequest, Tree, TreeList
 from tallytree_service.engine import Engine
 from tallytree_service.settings import ServiceSettings
+
+if TYPE_CHECKING:
+    from tallytree_core.scoring.scores import Scores
 
 
 class Local:
@@ -115,5 +118,8 @@ class Local:
     def delete_tree(self, id: str) -> None:
         self._engine.trees.delete(id)
 
-    def evaluate(self, id: str, request: EvaluateRequest) -> Evaluation:
-        return self._engine.trees.evaluate(id, request)
+    def predict(self, tree: Tree, request: PredictRequest) -> "Scores":
+        return self._engine.trees.predict(tree, request)
+
+    def evaluate(self, tree: Tree, request: EvaluateRequest) -> Evaluation:
+        return self._engine.trees.evaluate(tree, request)

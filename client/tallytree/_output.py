@@ -60,7 +60,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        if error.filename == str(draft):
+        if error.filename in (None, str(draft)):
             error.filename = str(path)
         raise
     finally:

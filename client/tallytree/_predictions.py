@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from tallytree._frames import to_pandas
-from tallytree._views import Grid, label, plural
+from tallytree._views import Grid, label
+from tallytree_core.export.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
+
     from tallytree_core.scoring.scores import Scores
 
 _SHOWN_ROWS = 10
@@ -73,4 +75,4 @@ class Predictions:
         head = self.to_polars().head(_SHOWN_ROWS)
         rows = [[cell if isinstance(cell, float) else label(cell) for cell in row] for row in head.iter_rows()]
         shown = f", the first {len(rows)} shown" if len(rows) < len(self) else ""
-        return Grid(head.columns, rows, notes=[plural(len(self), "row") + shown])
+        return Grid(head.columns, rows, notes=[counted(len(self), "row") + shown])

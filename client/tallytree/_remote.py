@@ -17,10 +17,11 @@ from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, Independe
 from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype
 from tallytree_schemas.plain import dumps
 from tallytree_schemas.trainings import Level, MergeRequest, Training, TrainingList, TrainingRequest, WorkerList
-from tallytree_schemas.trees import EvaluateRequest, Evaluation, Tree, TreeList
+from tallytree_schemas.trees import EvaluateRequest, Evaluation, PredictRequest, Tree, TreeList
 
 if TYPE_CHECKING:
     from tallytree_core.crosstab.cells import Crosstab
+    from tallytree_core.scoring.scores import Scores
 
 A = TypeVar("A", bound=Answer)
 
@@ -116,8 +117,18 @@ class Remote:
     def delete_tree(self, id: str) -> None:
         self._connection.send("DELETE", _path("trees", id), repeatable=False)
 
-    def evaluate(self, id: str, request: EvaluateRequest) -> Evaluation:
-        return self._ask(Evaluation, "POST", _path("trees", id, "evaluate"), request)
+    def predict(self, tree: Tree, request: PredictRequest) -> "Scores":
+        import polars as pl
+
+        from tallytree_core.scoring.scores import Scores
+
+        query = {"format": "arrow", "only": ["node", "unseen"]}  # All else follows from the node.
+        answer = self._connection.send("POST", _path("trees", str(tree.id), "predict"), _body(request), query=query)
+        found = pl.read_ipc(answer.data)
+        return Scores(tree, found["node"].to_numpy(), found["unseen"].to_numpy())
+
+    def evaluate(self, tree: Tree, request: EvaluateRequest) -> Evaluation:
+        return self._ask(Evaluation, "POST", _path("trees", str(tree.id), "evaluate"), request)
 
     def _ask(self, kind: type[A], method: str, path: str, request: Request | None = None, **options: Any) -> A:
         return kind.model_validate_json(self._connection.send(method, path, request and _body(request), **options).data)

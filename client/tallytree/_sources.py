@@ -52,10 +52,10 @@ def as_file(source: Source) -> Iterator[Path]:
     if isinstance(source, Path):
         yield source
         return
-    import polars as pl
+    from tallytree_core.table.read.frames import to_polars
 
     with scratch_file() as path:
-        pl.DataFrame(source).write_ipc(path, compression="lz4")
+        to_polars(source).write_ipc(path, compression="lz4")
         yield path
 
 

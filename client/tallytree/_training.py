@@ -1,5 +1,6 @@
 """A training under way: waiting for it, steering it and canceling it."""
 
+import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
@@ -9,13 +10,15 @@ from typing import Self
 from tallytree._progress import on_terminal, working
 from tallytree._transport import Transport
 from tallytree._tree import Tree
+from tallytree_core.export.printable import printable
 from tallytree_schemas import trainings
 from tallytree_schemas.errors import TallytreeError, TrainingCanceled, Unavailable, from_problem
 from tallytree_schemas.plain import parse
 from tallytree_schemas.trainings import Level, MergeRequest, Status
 
 _BAR_SECONDS = 0.2
-_POLL_SECONDS = 10.0
+_POLL_SECONDS = 2.0
+_log = logging.getLogger("tallytree")
 
 
 class Training:
@@ -27,6 +30,7 @@ class Training:
     def __init__(self, transport: Transport, info: trainings.Training) -> None:
         self._transport = transport
         self.id = info.id
+        self._reason: str | None = None  # The last reason for waiting that was logged.
 
     def info(self) -> trainings.Training:
         """Its status, progress and error, as they are now."""
@@ -46,7 +50,10 @@ class Training:
                 info = self._transport.training(self.id, min(left, _BAR_SECONDS if show else _POLL_SECONDS))
                 if info.status not in ("queued", "running") or time.monotonic() >= deadline:
                     return info
-                report(_stage(info), info.progress.done, info.progress.total)
+                report(printable(_stage(info)), info.progress.done, info.progress.total)
+                if not show and info.reason not in (None, self._reason):
+                    _log.warning("Training %s is queued. %s", self.id, printable(str(info.reason)))
+                    self._reason = info.reason
 
     def levels(self, *, progress: bool | None = None) -> Iterator[Level]:
         """Each level that a training with `step` waits at. One that the caller does not merge takes its best splits."""

@@ -8,10 +8,11 @@ from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
 from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype
 from tallytree_schemas.trainings import Level, MergeRequest, Training, TrainingList, TrainingRequest, WorkerList
-from tallytree_schemas.trees import EvaluateRequest, Evaluation, Tree, TreeList
+from tallytree_schemas.trees import EvaluateRequest, Evaluation, PredictRequest, Tree, TreeList
 
 if TYPE_CHECKING:
     from tallytree_core.crosstab.cells import Crosstab
+    from tallytree_core.scoring.scores import Scores
 
 Filter: TypeAlias = Mapping[str, Any]
 """Column to condition: a value, None, a collection of these, {"not": ...} or {"gt", "ge", "lt", "le", "missing"}."""
@@ -53,4 +54,5 @@ class Transport(Protocol):
     def trees(self) -> TreeList: ...
     def tree(self, id: str) -> Tree: ...
     def delete_tree(self, id: str) -> None: ...
-    def evaluate(self, id: str, request: EvaluateRequest) -> Evaluation: ...
+    def predict(self, tree: Tree, request: PredictRequest) -> "Scores": ...
+    def evaluate(self, tree: Tree, request: EvaluateRequest) -> Evaluation: ...

@@ -2,39 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from decimal import Decimal
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from tallytree_schemas.datasets import DatasetInfo
+from tallytree_core.export import layout
+from tallytree_core.export.printable import printable
+from tallytree_core.export.wording import as_text, counted, figure, percent
+from tallytree_schemas.datasets import DatasetInfo
 
 _WIDEST_CELL = 60
 
 
-def printable(text: str) -> str:
-    from tallytree_core.export.wording import printable
-
-    return printable(text)
-
-
 def label(value: Any) -> str:
     """A value of the data, as it reads in a table."""
-    if value is None:
-        return "(missing)"
-    if isinstance(value, datetime):
-        return value.isoformat(" ")
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def p_text(log10_p: float) -> str:
-    """Also for a p that is too small for a float."""
-    return f"{Decimal(10) ** Decimal(max(log10_p, -999_999)):.4g}"
-
-
-def plural(number: float, noun: str) -> str:
-    return f"{_cell(number)} {noun}{'' if number == 1 else 's'}"
+    return "(missing)" if value is None else as_text(value)
 
 
 @dataclass(frozen=True)
@@ -49,16 +30,14 @@ class Grid:
     """Row and column to a heat map's strength, from 0 to 1."""
 
     def text(self) -> str:
-        from rich.cells import cell_len
-
         lines = [[printable(_cell(cell)) for cell in row] for row in (self.header, *self.rows)]
         # One long value should not push all the other rows apart.
-        widths = [min(max(map(cell_len, column)), _WIDEST_CELL) for column in zip(*lines, strict=True)]
+        widths = [min(max(map(layout.cells, column)), _WIDEST_CELL) for column in zip(*lines, strict=True)]
         lines.insert(1, ["─" * width for width in widths])
         figures = self._figures()
 
         def padded(cell: str, column: int) -> str:
-            gap = " " * (widths[column] - cell_len(cell))
+            gap = " " * (widths[column] - layout.cells(cell))
             return gap + cell if figures[column] else cell + gap
 
         table = ["  ".join(map(padded, line, range(len(line)))).rstrip() for line in lines]
@@ -95,7 +74,7 @@ class Share:
     value: float
 
     def __str__(self) -> str:
-        return f"{self.value:.1%}"
+        return percent(self.value)
 
 
 def inert(html: str) -> str:
@@ -105,14 +84,14 @@ def inert(html: str) -> str:
 
 def _cell(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        return figure(value)
     return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def describe_dataset(info: "DatasetInfo") -> Grid:
+def describe_dataset(info: DatasetInfo) -> Grid:
     rows = [(column.name, column.type, column.distinct, column.missing) for column in info.columns]
     return Grid(("column", "type", "distinct", "missing"), rows, dataset_size(info), info.notes)
 
 
-def dataset_size(info: "DatasetInfo") -> str:
-    return f"{info.name}: {plural(info.rows, 'row')}, {plural(len(info.columns), 'column')}, version {info.version}"
+def dataset_size(info: DatasetInfo) -> str:
+    return f"{info.name}: {counted(info.rows, 'row')}, {counted(len(info.columns), 'column')}, version {info.version}"

@@ -84,7 +84,7 @@ def main() -> None:
     except TallytreeError as error:
         _fail(error.detail, _MISUSED if isinstance(error, InvalidRequest | NotFound) else _FAILED)
     except OSError as error:
-        _fail(f"{error.filename or 'The output'} cannot be written: {error.strerror}.", _FAILED)
+        _fail(": ".join(filter(None, (error.filename, error.strerror or str(error)))) + ".", _FAILED)
 
 
 def _fail(message: str, status: int) -> NoReturn:

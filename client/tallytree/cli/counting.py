@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from tallytree._views import Grid, p_text
 from tallytree.cli.groups import given
 from tallytree.cli.options import File, Filters, Json, Name, Place, Reading, Where, data_in, dataset_in
 from tallytree.cli.output import emit
@@ -118,14 +117,13 @@ def independence(
       tallytree independence customers.csv region churned
       tallytree independence customers.csv payment churned --given contract,plan
     """
+    from tallytree.cli import reports
+
     with dataset_in(file, place, reading) as dataset:
         strata = read_columns(within or (), {column.name for column in dataset.columns})
         rows = read_filter([*(filters or ()), *(where or ())], dataset)
         test = dataset.independence(x, y, strata, rows, statistic=statistic)
-    name = "chi-square" if statistic == "pearson" else "G²"
-    emit(
-        test.model_dump_json() if as_json else f"{name} {test.statistic:,.2f}, df {test.df:,}, p {p_text(test.log10_p)}"
-    )
+    emit(test.model_dump_json() if as_json else reports.independence(test, statistic))
 
 
 @dataclass(frozen=True)
@@ -155,14 +153,10 @@ def adtree(name: Name, *, variant: Variant, as_json: Json = False, place: Place)
       tallytree adtree customers
       tallytree adtree customers --clump-ratio none --depth 1
     """
+    from tallytree.cli import reports
+
     options = {option: None if value == "none" else value for option, value in given(variant).items()}
     with place.client() as client:
         dataset = client.dataset(name)
         info = dataset.configure_adtree(**options) if options else dataset.adtree()
-    if as_json:
-        return emit(info.model_dump_json())
-    figures = info.model_dump(exclude={"nodes_by_kind", "options"})
-    figures |= {f"{kind} nodes": nodes for kind, nodes in info.nodes_by_kind.items()} | info.options.model_dump()
-    return emit(
-        Grid((name, "ADtree"), [(key, "none" if value is None else value) for key, value in figures.items()]).text()
-    )
+    emit(info.model_dump_json() if as_json else reports.adtree(name, info))

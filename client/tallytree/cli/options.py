@@ -70,11 +70,19 @@ class Reading:
     delimiter: Annotated[str | None, Option(metavar="CHAR", help="What stands between cells; \\t for a tab.")] = None
     decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")] = None
     date_order: Annotated[str | None, Option(metavar="dmy|mdy", help="How to read 03/04/2020.")] = None
-    header_row: Annotated[int | None, Option(metavar="N", help="The line that holds the column names.")] = None
+    header_row: Annotated[int | None, Option(metavar="N", help="The line that holds the column names; 0 for none.")] = (
+        None
+    )
+    keep_empty_rows: Annotated[
+        bool | None, Option("--keep-empty-rows", help="Read a row of empty cells as missing values.")
+    ] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
     user_missing: Annotated[
         bool | None,
         Option("--user-missing/--no-user-missing", help="Read a .sav file's user-missing codes as missing."),
+    ] = None
+    labelled_as: Annotated[
+        str | None, Option(metavar="codes|labels", help="What a text file holds in a dataset's labelled columns.")
     ] = None
 
     def options(self) -> dict[str, Any]:

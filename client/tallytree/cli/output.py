@@ -1,5 +1,6 @@
 """Answers go to standard output or a file; all else goes to standard error."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from tallytree._output import replacing
 from tallytree._progress import on_terminal
+from tallytree_core.export.printable import printable
 
 if TYPE_CHECKING:
     from tallytree_schemas.datasets import DatasetInfo
@@ -16,14 +18,23 @@ STANDARD = Path("-")
 
 
 def say(line: str, end: str = "\n") -> None:
-    from tallytree._views import printable
-
+    """A setting that the engine names in backticks is shown as the option that sets it."""
+    line = re.sub(r"`([a-z_]+)`", lambda name: _option(name[1]) or name[0], line)
     print(printable(line), end=end, file=sys.stderr, flush=True)
 
 
+def _option(name: str) -> str | None:
+    from tallytree.cli.options import Reading
+    from tallytree.cli.training import Settings
+
+    return f"--{name.replace('_', '-')}" if hasattr(Reading, name) or hasattr(Settings, name) else None
+
+
 def tell_notes(info: "DatasetInfo") -> None:
+    """Only the guesses that deserve a look; `describe` shows the rest."""
     for note in info.notes:
-        say(f"Note: {note}")
+        if note.startswith("Check:"):
+            say(note)
 
 
 def emit(text: str, path: Path | None = None) -> None:

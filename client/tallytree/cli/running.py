@@ -50,6 +50,9 @@ class Worker:
     ] = None
     share: Annotated[list[str] | None, Option(metavar="COLUMN", help="A column that the site shares, or *.")] = None
     site: Annotated[str | None, Option(metavar="NAME", help="The site's name.")] = None
+    read_options: Annotated[
+        str | None, Option(metavar="JSON", help='How to read the site\'s files, such as {"date_order": "dmy"}.')
+    ] = None
 
 
 def serve(service: Service) -> None:

@@ -1,6 +1,5 @@
 """Commands that use a finished tree."""
 
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -9,7 +8,7 @@ from typer import Argument, Option
 import tallytree
 from tallytree._progress import announce_compiling, working
 from tallytree.cli.exports import Exports
-from tallytree.cli.options import File, Json, Place, Reading, Where, data_in, dataset_in
+from tallytree.cli.options import File, Filters, Json, Place, Reading, Where, data_in, dataset_in
 from tallytree.cli.output import emit
 from tallytree.cli.tables import table_format, write_table
 from tallytree.cli.words import read_filter
@@ -53,22 +52,55 @@ def predict(
     if where and not place.named:
         raise InvalidRequest("--where picks rows of a stored dataset. A file is scored whole.")
     model = _tree_in(tree, place, file)
-    with ExitStack() as stack:
-        if place.named:
-            dataset = stack.enter_context(dataset_in(file, place, reading))
+    if place.named:
+        with dataset_in(file, place, reading) as dataset:
             predictions = model.predict(dataset, read_filter(where or (), dataset))
-        else:
-            announce_compiling()
-            with working("Scoring"):
-                data = data_in(file)
-                predictions = model.predict(data, **reading.options())
+        return (
+            emit(predictions.to_json(), output)
+            if chosen == "json"
+            else write_table(predictions.to_polars(), chosen, output)
+        )
+    announce_compiling()
     if chosen == "json":
-        return emit(predictions.to_json(), output)
-    return write_table(predictions.to_polars(), chosen, output)
+        return emit(model.predict(data_in(file), **reading.options()).to_json(), output)
+    with working("Scoring"):
+        scored = model.score(data_in(file), **reading.options())
+    return write_table(scored, chosen, output)
 
 
-def evaluate() -> None:
-    """Judge a tree."""
+def evaluate(
+    tree: _Tree,
+    file: File,
+    filters: Filters = None,
+    *,
+    where: Where = None,
+    since_version: Annotated[
+        int | None, Option(metavar="N", help="Use only the rows appended to a stored dataset after this version.")
+    ] = None,
+    category: Annotated[
+        str | None, Option("--class", metavar="VALUE", help="Show rates and gains for this class, not the rarest.")
+    ] = None,
+    as_json: Json = False,
+    place: Place,
+    reading: Reading,
+) -> None:
+    """Judge a tree on other rows, and show which segments have drifted.
+
+    \b
+    Examples:
+      tallytree evaluate tree.json customers.csv region=north
+      tallytree evaluate 5f3a9c0e12b4 customers --url http://127.0.0.1:8000 --since-version 1
+    """
+    from tallytree.cli import reports
+
+    model, words = _tree_in(tree, place, file), [*(filters or ()), *(where or ())]
+    if place.named or words:
+        with dataset_in(file, place, reading) as dataset:
+            found = model.evaluate(dataset, read_filter(words, dataset), since_version=since_version)
+    else:
+        announce_compiling()
+        found = model.evaluate(data_in(file), since_version=since_version, **reading.options())
+    emit(found.model_dump_json() if as_json else reports.evaluation(model, found, category))
 
 
 def export(tree: _Tree, *, exports: Exports, place: Place) -> None:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from tallytree._views import Grid, Share, p_text, plural
 from tallytree.cli.output import say
 from tallytree.cli.words import read_pairs
 from tallytree_schemas.errors import InvalidRequest
@@ -14,8 +13,6 @@ from tallytree_schemas.errors import InvalidRequest
 if TYPE_CHECKING:
     from tallytree import Dataset, Tree
     from tallytree_schemas.trainings import Contest, Level
-
-_SHOWN_COMPETITORS = 8
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,9 @@ class Steering:
 
 def _ask(level: "Level", contest: "Contest") -> dict[int, str | None]:
     """Nothing if the user leaves the node to the rules, so that its split is not marked as forced."""
-    print(f"\n{_competition(level, contest).text()}", file=sys.stderr)
+    from tallytree.cli import reports
+
+    print(f"\n{reports.competition(level, contest)}", file=sys.stderr)
     names = [competitor.predictor for competitor in contest.competitors]
     answers: dict[str, str | None] = {name: name for name in names}
     answers |= {str(rank): name for rank, name in enumerate(names, 1)} | {"0": None}
@@ -65,16 +64,3 @@ def _ask(level: "Level", contest: "Contest") -> dict[int, str | None]:
         if answer in answers:
             return {contest.node: answers[answer]}
         say(f"{answer!r} is not among this node's competitors.")
-
-
-def _competition(level: "Level", contest: "Contest") -> Grid:
-    node = level.tree[contest.node]
-    shown = contest.competitors[:_SHOWN_COMPETITORS]
-    rows = [
-        (rank, each.predictor, len(each.groups), each.statistic, each.df, p_text(each.log10_adj_p))
-        for rank, each in enumerate(shown, 1)
-    ]
-    others = len(contest.competitors) - len(shown)
-    title = f"Node {node.id}: {plural(node.n, 'row')}, {Share(node.n / level.tree[0].n)} of all"
-    header = ("", "predictor", "groups", "statistic", "df", "adjusted p")
-    return Grid(header, rows, title, [f"and {others:,} more"] if others else [])

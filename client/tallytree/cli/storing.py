@@ -5,14 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from tallytree._views import Grid, dataset_size, describe_dataset, plural
 from tallytree.cli.options import File, Json, Name, Place, Reading, data_in, dataset_in
 from tallytree.cli.output import emit, tell_notes
 from tallytree.cli.words import read_pairs
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from datetime import datetime
 
     from tallytree_schemas.base import Answer
     from tallytree_schemas.datasets import DatasetInfo
@@ -29,8 +27,7 @@ def describe(file: File, *, as_json: Json = False, place: Place, reading: Readin
       tallytree describe customers --url http://127.0.0.1:8000
     """
     with dataset_in(file, place, reading, quiet=True) as dataset:
-        info = dataset.info()
-    emit(info.model_dump_json() if as_json else describe_dataset(info).text())
+        emit(dataset.info().model_dump_json() if as_json else str(dataset))
 
 
 def upload(
@@ -94,8 +91,7 @@ def retype(
     with place.client() as client:
         dataset = client.dataset(name)
         pairs: dict[str, Any] = read_pairs(types, "retype", "COLUMN=TYPE", [column.name for column in dataset.columns])
-        info = dataset.retype(pairs)
-    emit(info.model_dump_json() if as_json else dataset_size(info))
+        _stored(dataset.retype(pairs), as_json)
 
 
 def datasets(*, as_json: Json = False, place: Place) -> None:
@@ -106,9 +102,7 @@ def datasets(*, as_json: Json = False, place: Place) -> None:
       tallytree datasets --url http://127.0.0.1:8000
     """
     with place.client() as client:
-        found = client.datasets()
-    rows = [(each.name, each.rows, len(each.columns), each.version) for each in found]
-    _listing("datasets", found, Grid(("name", "rows", "columns", "version"), rows), as_json)
+        _list("datasets", client.datasets(), as_json)
 
 
 def trees(*, as_json: Json = False, place: Place) -> None:
@@ -119,9 +113,7 @@ def trees(*, as_json: Json = False, place: Place) -> None:
       tallytree trees --url http://127.0.0.1:8000
     """
     with place.client() as client:
-        found = client.trees()
-    rows = [(each.id, each.dataset, each.target, each.nodes, each.risk, _local(each.created)) for each in found]
-    _listing("trees", found, Grid(("id", "dataset", "target", "nodes", "risk", "created"), rows), as_json)
+        _list("trees", client.trees(), as_json)
 
 
 def trainings(*, as_json: Json = False, place: Place) -> None:
@@ -132,19 +124,7 @@ def trainings(*, as_json: Json = False, place: Place) -> None:
       tallytree trainings --url http://127.0.0.1:8000
     """
     with place.client() as client:
-        found = client.trainings()
-    rows = [
-        (
-            t.id,
-            t.request.dataset,
-            t.request.target,
-            t.status,
-            _local(t.created),
-            t.error.detail if t.error else t.reason,
-        )
-        for t in found
-    ]
-    _listing("trainings", found, Grid(("id", "dataset", "target", "status", "created", "why"), rows), as_json)
+        _list("trainings", client.trainings(), as_json)
 
 
 def workers(*, as_json: Json = False, place: Place) -> None:
@@ -155,9 +135,7 @@ def workers(*, as_json: Json = False, place: Place) -> None:
       tallytree workers --url http://127.0.0.1:8000
     """
     with place.client() as client:
-        found = client.workers()
-    rows = [(each.id, each.host, each.threads, each.shards, each.site, ", ".join(each.sources)) for each in found]
-    _listing("workers", found, Grid(("id", "host", "threads", "shards", "site", "sources"), rows), as_json)
+        _list("workers", client.workers(), as_json)
 
 
 def cancel(
@@ -205,21 +183,21 @@ def backup(
     Example:
       tallytree backup tallytree-data backups/monday
     """
+    from tallytree_core.export.wording import counted
     from tallytree_service.store.backup import back_up
 
-    emit(f"Copied and checked the catalogue and {plural(back_up(store, copy), 'shard')}.")
+    emit(f"Copied and checked the catalogue and {counted(back_up(store, copy), 'shard')}.")
 
 
 def _stored(info: "DatasetInfo", as_json: bool) -> None:
+    from tallytree._views import dataset_size
+
     tell_notes(info)
     emit(info.model_dump_json() if as_json else dataset_size(info))
 
 
-def _listing(noun: str, found: "Sequence[Answer]", grid: Grid, as_json: bool) -> None:
-    if as_json:
-        return emit(f'{{"{noun}":[{",".join(each.model_dump_json() for each in found)}]}}')
-    return emit(grid.text() if found else f"There are no {noun}.")
+def _list(noun: str, found: "Sequence[Answer]", as_json: bool) -> None:
+    from tallytree.cli import reports
 
-
-def _local(moment: "datetime") -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+    items = ",".join(each.model_dump_json() for each in found)
+    emit(f'{{"{noun}":[{items}]}}' if as_json else reports.listing(noun, found))

@@ -1,0 +1,124 @@
+"""The engine's answers as text. Import this inside a command: it brings in the schemas."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from tallytree._tree import Tree
+from tallytree._views import Grid, Share, label
+from tallytree_core.export.printable import printable
+from tallytree_core.export.wording import counted, percent, risk_text
+from tallytree_schemas.adtree import ADTreeInfo
+from tallytree_schemas.counts import IndependenceResult
+from tallytree_schemas.errors import InvalidRequest
+from tallytree_schemas.trainings import Contest, Level
+from tallytree_schemas.trees import Evaluation, Gains, Node, Segment
+
+_SHOWN_COMPETITORS = 8
+
+_LISTINGS: dict[str, tuple[str, Callable[[Any], tuple[Any, ...]]]] = {
+    "datasets": ("name rows columns version", lambda d: (d.name, d.rows, len(d.columns), d.version)),
+    "trees": (
+        "id dataset target nodes risk created",
+        lambda t: (t.id, t.dataset, t.target, t.nodes, t.risk, _local(t.created)),
+    ),
+    "trainings": (
+        "id dataset target status created why",
+        lambda t: (t.id, t.request.dataset, t.request.target, t.status, _local(t.created), _why(t)),
+    ),
+    "workers": (
+        "id host threads shards site sources notes",
+        lambda w: (w.id, w.host, w.threads, w.shards, w.site, ", ".join(w.sources), " ".join(w.notes)),
+    ),
+}
+
+
+def listing(noun: str, found: Sequence[Any]) -> str:
+    header, row = _LISTINGS[noun]
+    return Grid(header.split(), [row(each) for each in found]).text() if found else f"There are no {noun}."
+
+
+def _local(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+
+
+def _why(training: Any) -> str | None:
+    return str(training.error.detail) if training.error else training.reason
+
+
+def adtree(name: str, info: ADTreeInfo) -> str:
+    figures = {f"{kind} nodes": nodes for kind, nodes in info.nodes_by_kind.items()}
+    figures |= info.model_dump(exclude={"nodes_by_kind", "options"}) | info.options.model_dump()
+    return Grid((name, "ADtree"), [(key, "none" if value is None else value) for key, value in figures.items()]).text()
+
+
+def independence(test: IndependenceResult, statistic: str) -> str:
+    name = "chi-square" if statistic == "pearson" else "G²"
+    return f"{name} {test.statistic:,.2f}, df {test.df:,}, p {_p(test.log10_p)}"
+
+
+def _p(log10_p: float) -> str:
+    """Also for a p that is too small for a float."""
+    p = Decimal(10) ** Decimal(max(log10_p, -999_999))
+    return f"{p:.2e}" if log10_p < -3 else f"{p:.3g}"
+
+
+def competition(level: Level, contest: Contest) -> str:
+    node, shown = level.tree[contest.node], contest.competitors[:_SHOWN_COMPETITORS]
+    rows = [
+        (rank, each.predictor, each.statistic, each.df, _p(each.log10_adj_p), " | ".join(each.labels))
+        for rank, each in enumerate(shown, 1)
+    ]
+    title = f"Node {node.id}: {_rule(node)} ({counted(node.n, 'row')}, {percent(node.n / level.tree[0].n)})"
+    others = [f"and {len(contest.competitors) - len(shown):,} more"] if shown != contest.competitors else []
+    return Grid(("", "predictor", "statistic", "df", "adjusted p", "groups"), rows, title, others).text()
+
+
+def _rule(node: Node) -> str:
+    return "; ".join(node.rule) or "all rows"
+
+
+def evaluation(tree: Tree, found: Evaluation, category: str | None) -> str:
+    """`category` is the class whose rates and gains are shown: by default the one that training saw least of."""
+    shown = _class_number(tree, category)
+    now, then = (risk_text(tree.model, risk.estimate, risk.std_error) for risk in (found.risk, tree.risk))
+    parts = [f"Risk  {now} on {counted(found.n, 'row')}\n      {then} in training"]
+    if tree.classes and found.confusion:
+        names = [label(each) for each in tree.classes]
+        rows = [(name, *row) for name, row in zip(names, found.confusion, strict=True)]
+        parts.append(Grid(("actual \\ predicted", *names), rows).text())
+    parts += [_segments(tree, found, shown).text(), _gains(found.gains[shown or 0], shown is None).text()]
+    return "\n\n".join([*parts, *map(printable, found.notes)])
+
+
+def _class_number(tree: Tree, category: str | None) -> int | None:
+    names, counts = [label(each) for each in tree.classes or ()], tree.nodes[0].counts
+    if category is None:
+        return counts.index(min(counts)) if counts else None
+    if category not in names:
+        raise InvalidRequest(f"--class: the target has no class {category!r}.", field="class")
+    return names.index(category)
+
+
+def _segments(tree: Tree, found: Evaluation, shown: int | None) -> Grid:
+    def response(of: Node | Segment) -> Share | float | None:
+        return of.mean if shown is None or not of.counts or not of.n else Share(of.counts[shown] / of.n)
+
+    pairs = [(segment, tree.nodes[segment.node]) for segment in found.segments]
+    rows = [(s.node, s.n, response(s), response(leaf), "yes" if s.drifted else "", _rule(leaf)) for s, leaf in pairs]
+    measure = label(tree.classes[shown]) if tree.classes and shown is not None else "mean"
+    title = f"{counted(len(rows), 'segment')}, of which {sum(s.drifted for s in found.segments) or 'none'} drifted"
+    return Grid(("node", "rows", measure, "in training", "drifted", "rule"), rows, title)
+
+
+def _gains(gains: Gains, continuous: bool) -> Grid:
+    def share(value: float | None) -> Share | None:
+        return None if value is None else Share(value)
+
+    rows = [
+        (f"best {p.percent}%", round(p.n), p.response if continuous else Share(p.response), share(p.gain), p.lift)
+        for p in gains.percentiles
+    ]
+    title = "Gains" if continuous else f"Gains for {label(gains.category)}"
+    return Grid(("", "rows", "mean" if continuous else "rate", "gain", "lift"), rows, title)
