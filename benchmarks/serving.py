@@ -26,7 +26,8 @@ end
 function request() at = at %% #requests + 1; return requests[at] end
 function done(run, latency)
   local e = run.errors
-  print(run.duration / 1e6 / run.requests, latency:percentile(99) / 1e6, e.connect + e.read + e.write + e.status + e.timeout)
+  local errors = e.connect + e.read + e.write + e.status + e.timeout
+  print(run.duration / 1e6 / run.requests, latency:percentile(99) / 1e6, errors)
 end
 """
 

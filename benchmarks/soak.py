@@ -1,4 +1,4 @@
-"""Mixed queries, appends and trainings against one service, every answer checked: `python -m benchmarks.soak MINUTES`."""
+"""Mixed queries, appends and trainings on one service, all checked: `python -m benchmarks.soak MINUTES`."""
 
 import itertools
 import sys
