@@ -73,6 +73,12 @@ class UnreadableFile(InvalidRequest):
     code = "unreadable_file"
 
 
+class UnreadableTree(InvalidRequest):
+    """A saved tree is damaged, or of a newer format."""
+
+    code = "unreadable_tree"
+
+
 class AmbiguousFile(InvalidRequest):
     """The file can be read in two ways; `option` settles it."""
 

@@ -1,10 +1,13 @@
 """A finished tree. Its JSON is the saved form: it loads and scores with no service and no dataset."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias, get_args
+
+from pydantic import model_validator
 
 from tallytree_schemas.base import Answer, Request, Scale, Value, Where
 from tallytree_schemas.datasets import ColumnSpec
+from tallytree_schemas.errors import InvalidRequest
 from tallytree_schemas.settings import TreeSettings
 
 TREE_FORMAT = 1
@@ -13,6 +16,10 @@ Weight: TypeAlias = int | float
 """A sum of frequencies: an int whenever it is whole."""
 
 ExportFormat: TypeAlias = Literal["text", "rules", "segments", "json", "svg", "dot", "pmml", "python", "sql"]
+Dialect: TypeAlias = Literal["sqlite", "postgres", "duckdb", "mysql", "bigquery", "snowflake"]
+FileFormat: TypeAlias = Literal["csv", "parquet", "arrow"]
+PredictionField: TypeAlias = Literal["node", "predicted", "probabilities", "unseen"]
+PREDICTION_FIELDS: tuple[PredictionField, ...] = get_args(PredictionField)
 
 
 class Variable(Answer):
@@ -67,6 +74,10 @@ class Node(Answer):
     """Why a leaf was not split, in a sentence."""
     where: Where = {}
     """A filter for the dataset's rows that `predict` sends here."""
+    label: str = ""
+    """The values that its branch takes, in a few words."""
+    rule: list[str] = []
+    """Its whole path in plain language, a clause for each predictor. Long lists of values are cut short."""
 
 
 class Risk(Answer):
@@ -90,10 +101,23 @@ class Gain(Answer):
     cumulative_lift: float | None = None
 
 
+class Percentile(Answer):
+    """The best `percent` of the rows together. A leaf that straddles the cut counts in proportion."""
+
+    percent: int
+    n: Weight
+    share: float
+    response: float
+    gain: float | None = None
+    lift: float | None = None
+
+
 class Gains(Answer):
     category: Value
     """The target class; null for a continuous target."""
     leaves: list[Gain]
+    """By falling response in training."""
+    percentiles: list[Percentile] = []
 
 
 class Segment(Answer):
@@ -117,6 +141,8 @@ class Evaluation(Answer):
     """Actual class by predicted class, in the order of the target's categories."""
     gains: list[Gains]
     segments: list[Segment]
+    unseen_classes: Weight = 0
+    """Rows of a class that training never saw. They count in `n` and as mistakes, but not in `confusion`."""
     notes: list[str] = []
 
 
@@ -178,6 +204,15 @@ class PredictRequest(Request):
     rows: list[dict[str, Value]] | None = None
     dataset: str | None = None
     where: Where = {}
+    """Score only these rows of the dataset."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.rows is None) == (self.dataset is None):
+            raise InvalidRequest("rows: give either rows or dataset.", field="rows")
+        if self.where and self.dataset is None:
+            raise InvalidRequest("where: a filter picks rows of a stored dataset. Give dataset.", field="where")
+        return self
 
 
 class Predictions(Answer):

@@ -1,9 +1,82 @@
 """Stored trees, and what is done with them."""
 
+import sqlite3
+from datetime import datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from tallytree_schemas.errors import UnknownTree
+from tallytree_schemas.trees import EvaluateRequest, Evaluation, PredictRequest, Tree, TreeList, TreeSummary
 from tallytree_service.datasets import Datasets
 from tallytree_service.store.store import Store
+
+if TYPE_CHECKING:
+    from tallytree_core.scoring.scorer import Scorer
+    from tallytree_core.scoring.scores import Scores
+
+_READY_SCORERS = 32
 
 
 class Trees:
     def __init__(self, store: Store, datasets: Datasets, threads: int) -> None:
-        self._store = store
+        self._catalogue = store.catalogue
+        self._datasets = datasets
+        self._threads = threads
+        self._ready_scorer = lru_cache(_READY_SCORERS)(self._new_scorer)
+
+    def save(self, db: sqlite3.Connection, tree: Tree, created: datetime) -> None:
+        """Insert a tree in the caller's transaction, so that its training ends and it appears at once."""
+        summary = TreeSummary(
+            id=tree.id or "",
+            dataset=tree.dataset or "",
+            target=tree.target.name,
+            nodes=len(tree.nodes),
+            risk=tree.risk.estimate,
+            created=created,
+        )
+        db.execute("INSERT INTO trees VALUES (?, ?, ?)", (tree.id, summary.model_dump_json(), tree.model_dump_json()))
+
+    def json(self, id: str) -> str:
+        return self._stored("tree", id)
+
+    def get(self, id: str) -> Tree:
+        return Tree.model_validate_json(self.json(id))
+
+    def all(self) -> TreeList:
+        """The trees, newest first."""
+        found = self._catalogue.query("SELECT summary FROM trees ORDER BY rowid DESC")
+        return TreeList(trees=[TreeSummary.model_validate_json(summary) for (summary,) in found])
+
+    def delete(self, id: str) -> None:
+        """Delete a tree, and the record of its training."""
+        with self._catalogue.transaction() as db:
+            self._stored("id", id)
+            db.execute("DELETE FROM trees WHERE id = ?", (id,))
+            db.execute("DELETE FROM trainings WHERE id = ?", (id,))
+
+    def scorer(self, id: str) -> "Scorer":
+        # A tree never changes, so a cached scorer is right for as long as the catalogue has its id.
+        return self._ready_scorer(self._stored("id", id))
+
+    def predict(self, id: str, request: PredictRequest) -> "Scores":
+        scorer = self.scorer(id)
+        if request.dataset is None:
+            return scorer.score(request.rows)
+        return scorer.score(self._datasets.get(request.dataset).table, where=request.where)
+
+    def evaluate(self, id: str, request: EvaluateRequest) -> Evaluation:
+        scorer = self.scorer(id)
+        dataset = self._datasets.get((scorer.tree.dataset or "") if request.dataset is None else request.dataset)
+        start = 0 if request.since_version is None else self._datasets.rows_at(dataset.name, request.since_version)
+        return scorer.evaluate(dataset.table, where=request.where, start=start)
+
+    def _new_scorer(self, id: str) -> "Scorer":
+        from tallytree_core.scoring.scorer import Scorer
+
+        return Scorer(self.get(id), self._threads)
+
+    def _stored(self, column: str, id: str) -> str:
+        found = self._catalogue.query(f"SELECT {column} FROM trees WHERE id = ?", id)
+        if not found:
+            raise UnknownTree(f"There is no tree {id!r}. A training has its tree once it has succeeded.", tree=id)
+        return str(found[0][0])

@@ -1,0 +1,100 @@
+"""A node as a card in the picture: its branch, its size, and its classes or its mean."""
+
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from tallytree_core.export import colours, wording
+from tallytree_core.export.canvas import Font, add, box, number, text
+from tallytree_core.export.layout import branch_lines
+from tallytree_core.export.printable import printable
+from tallytree_core.export.wording import mean_text, percent, shown
+from tallytree_core.scoring.structure import class_shares
+from tallytree_schemas.trees import Node, Tree
+
+WIDTH = 236
+SMALL = Font(11, colours.MUTED)
+
+_PADDING = 11
+_INNER = WIDTH - 2 * _PADDING
+_LINE = 15
+_BAR = 9
+_BELOW_LINES = 47
+_BRANCH = Font(12, bold=True)
+_OUTCOME = Font(11)
+_LISTED_CLASSES = 12
+
+
+class Cards:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self.bands = colours.class_bands(tree)
+        named = {predictor.name: predictor for predictor in tree.predictors}
+        beside_id = _INNER - SMALL.width(f" #{len(tree.nodes)}")
+        self._lines = [branch_lines(node, named, beside_id, _BRANCH.width) for node in tree.nodes]
+        ends = [end for node in tree.nodes for end in _spread(node)]
+        self.scale = min(ends), max(ends)
+        """The ends of the axis that all cards draw a continuous target on."""
+
+    def height(self, node: Node) -> float:
+        return _LINE * len(self._lines[node.id]) + _BELOW_LINES
+
+    def draw(self, parent: Element, node: Node, x: float, y: float) -> None:
+        card = add(parent, "g", data_node=node.id, transform=f"translate({number(x)} {number(y)})")
+        add(card, "title", "\n".join(self._tooltip(node)))
+        box(card, 0, 0, WIDTH, self.height(node), colours.CARD, rx=7, stroke=colours.BORDER)
+        text(card, WIDTH - _PADDING, 19, f"#{node.id}", SMALL, "end")
+        for place, line in enumerate(self._lines[node.id]):
+            text(card, _PADDING, 19 + place * _LINE, line, _BRANCH)
+        top = _LINE * len(self._lines[node.id]) + 12
+        (self._class_bar if self.bands else self._mean_bar)(card, node, top)
+        rows = wording.counted(node.n, "row")
+        text(card, WIDTH - _PADDING, top + 25, rows, SMALL, "end")
+        self._outcome(card, node, top + 25, _INNER - SMALL.width(f"  {rows}"))
+
+    def _class_bar(self, card: Element, node: Node, top: float) -> None:
+        left = float(_PADDING)
+        for band in self.bands:
+            if width := _INNER * band.share(node):
+                box(card, left, top, width, _BAR, band.colour, stroke=colours.CARD, stroke_width=0.6)
+                left += width
+
+    def _mean_bar(self, card: Element, node: Node, top: float) -> None:
+        low, high = self.scale
+
+        def at(value: float) -> float:
+            return _PADDING + _INNER * ((value - low) / (high - low) if high > low else 0.5)
+
+        start, end = map(at, _spread(node))
+        box(card, _PADDING, top + 3, _INNER, 3, colours.TRACK, rx=1.5)
+        box(card, start, top + 1, end - start, 7, colours.PALE_BLUE, rx=3.5)
+        box(card, at(self._tree.nodes[0].mean or 0) - 0.6, top - 2, 1.2, _BAR + 4, colours.MUTED)
+        add(card, "circle", cx=at(node.mean or 0), cy=top + 4.5, r=4.5, fill=colours.BLUE, stroke=colours.CARD)
+
+    def _outcome(self, card: Element, node: Node, baseline: float, room: float) -> None:
+        tree = self._tree
+        if tree.target.categories is None:
+            text(card, _PADDING, baseline, _OUTCOME.fit(f"mean {mean_text(tree, node.mean or 0)}", room), _OUTCOME)
+            return
+        place = tree.target.categories.index(node.predicted)
+        colour = next(band.colour for band in self.bands if place in band.places)
+        rate = f": {percent(class_shares(node)[place])}"
+        add(card, "circle", cx=_PADDING + 4, cy=baseline - 4, r=4, fill=colour)
+        name = _OUTCOME.fit(shown(node.predicted), room - 13 - _OUTCOME.width(rate))
+        text(card, _PADDING + 13, baseline, name + rate, _OUTCOME)
+
+    def _tooltip(self, node: Node) -> Iterator[str]:
+        tree = self._tree
+        yield f"Node {node.id}: {wording.counted(node.n, 'row')}, {percent(node.n / tree.nodes[0].n)} of all"
+        yield from map(printable, node.rule)
+        if tree.target.categories is None:
+            yield f"mean {wording.outcome(tree, node)}"
+        classes = sorted(zip(tree.target.categories or [], node.counts or [], strict=True), key=lambda pair: -pair[1])
+        for category, count in classes[:_LISTED_CLASSES]:
+            yield f"{shown(category)}: {wording.size(count)} ({percent(count / node.n)})"
+        if node.stop_reason:
+            yield printable(node.stop_reason)
+
+
+def _spread(node: Node) -> tuple[float, float]:
+    mean, std_dev = node.mean or 0, node.std_dev or 0
+    return mean - std_dev, mean + std_dev

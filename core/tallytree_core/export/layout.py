@@ -1,0 +1,62 @@
+"""Fitting text into a width."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+from tallytree_core.export.printable import printable
+from tallytree_core.export.wording import label
+from tallytree_schemas.trees import Node, Variable
+
+Measure: TypeAlias = Callable[[str], float]
+
+_MOST_LINES = 3
+_MOST_VALUES = 24
+
+
+def cells(text: str) -> int:
+    """The columns that `text` takes in a terminal."""
+    if text.isascii():
+        return len(text)
+    return sum(
+        2 if unicodedata.east_asian_width(letter) in "WF" else unicodedata.category(letter) not in ("Mn", "Me", "Cf")
+        for letter in text
+    )
+
+
+def shortened(text: str, width: float, measure: Measure = cells) -> str:
+    """`text`, with its middle cut out if it is too wide: long names tend to differ at either end."""
+    if measure(text) <= width:
+        return text
+    keep = min(len(text), int(width))
+    while keep and measure(cut := f"{text[: keep - keep // 3]}…{text[len(text) - keep // 3 :]}") > width:
+        keep -= 1
+    return cut if keep else "…"
+
+
+def wrapped(text: str, width: float, measure: Measure = cells) -> list[str]:
+    """`text` in lines no wider than `width`, broken after a comma where there is one, or else at a space."""
+    lines = [""]
+    for item in re.split(r"(?<=,) ", text):
+        for word in [item] if measure(item) <= width else item.split(" "):
+            if lines[-1] and measure(f"{lines[-1]} {word}") <= width:
+                lines[-1] += f" {word}"
+            else:
+                lines.append(word)
+    return lines[1:]
+
+
+def branch_lines(node: Node, predictors: Mapping[str, Variable], width: float, measure: Measure = cells) -> list[str]:
+    """A node's branch, such as "age ≤ 25", in a few lines. A list names as many of its values as they hold."""
+    if (condition := node.condition) is None:
+        return ["all rows"]
+    name = shortened(printable(condition.predictor), width * 0.9, measure)
+    for most in range(min(len(condition.values or []), _MOST_VALUES) or 1, 0, -1):
+        words = label(condition, predictors[condition.predictor], most)
+        compares = condition.values is None and words.startswith(("> ", "≤ "))
+        lines = wrapped(f"{name} {words}" if compares else f"{name} = {words}", width, measure)
+        if len(lines) <= _MOST_LINES:
+            break
+    kept = [*lines[: _MOST_LINES - 1], " ".join(lines[_MOST_LINES - 1 :])]
+    return [shortened(line, width, measure) for line in kept if line]

@@ -1,0 +1,114 @@
+"""The tree as a Python module that needs only the standard library. Names and values enter it through `repr`."""
+
+import math
+from collections.abc import Iterator
+from datetime import date, datetime
+
+from tallytree_core.export.branches import missing_markers, tests_then_default
+from tallytree_core.scoring.regions import Listed, Region
+from tallytree_core.scoring.structure import children_of, class_shares, leaves_of, splitting_predictors
+from tallytree_schemas.base import Value
+from tallytree_schemas.trees import Node, Tree, Variable
+
+_HEAD = '''"""A CHAID tree, exported by tallytree. Call `predict` with a row: a mapping from column names to values."""
+
+import datetime
+
+
+def predict(row):
+    """The row's node and prediction. A value that no branch names follows the largest branch."""
+    node = find_node(row)
+    return {"node": node, **LEAVES[node]}
+
+
+def read(row, name, convert, markers=()):
+    """The column's value in the type that training gave it, or None if it is missing."""
+    value = row.get(name)
+    value = value.strip() if isinstance(value, str) else value
+    if str(value) in ("", "None", "nan", "NaT", "<NA>") and not (isinstance(value, str) and value):
+        return None
+    value = convert(value)
+    return None if value in markers else value
+'''
+_NUMBER = """
+def as_number(value):
+    if str(value).lstrip("+-").isdigit():
+        return int(value)
+    return None if str(value).lower() in ("na", "n/a", "nan", "null", "none", "?", ".", "-") else float(value)
+"""
+_READERS = {
+    "text": ("str", ""),
+    "integer": ("as_number", _NUMBER),
+    "number": ("as_number", _NUMBER),
+    "boolean": (
+        "as_boolean",
+        """
+def as_boolean(value):
+    return {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}[str(value).lower()]
+""",
+    ),
+    "date": (
+        "as_date",
+        """
+def as_date(value):
+    return datetime.datetime.fromisoformat(str(value)).date()
+""",
+    ),
+    "datetime": (
+        "as_datetime",
+        """
+def as_datetime(value):
+    moment = datetime.datetime.fromisoformat(str(value))
+    return moment.astimezone(datetime.timezone.utc).replace(tzinfo=None) if moment.tzinfo else moment
+""",
+    ),
+}
+
+
+def write(tree: Tree) -> str:
+    predictors = splitting_predictors(tree)
+    readers = dict.fromkeys(_READERS[predictor.column.type][1] for predictor in predictors)
+    named = {predictor.name: predictor for predictor in predictors}
+    body = _descent(tree.nodes[0], children_of(tree.nodes), named, "    ")
+    leaves = [f"    {leaf.id}: {_leaf(tree, leaf)}," for leaf in leaves_of(tree)]
+    blocks = [_HEAD, *readers, "\n".join(["def find_node(row):", *body]), "\n".join(["LEAVES = {", *leaves, "}"])]
+    return "\n\n\n".join(block.strip() for block in blocks if block) + "\n"
+
+
+def _descent(node: Node, children: list[list[Node]], named: dict[str, Variable], indent: str) -> Iterator[str]:
+    if node.split_predictor is None:
+        yield f"{indent}return {node.id}"
+        return
+    predictor = named[node.split_predictor]
+    markers = f", {markers!r}" if (markers := missing_markers(predictor)) else ""
+    yield f"{indent}value = read(row, {predictor.name!r}, {_READERS[predictor.column.type][0]}{markers})"
+    for region, child in tests_then_default(children[node.id]):
+        if region:
+            yield f"{indent}if {_test(region, predictor)}:"
+        yield from _descent(child, children, named, f"{indent}    " if region else indent)
+
+
+def _test(region: Region, predictor: Variable) -> str:
+    if isinstance(region, Listed):
+        values = [_literal(value, predictor) for value in region.values] + ["None"] * region.missing
+        return f"value in {{{', '.join(values)}}}"
+    lower = "" if region.gt is None else f"{_literal(region.gt, predictor)} < "
+    upper = "" if region.le is None else f" <= {_literal(region.le, predictor)}"
+    within = f"{lower}value{upper}" if lower or upper else "True"
+    return f"value is None or {within}" if region.missing else f"value is not None and {within}"
+
+
+def _leaf(tree: Tree, leaf: Node) -> str:
+    if tree.target.categories is None:
+        return repr({"predicted": leaf.mean})
+    shares = zip(tree.target.categories, class_shares(leaf), strict=True)
+    rates = ", ".join(f"{_literal(category, tree.target)}: {share!r}" for category, share in shares)
+    return f"{{'predicted': {_literal(leaf.predicted, tree.target)}, 'probabilities': {{{rates}}}}}"
+
+
+def _literal(value: Value, variable: Variable) -> str:
+    if isinstance(value, float) and math.isinf(value):
+        return f"float('{value}')"
+    if moment := {"date": date, "datetime": datetime}.get(variable.column.type):
+        return repr(moment.fromisoformat(str(value)))
+    return repr(value)

@@ -1,0 +1,134 @@
+"""The tree as a picture.
+
+It grows from left to right, so that labels have room and a large tree gets longer to scroll but no smaller to read.
+It has its own background and no style sheet, script or link, so it looks the same on any page and in any program.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from xml.etree.ElementTree import Element, tostring
+
+from tallytree_core.export import cards, colours, wording
+from tallytree_core.export.canvas import FONT_FAMILY, Font, add, box, number, text
+from tallytree_core.export.cards import SMALL, Cards
+from tallytree_core.export.layout import wrapped
+from tallytree_core.export.printable import printable
+from tallytree_core.scoring.structure import children_of, depth_first
+from tallytree_schemas.trees import Node, Tree
+
+_MARGIN = 24
+_NARROWEST = 520
+_STEM = 124  # From a card to the line that joins its children. The split's test is written along it.
+_TWIG = 18
+_COLUMN = cards.WIDTH + _STEM + _TWIG
+_GAP = 8
+_BEND = 8
+
+_TITLE = Font(18, bold=True)
+_SUBTITLE = Font(12, colours.MUTED)
+_LEGEND = Font(12)
+_PREDICTOR = Font(12, bold=True)
+_TEST = Font(10, colours.MUTED)
+
+
+def write(tree: Tree) -> str:
+    deck, children = Cards(tree), children_of(tree.nodes)
+    width = max(2 * _MARGIN + max(node.depth for node in tree.nodes) * _COLUMN + cards.WIDTH, _NARROWEST)
+    content = Element("g")
+    top = _heading(content, tree, deck, width - 2 * _MARGIN)
+    middles = _middles(tree, children, deck, top)
+    for node in depth_first(tree):
+        x = _MARGIN + node.depth * _COLUMN
+        if below := children[node.id]:
+            _fork(content, x + cards.WIDTH, middles[node.id], [middles[child.id] for child in below])
+            _test(content, tree, node, x + cards.WIDTH + _STEM / 2, middles[node.id])
+        deck.draw(content, node, x, middles[node.id] - deck.height(node) / 2)
+    bottom = max(middles[node.id] + deck.height(node) / 2 for node in tree.nodes)
+    if len(tree.nodes) == 1:
+        bottom = _paragraph(content, printable(tree.nodes[0].stop_reason or ""), bottom + 8, width - 2 * _MARGIN)
+    return _document(content, wording.title(tree), width, bottom + _MARGIN)
+
+
+def _document(content: Element, title: str, width: float, height: float) -> str:
+    size = {"width": number(width), "height": number(height), "viewBox": f"0 0 {number(width)} {number(height)}"}
+    svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", **size, "font-family": FONT_FAMILY, "role": "img"})
+    add(svg, "title", title)
+    box(svg, 0, 0, width, height, colours.PAPER, rx=10)
+    svg.extend(content)
+    for element in svg:
+        element.tail = "\n"
+    return tostring(svg, encoding="unicode") + "\n"
+
+
+def _heading(parent: Element, tree: Tree, deck: Cards, width: float) -> float:
+    """Draw the title, the risk and the legend, and give the height at which they end."""
+    text(parent, _MARGIN, _MARGIN + 15, _TITLE.fit(wording.title(tree), width), _TITLE)
+    y = _paragraph(parent, f"{wording.overview(tree)}. Risk: {'; '.join(wording.risks(tree))}.", _MARGIN + 20, width)
+    if not deck.bands:
+        low, high = (wording.mean_text(tree, end) for end in deck.scale)
+        key = f"Dot: the mean. Band: one standard deviation each way. Tick: the overall mean. Scale: {low} to {high}."
+        return _paragraph(parent, key, y, width) + 20
+    x, y = 0.0, y + 24
+    for band in deck.bands:
+        name = _LEGEND.fit(band.name, 240)
+        if x + 17 + _LEGEND.width(name) > width:
+            x, y = 0, y + 19
+        box(parent, _MARGIN + x, y - 10, 11, 11, band.colour, rx=2)
+        text(parent, _MARGIN + x + 17, y, name, _LEGEND)
+        x += 35 + _LEGEND.width(name)
+    return y + 20
+
+
+def _paragraph(parent: Element, words: str, y: float, width: float) -> float:
+    for line in wrapped(words, width, _SUBTITLE.width):
+        y += 17
+        text(parent, _MARGIN, y, _SUBTITLE.fit(line, width), _SUBTITLE)
+    return y
+
+
+def _middles(tree: Tree, children: list[list[Node]], deck: Cards, top: float) -> list[float]:
+    """The height of each card's middle. Leaves are stacked in order, and a parent faces the middle of its children."""
+    middles = [0.0] * len(tree.nodes)
+
+    def place(node: Node, top: float) -> float:
+        """Place a subtree below `top`, and give its bottom."""
+        reach, below = deck.height(node) / 2, children[node.id]
+        if not below:
+            middles[node.id] = top + reach
+            return top + 2 * reach
+        bottom = top - _GAP
+        for child, gap in zip(below, _gaps(below), strict=True):
+            bottom = place(child, bottom + gap)
+        middle = (middles[below[0].id] + middles[below[-1].id]) / 2
+        # A branch that would miss the stem by a little looks better in line with it.
+        nearest = min((middles[child.id] for child in below), key=lambda each: abs(each - middle))
+        middles[node.id] = nearest if abs(nearest - middle) < 2 * _BEND else middle
+        return bottom
+
+    place(tree.nodes[0], top)
+    return middles
+
+
+def _gaps(siblings: list[Node]) -> Iterator[float]:
+    """The space above each sibling: more where a family of its own begins or ends."""
+    yield _GAP
+    for above, below in pairwise(siblings):
+        yield _GAP if above.split_predictor is None and below.split_predictor is None else 2.5 * _GAP
+
+
+def _fork(parent: Element, x: float, y: float, ends: list[float]) -> None:
+    spine, (first, *between, last) = x + _STEM, ends
+    path = [f"M{x:g} {number(y)}H{spine:g}", *(f"M{spine:g} {number(end)}h{_TWIG}" for end in between)]
+    path.append(
+        f"M{spine + _TWIG:g} {number(first)}h{_BEND - _TWIG}q{-_BEND} 0 {-_BEND} {_BEND}"
+        f"V{number(last - _BEND)}q0 {_BEND} {_BEND} {_BEND}h{_TWIG - _BEND}"
+    )
+    add(parent, "path", d="".join(path), fill="none", stroke=colours.LINE, stroke_width=1.3)
+
+
+def _test(parent: Element, tree: Tree, node: Node, x: float, y: float) -> None:
+    room = _STEM - 10
+    text(parent, x, y - 7, _PREDICTOR.fit(printable(node.split_predictor or ""), room), _PREDICTOR, "middle")
+    lines = [*wrapped(wording.statistic_text(tree, node), room, _TEST.width), wording.p_text(node)]
+    for place, line in enumerate(lines):
+        text(parent, x, y + 14 + 12 * place, line, _TEST, "middle")

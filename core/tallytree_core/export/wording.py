@@ -1,0 +1,194 @@
+"""Branches, rules and figures in words. Every output takes them from here, so all read alike."""
+
+import math
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Any
+
+from tallytree_core.export.printable import printable
+from tallytree_core.scoring.regions import Listed, Range, Region, path_regions, stated_region
+from tallytree_schemas.base import Value
+from tallytree_schemas.trees import Condition, Node, Risk, Tree, Variable
+
+MISSING = "missing"
+_MOST_VALUES = 12
+_NEEDS_QUOTES = re.compile(rf'\A(\s|"|{MISSING}\Z|\Z)|\s\Z|, ')
+
+
+def name_nodes(nodes: Sequence[Node], predictors: Sequence[Variable]) -> None:
+    """Fill in each node's `label` and `rule`. The tree may be half grown."""
+    named = {predictor.name: predictor for predictor in predictors}
+    for node, rule in zip(nodes, rules_of(nodes, predictors, _MOST_VALUES), strict=True):
+        node.label = label(node.condition, named[node.condition.predictor]) if node.condition else ""
+        node.rule = rule
+
+
+def rules_of(nodes: Sequence[Node], predictors: Sequence[Variable], most: int | None = None) -> list[list[str]]:
+    """Each node's path as a clause for each predictor, listing at `most` that many values."""
+    named = {predictor.name: predictor for predictor in predictors}
+    clauses: list[dict[str, str]] = []
+    for node, path in zip(nodes, path_regions(nodes, routed=False), strict=True):
+        if node.condition is None or node.parent is None:
+            clauses.append({})
+        else:
+            name = node.condition.predictor
+            clauses.append(clauses[node.parent] | {name: _clause(path[name], named[name], most)})
+    return [list(each.values()) for each in clauses]
+
+
+def label(condition: Condition, predictor: Variable, most: int | None = _MOST_VALUES) -> str:
+    """The values that a branch takes, such as "≤ 25" or "mid, high or missing"."""
+    region = _simplest(stated_region(condition), predictor)
+    if isinstance(region, Listed):
+        return _or_missing(listing(region.values, most), region)
+    return _or_missing(_interval(region, predictor, "> {}", "≤ {}", ", "), region)
+
+
+def _clause(region: Region, predictor: Variable, most: int | None) -> str:
+    region = _simplest(region, predictor)
+    if isinstance(region, Listed):
+        words = ("one of " if len(region.values) > 1 else "") + listing(region.values, most)
+    elif predictor.column.type in ("date", "datetime"):
+        words = _interval(region, predictor, "after {}", "no later than {}", " and ")
+    else:
+        words = _interval(region, predictor, "over {}", "at most {}", " and ")
+    return f"{printable(predictor.name)} is {_or_missing(words, region)}"
+
+
+def _simplest(region: Region, predictor: Variable) -> Region:
+    """A range that holds just one of an ordinal predictor's categories reads best as that category."""
+    categories: list[Any] = predictor.categories or []
+    if isinstance(region, Range) and categories:
+        first = 0 if region.gt is None else bisect_right(categories, region.gt)
+        end = len(categories) if region.le is None else bisect_right(categories, region.le)
+        if end == first + 1:
+            return Listed((categories[first],), region.missing)
+    return region
+
+
+def _interval(region: Range, predictor: Variable, over: str, up_to: str, joint: str) -> str:
+    if predictor.column.type == "integer" and isinstance(region.gt, int) and isinstance(region.le, int):
+        return f"{region.le}" if region.le == region.gt + 1 else f"{region.gt + 1} to {region.le}"
+    ends = [words.format(shown(end)) for words, end in ((over, region.gt), (up_to, region.le)) if end is not None]
+    return joint.join(ends) or "any value"
+
+
+def listing(values: Sequence[Value], most: int | None) -> str:
+    if most is not None and len(values) > most + 1:
+        return f"{listing(values[:most], None)} and {len(values) - most:,} more"
+    return ", ".join(map(shown, values))
+
+
+def _or_missing(words: str, region: Region) -> str:
+    return " or ".join(filter(None, [words, MISSING * region.missing])) or "nothing"
+
+
+def as_text(value: Value) -> str:
+    """A value spelled out exactly."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def shown(value: Value) -> str:
+    """A value for people. Text is quoted where it could be taken for several values, or for none."""
+    if isinstance(value, str):
+        return f'"{printable(value)}"' if _NEEDS_QUOTES.search(value) else printable(value)
+    return f"{value:.15g}" if isinstance(value, float) else as_text(value)
+
+
+def size(n: float) -> str:
+    return f"{n:,.0f}" if float(n).is_integer() or n >= 1000 else f"{n:,.1f}" if n >= 1 else f"{n:.2g}"
+
+
+def counted(n: float, noun: str) -> str:
+    return f"{size(n)} {noun}{'' if n == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """Only none is 0% and only all is 100%."""
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return "<0.1%" if share < 0.0005 else ">99.9%" if share >= 0.9995 else f"{share:.1%}"
+
+
+def figure(number: float, scale: float | None = None) -> str:
+    """A measured number, with the decimals that four digits of `scale` take. By default it is its own scale."""
+    scale = abs(scale or number)
+    if math.isinf(number):
+        return "∞"
+    if not 1e-4 <= scale < 1e15 or abs(number) >= 1e15:
+        return f"{number:.4g}"
+    return f"{number:,.{max(3 - math.floor(math.log10(scale)), 0)}f}"
+
+
+def mean_text(tree: Tree, number: float) -> str:
+    """A figure in the units of a continuous target, with the same decimals all over the tree."""
+    return figure(number, tree.nodes[0].std_dev)
+
+
+def p_text(node: Node) -> str:
+    """A split's adjusted p, and whether the split was made whatever its p."""
+    return f"p = {_adjusted_p(node)}{', forced' * node.forced}"
+
+
+def _adjusted_p(node: Node) -> str:
+    """From the logarithm, since p itself may be too small for a float."""
+    log10 = node.log10_adj_p
+    if log10 is None or not -math.inf < log10 < -3:
+        return f"{node.adj_p or 0:.2g}"
+    exponent = math.floor(log10)
+    mantissa, carry = f"{10 ** (log10 - exponent):.1e}".split("e")
+    return f"{mantissa}e{exponent + int(carry)}"
+
+
+def statistic_text(tree: Tree, node: Node) -> str:
+    """A split's test statistic and its degrees of freedom."""
+    if node.statistic is None:
+        return ""
+    if tree.target.categories is None:
+        return f"F({node.df}, {node.df2 or 0:.0f}) = {figure(node.statistic)}"
+    symbol = "H²" if tree.target.type == "ordinal" else "G²" if tree.settings.statistic == "likelihood_ratio" else "χ²"
+    return f"{symbol}({node.df}) = {figure(node.statistic)}"
+
+
+def outcome(tree: Tree, node: Node) -> str:
+    """What a node predicts, and how surely."""
+    if tree.target.categories is None or node.counts is None:
+        spread = "" if node.std_dev is None else f" (sd {mean_text(tree, node.std_dev)})"
+        return mean_text(tree, node.mean or 0) + spread
+    return f"{shown(node.predicted)} ({percent(node.counts[tree.target.categories.index(node.predicted)] / node.n)})"
+
+
+def class_of_interest(tree: Tree) -> int:
+    """Which of two classes to give the rate of: 1, true or yes, or else the rarer."""
+    classes, (first, second) = tree.target.categories or [], tree.nodes[0].counts or (0, 0)
+    return int(not isinstance(classes[1], str) or classes[1].lower() == "yes" or second <= first)
+
+
+def title(tree: Tree) -> str:
+    method = "Exhaustive CHAID" if tree.settings.method == "exhaustive" else "CHAID"
+    return f"{method} tree for {printable(tree.target.name)}"
+
+
+def overview(tree: Tree) -> str:
+    """The tree's size and risk, in a line."""
+    leaves = sum(node.split_predictor is None for node in tree.nodes)
+    weighted = f" (weighted by {printable(tree.settings.frequency)})" if tree.settings.frequency else ""
+    return f"{counted(tree.nodes[0].n, 'row')}{weighted} in {counted(leaves, 'segment')}"
+
+
+def risks(tree: Tree) -> list[str]:
+    """The tree's risk in training and, if it was validated, on other rows."""
+    lines = [f"{_risk_text(tree, tree.risk)} in training"]
+    if tested := tree.validation:
+        how = "on the held-out rows" if tested.method == "holdout" else "in cross-validation"
+        lines.append(f"{_risk_text(tree, tested.risk)} {how}")
+    return lines
+
+
+def _risk_text(tree: Tree, risk: Risk) -> str:
+    estimate, std_error = risk.estimate, risk.std_error
+    if tree.target.categories is not None and not tree.settings.costs:
+        return f"{percent(estimate)} ± {percent(std_error)} misclassified"
+    meaning = "mean squared error" if tree.target.categories is None else "mean cost"
+    return f"{figure(estimate)} ± {figure(std_error, estimate)} {meaning}"

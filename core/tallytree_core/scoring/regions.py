@@ -1,0 +1,100 @@
+"""Which values of a predictor a branch takes, and which a whole path does.
+
+Routing, each node's `where` and the exports all start from here, so they cannot disagree.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from tallytree_core.scoring.structure import children_of
+from tallytree_schemas.base import Value, Where
+from tallytree_schemas.trees import Condition, Node
+
+
+@dataclass(frozen=True)
+class Listed:
+    """These values or, if `excluded`, all but these. Either way `missing` says whether missing belongs."""
+
+    values: tuple[Value, ...]
+    missing: bool
+    excluded: bool = False
+
+
+@dataclass(frozen=True)
+class Range:
+    """The interval (`gt`, `le`], where None is an open end."""
+
+    gt: Any
+    le: Any
+    missing: bool
+
+
+Region: TypeAlias = Listed | Range
+
+
+def stated_region(condition: Condition) -> Region:
+    """What training saw go down a branch."""
+    if condition.values is not None:
+        return Listed(tuple(condition.values), condition.missing)
+    return Range(condition.gt, condition.le, condition.missing)
+
+
+def stated_regions(siblings: Sequence[Node]) -> list[Region]:
+    return [stated_region(child.condition) for child in siblings if child.condition]
+
+
+def routed_regions(siblings: Sequence[Node]) -> list[Region]:
+    """What `predict` sends down each branch of a split: the default child also takes all that no branch names."""
+    regions = stated_regions(siblings)
+    default = next(place for place, child in enumerate(siblings) if child.default_child)
+    others = regions[:default] + regions[default + 1 :]
+    missing = not any(region.missing for region in others)
+    if any(isinstance(region, Range) for region in regions):
+        regions[default] = replace(regions[default], missing=missing)
+    else:
+        named = tuple(value for region in others if isinstance(region, Listed) for value in region.values)
+        regions[default] = Listed(named, missing, excluded=True)
+    return regions
+
+
+def path_regions(nodes: Sequence[Node], routed: bool) -> list[dict[str, Region]]:
+    """For each node, the one region that its path leaves of each predictor, in order of first use."""
+    paths: list[dict[str, Region]] = [{} for _ in nodes]
+    for parent, siblings in zip(nodes, children_of(nodes), strict=True):
+        if (name := parent.split_predictor) is None:
+            continue
+        above = paths[parent.id]
+        regions = routed_regions(siblings) if routed else stated_regions(siblings)
+        for child, region in zip(siblings, regions, strict=True):
+            paths[child.id] = above | {name: _overlap(above[name], region) if name in above else region}
+    return paths
+
+
+def as_where(path: dict[str, Region]) -> Where:
+    return {name: _as_condition(region) for name, region in path.items()}
+
+
+def _as_condition(region: Region) -> Value | list[Value] | dict[str, Value | list[Value]]:
+    if isinstance(region, Range):
+        bounds = {name: bound for name, bound in (("gt", region.gt), ("le", region.le)) if bound is not None}
+        if not bounds:
+            return _as_condition(Listed((), region.missing, excluded=True))
+        return bounds | {"missing": True} if region.missing else bounds
+    listed = [*region.values, None] if region.missing != region.excluded else [*region.values]
+    return {"not": listed} if region.excluded else listed
+
+
+def _overlap(above: Region, below: Region) -> Region:
+    missing = above.missing and below.missing
+    if isinstance(above, Range) and isinstance(below, Range):
+        gt = max((bound for bound in (above.gt, below.gt) if bound is not None), default=None)
+        le = min((bound for bound in (above.le, below.le) if bound is not None), default=None)
+        return Range(gt, le, missing)
+    if isinstance(above, Range) or isinstance(below, Range):
+        return Listed((), missing)  # Among ranges, the only listed branch is that for missing alone.
+    if above.excluded and below.excluded:
+        return Listed(tuple(dict.fromkeys(above.values + below.values)), missing, excluded=True)
+    listed, other = (above, below) if below.excluded else (below, above)
+    named = set(other.values)
+    return Listed(tuple(value for value in listed.values if (value in named) != other.excluded), missing)

@@ -1,0 +1,98 @@
+"""Scoring and judging with nothing but a tree."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tallytree_core.scoring.evaluation import evaluation
+from tallytree_core.scoring.inputs import as_written, conformed, find_column, row_values
+from tallytree_core.scoring.routing import Router
+from tallytree_core.scoring.scores import Scores
+from tallytree_core.scoring.tally import tally
+from tallytree_core.table.load import load
+from tallytree_core.table.table import Table
+from tallytree_core.table.where import matching_rows
+from tallytree_schemas.datasets import ColumnSpec, ReadOptions
+from tallytree_schemas.trees import Evaluation, Tree
+
+
+class Scorer:
+    """A `source` is a Table, a file's path, a data frame, or for `score` also a list of dicts.
+
+    It needs the predictors that split, in any order and letter case. Other columns are ignored.
+    """
+
+    def __init__(self, tree: Tree, threads: int = 1) -> None:
+        self.tree = tree
+        self._threads = threads
+        self._router = Router(tree)
+        self._specs = [predictor.column for predictor in self._router.predictors]
+
+    def score(self, source: Any, options: ReadOptions | None = None, where: Mapping[str, Any] | None = None) -> Scores:
+        """Score the rows of `source`. `where` picks among those of a Table."""
+        if isinstance(source, list):
+            return Scores(self.tree, *self._router.route_values(row_values(source, self._specs), len(source)))
+        table = _table(source, options, self._specs)
+        node, unseen = self._router.route(conformed(table, self._specs), self._threads)
+        if where:
+            chosen = matching_rows(table, where)
+            node, unseen = node[chosen], unseen[chosen]
+        return Scores(self.tree, node, unseen)
+
+    def scored_file(self, source: Path | Any, options: ReadOptions | None = None) -> pl.DataFrame:
+        """The source's own columns, then ours."""
+        table = _table(source, options, self._specs)
+        given = as_written(table)
+        return given.hstack(self.score(table).to_frame(beside=given.columns))
+
+    def evaluate(
+        self, source: Any, options: ReadOptions | None = None, where: Mapping[str, Any] | None = None, start: int = 0
+    ) -> Evaluation:
+        """Judge the tree on the rows from `start` on that match `where`."""
+        tree, specs = self.tree, [*self._specs, self.tree.target.column]
+        table = _table(source, options, specs)
+        chosen = matching_rows(table, where or {})
+        chosen[:start] = False
+        notes = _drop_blank_rows(tree, table, chosen)
+        if (frequency := tree.settings.frequency) and find_column(frequency, table.columns):
+            specs.append(ColumnSpec(name=frequency, type="number"))
+        elif frequency:
+            notes.append(f"There is no column {frequency!r}, which weighted the training. Each row counts once.")
+            tree = tree.model_copy(update={"settings": tree.settings.model_copy(update={"frequency": None})})
+        if tree.settings.where and not where:
+            notes.append("The tree was grown on a filter, which is not applied here unless given as `where`.")
+        table = conformed(table, specs)
+        if blank := np.count_nonzero(_missing(table, tree.target.name) & chosen):
+            notes.append(f"Rows left out for having no target: {blank:,}.")
+        found = evaluation(tree, tally(tree, table, chosen, self._router))
+        found.notes += notes
+        return found
+
+
+def _table(source: Any, options: ReadOptions | None, specs: list[ColumnSpec]) -> Table:
+    return source if isinstance(source, Table) else load(source, options, like=specs, keep_extra=True).table
+
+
+def _missing(table: Table, name: str) -> NDArray[np.bool_]:
+    if not any(piece.missing for piece in table.column(name).pieces):
+        return np.zeros(table.rows, np.bool_)
+    return matching_rows(table, {name: None})
+
+
+def _drop_blank_rows(tree: Tree, table: Table, chosen: NDArray[np.bool_]) -> list[str]:
+    """Training leaves out the rows whose predictors are all missing, so judging does too. Gives a note if it did."""
+    blank = chosen.copy()
+    for predictor in tree.predictors:
+        if (name := find_column(predictor.name, table.columns)) is None:
+            return []
+        blank &= _missing(table, name)
+        if not blank.any():
+            return []
+    if not tree.predictors:
+        return []
+    chosen &= ~blank
+    return [f"Rows left out for having no value in any predictor: {np.count_nonzero(blank):,}."]

@@ -1,0 +1,73 @@
+"""What a tree says of some rows."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tallytree_core.export.wording import as_text
+from tallytree_core.scoring.structure import class_shares, free_names
+from tallytree_core.table.values import read_values, to_wire
+from tallytree_schemas.trees import PREDICTION_FIELDS, Tree
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Each row's leaf and whether it met an unseen value. All else follows from the leaf, and is made on first use."""
+
+    tree: Tree
+    node: NDArray[np.int32]
+    unseen: NDArray[np.bool_]
+
+    @cached_property
+    def predicted(self) -> pl.Series:
+        """The leaf's class in the target's own type, or its mean."""
+        return self._by_row(self._node_predictions).alias("predicted")
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """The target's classes in its own type; None for a continuous target."""
+        target = self.tree.target
+        return None if target.categories is None else read_values(target.categories, target.column).to_list()
+
+    @cached_property
+    def probabilities(self) -> NDArray[np.float64] | None:
+        """Rows by classes."""
+        return None if self.tree.target.categories is None else self._node_shares.take(self.node, axis=0)
+
+    def to_frame(self, only: Collection[str] = PREDICTION_FIELDS, beside: Iterable[str] = ()) -> pl.DataFrame:
+        """A column for each of the fields in `only`, and for each class's probability, named apart from `beside`."""
+        columns = {"node": pl.Series(self.node)} if "node" in only else {}
+        if "predicted" in only:
+            columns["predicted"] = self.predicted
+        if "probabilities" in only:
+            for category, shares in zip(self.tree.target.categories or [], self._node_shares.T, strict=True):
+                columns[f"probability_{as_text(category)}"] = self._by_row(pl.Series(shares))
+        if "unseen" in only:
+            columns["unseen"] = pl.Series(self.unseen)
+        return pl.DataFrame(dict(zip(free_names(columns, beside), columns.values(), strict=True)))
+
+    def to_wire(self, only: Collection[str] = PREDICTION_FIELDS) -> dict[str, Any]:
+        """The fields of `Predictions`, for orjson to write with OPT_SERIALIZE_NUMPY."""
+        fields = {name: getattr(self, name) for name in ("node", "probabilities", "unseen") if name in only}
+        if "predicted" in only:
+            fields["predicted"] = np.array(to_wire(self._node_predictions), object).take(self.node).tolist()
+        return fields | {"classes": self.tree.target.categories}
+
+    @cached_property
+    def _node_predictions(self) -> pl.Series:
+        values = [node.predicted for node in self.tree.nodes]
+        if self.tree.target.categories is None:
+            return pl.Series(values, dtype=pl.Float64, strict=False)
+        return read_values(values, self.tree.target.column)
+
+    @cached_property
+    def _node_shares(self) -> NDArray[np.float64]:
+        return np.array([class_shares(node) for node in self.tree.nodes])
+
+    def _by_row(self, by_node: pl.Series) -> pl.Series:
+        return by_node.gather(pl.Series(self.node.view(np.uint32)))

@@ -1,0 +1,86 @@
+"""Slots: the few classes of a predictor's values that a tree's splits tell apart."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tallytree_core.scoring.regions import Listed, Range, Region, stated_region
+from tallytree_core.table.dictionary import ABSENT, MISSING, Dictionary
+from tallytree_core.table.values import read_values
+from tallytree_schemas.base import Value
+from tallytree_schemas.datasets import ColumnSpec
+from tallytree_schemas.errors import LimitExceeded
+from tallytree_schemas.trees import Node, Variable
+
+_MOST_SLOTS = 1 << 16
+_FEW_BOUNDS = 32
+
+
+class ValueSlots:
+    """Missing, a slot for each of some values, and a last one for all others."""
+
+    def __init__(self, values: Iterable[Value], spec: ColumnSpec) -> None:
+        named = list(dict.fromkeys(values))
+        typed = read_values(named, spec)
+        self._dictionary = Dictionary.of(typed)
+        self.slot = dict(zip(named, self._dictionary.find(typed).tolist(), strict=True))
+        self.size = len(self._dictionary) + 1
+
+    def within(self, region: Region) -> list[int]:
+        values = region.values if isinstance(region, Listed) else ()
+        return [self.slot[value] for value in values] + [MISSING] * region.missing
+
+    def of(self, values: pl.Series) -> NDArray[np.uint16]:
+        """The slot of each typed value."""
+        if self._dictionary.values.dtype == pl.Float64:
+            values = values.cast(pl.Float64)
+        codes = self._dictionary.find(values)
+        return np.where(codes == ABSENT, self.size - 1, codes).astype(np.uint16)
+
+
+class RangeSlots:
+    """Missing, then a slot for each interval between neighbouring bounds."""
+
+    def __init__(self, bounds: Iterable[Value], spec: ColumnSpec) -> None:
+        named = list(set(bounds))
+        self._bounds, places = np.unique(read_values(named, spec).to_physical().to_numpy(), return_inverse=True)
+        self._slot_up_to = dict(zip(named, (places + 1).tolist(), strict=True))
+        self.size = len(self._bounds) + 2
+
+    def within(self, region: Region) -> list[int]:
+        slots = [MISSING] * region.missing
+        if isinstance(region, Range):
+            slots += range(self._slot_up_to.get(region.gt, 0) + 1, self._slot_up_to.get(region.le, self.size - 1) + 1)
+        return slots
+
+    def of(self, values: pl.Series) -> NDArray[np.uint16]:
+        """The slot of each typed value."""
+        numbers = values.to_physical().fill_null(0).to_numpy()
+        slots = np.ones(len(numbers), np.uint16)
+        if len(self._bounds) <= _FEW_BOUNDS:
+            for bound in self._bounds:  # Several times faster than a binary search, whose branches mispredict.
+                slots += numbers > bound
+        else:
+            slots += self._bounds.searchsorted(numbers).astype(np.uint16)
+        if values.has_nulls():
+            slots *= values.is_not_null().to_numpy()
+        return slots
+
+
+Slots: TypeAlias = ValueSlots | RangeSlots
+
+
+def slots_for(predictor: Variable, nodes: Sequence[Node]) -> Slots:
+    conditions = (node.condition for node in nodes if node.condition)
+    regions = [stated_region(condition) for condition in conditions if condition.predictor == predictor.name]
+    slots: Slots
+    if ranges := [region for region in regions if isinstance(region, Range)]:
+        slots = RangeSlots((region.le for region in ranges if region.le is not None), predictor.column)
+    else:
+        values = (value for region in regions if isinstance(region, Listed) for value in region.values)
+        slots = ValueSlots(values, predictor.column)
+    LimitExceeded.check(slots.size, _MOST_SLOTS, f"values in the splits on {predictor.name!r}")
+    return slots

@@ -1,0 +1,101 @@
+"""How rows with a known target fall in a tree's leaves: all that judging a tree needs, and it adds up over shards.
+
+A tally has a line for each node, of which only the leaves' are filled. For a categorical target a line holds each
+class's sum of frequencies f, then that of the classes that training never saw. For a continuous target it holds the
+sums of f, f d, f d² and f d⁴, where d is the target less the leaf's mean in training.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tallytree_core.kernel import kernel
+from tallytree_core.scoring.routing import Router
+from tallytree_core.scoring.slots import ValueSlots
+from tallytree_core.table.shard import Codes
+from tallytree_core.table.table import Piece, Table
+from tallytree_schemas.errors import InvalidValue
+from tallytree_schemas.trees import Tree
+
+Tally: TypeAlias = NDArray[np.float64]
+
+
+def tally(tree: Tree, table: Table, chosen: NDArray[np.bool_] | None = None, router: Router | None = None) -> Tally:
+    """Tally the `chosen` rows of a table that has the tree's own columns. Rows with no target count for nothing."""
+    if chosen is not None and len(chosen) != table.rows:
+        raise IndexError("the mask and the table differ in length")
+    router = router or Router(tree)
+    total = np.zeros((len(tree.nodes), _width(tree)))
+    for start, shard in table.shards():
+        rows = np.ones(shard.rows, np.bool_) if chosen is None else chosen[start : start + shard.rows]
+        if rows.any():
+            total += _tally_shard(tree, shard, router.route(shard)[0], _frequencies(tree, shard, rows))
+    return total
+
+
+def from_bytes(tree: Tree, data: bytes) -> Tally:
+    """The tally whose `tobytes` gave `data`."""
+    return np.frombuffer(data).reshape(len(tree.nodes), _width(tree))
+
+
+def _width(tree: Tree) -> int:
+    return 4 if tree.target.categories is None else len(tree.target.categories) + 1
+
+
+def _tally_shard(tree: Tree, shard: Table, node: NDArray[np.int32], frequencies: NDArray[np.float64]) -> Tally:
+    target = shard.column(tree.target.name).pieces[0]
+    if tree.target.categories is None:
+        sums = np.zeros((len(tree.nodes), _width(tree)))
+        means = np.array([each.mean for each in tree.nodes], np.float64)
+        _sum_residuals(node, _numbers(target), target.codes, frequencies, means, sums)
+        return sums
+    slots = ValueSlots(tree.target.categories, tree.target.column)
+    counts = np.zeros((len(tree.nodes), slots.size))
+    _count_classes(node, slots.of(target.values), target.codes, frequencies, counts)
+    return counts[:, [*slots.slot.values(), -1]]
+
+
+def _frequencies(tree: Tree, shard: Table, chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
+    name = tree.settings.frequency
+    if name is None:
+        return chosen.astype(np.float64)
+    piece = shard.column(name).pieces[0]
+    frequencies = np.nan_to_num(_numbers(piece)).take(piece.codes) * chosen
+    if frequencies.min() < 0:
+        raise InvalidValue(f"The frequencies in column {name!r} must not be negative.", column=name)
+    return np.floor(frequencies + 0.5) if tree.settings.round_frequency else frequencies
+
+
+def _numbers(piece: Piece) -> NDArray[np.float64]:
+    """The piece's values, with NaN for missing."""
+    return piece.values.cast(pl.Float64).to_numpy(writable=True)
+
+
+@kernel
+def _count_classes(
+    node: NDArray[np.int32], slots: NDArray[np.uint16], codes: Codes, frequencies: NDArray[np.float64], out: Tally
+) -> None:
+    for row in range(node.size):
+        out[np.uint32(node[row]), slots[codes[row]]] += frequencies[row]
+
+
+@kernel
+def _sum_residuals(
+    node: NDArray[np.int32],
+    values: NDArray[np.float64],
+    codes: Codes,
+    frequencies: NDArray[np.float64],
+    means: NDArray[np.float64],
+    out: Tally,
+) -> None:
+    for row in range(node.size):
+        leaf, frequency = np.uint32(node[row]), frequencies[row]
+        residual = values[codes[row]] - means[leaf]
+        if frequency > 0 and not np.isnan(residual):
+            square = residual * residual
+            out[leaf, 0] += frequency
+            out[leaf, 1] += frequency * residual
+            out[leaf, 2] += frequency * square
+            out[leaf, 3] += frequency * square * square
