@@ -90,6 +90,21 @@ class Service(Process):
         return httpx2.Client(base_url=self.url, timeout=200, verify=False, trust_env=False, **options)
 
 
+class Worker(Process):
+    """Ready once it has said that it is, or what it waits for."""
+
+    def __init__(self, redis_url, *options, threads=1, **environment):
+        command = [*TALLYTREE, "worker", "--threads", threads, *options]
+        super().__init__(command, TALLYTREE_REDIS_URL=redis_url, **environment)
+
+    def start(self):
+        self._said_before = len(self.output)
+        return super().start()
+
+    def ready(self):
+        return any(words in self.output[self._said_before :] for words in ("is ready", "Waiting for"))
+
+
 class Redis(Process):
     def __init__(self, *options, password=None):
         self.port = free_port()
