@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from tallytree._tree import Tree as Tree
     from tallytree._tree import load_tree as load_tree
 
+    __version__: str
+
 # Each name is imported on first use, so that `tallytree --help` does not wait for pydantic or numpy.
 _HOMES = {
     "AsyncClient": "_async",
@@ -55,4 +57,5 @@ if not TYPE_CHECKING:  # A type checker that saw this would take any misspelt na
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+    errors = (name for name, each in globals().items() if isinstance(each, type) and issubclass(each, Exception))
+    return sorted([*errors, *_HOMES])

@@ -23,7 +23,7 @@ class Client:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
-    def upload(self, name: str, data: Data, *, replace: bool = False, **read_options: Any) -> Dataset:
+    def upload(self, /, name: str, data: Data, *, replace: bool = False, **read_options: Any) -> Dataset:
         """Store a file or a data frame under `name`. `read_options` are the fields of ReadOptions."""
         check_name(name)
         options = parse(ReadOptions, **read_options)

@@ -46,7 +46,7 @@ class Dataset:
         """What was decided while its file was read."""
         return list(self.info().notes)
 
-    def append(self, data: Data, *, idempotency_key: str | None = None, **read_options: Any) -> DatasetInfo:
+    def append(self, /, data: Data, *, idempotency_key: str | None = None, **read_options: Any) -> DatasetInfo:
         """Add rows, all or none. A second append with the same `idempotency_key` adds nothing."""
         options = parse(ReadOptions, **read_options)
         with as_source(data) as source:
@@ -110,11 +110,11 @@ class Dataset:
         """The size, hits and options of the ADtree that answers its counts."""
         return self._transport.adtree(self.name)
 
-    def configure_adtree(self, **options: Any) -> ADTreeInfo:
+    def configure_adtree(self, /, **options: Any) -> ADTreeInfo:
         """Start its ADtree afresh with `options`, the fields of ADTreeRequest. `depth` builds it ahead."""
         return self._transport.configure_adtree(self.name, parse(ADTreeRequest, **options))
 
-    def train(self, target: str, *, progress: bool | None = None, **settings: Any) -> Tree:
+    def train(self, /, target: str, *, progress: bool | None = None, **settings: Any) -> Tree:
         """Grow a CHAID tree and wait for it. `settings` are the fields of TreeSettings.
 
         Ctrl-C cancels the training. `progress` shows a bar, by default only on a terminal.
@@ -122,7 +122,7 @@ class Dataset:
         with self.start_training(target, **settings) as training:
             return training.result(progress=progress)
 
-    def start_training(self, target: str, **settings: Any) -> Training:
+    def start_training(self, /, target: str, **settings: Any) -> Training:
         """Start to grow a tree, and return at once. With `step=True` it waits at each level for a merge."""
         given = {name: value for name, value in settings.items() if value is not None}
         request = parse(TrainingRequest, **given | {"dataset": self.name, "target": target})

@@ -82,4 +82,4 @@ def announce_compiling() -> None:
         def on_end(self, _: event.Event) -> None:
             pass
 
-    event.register("numba:compile", Announcer())
+    event.register("numba:compile", Announcer())  # type: ignore[no-untyped-call]

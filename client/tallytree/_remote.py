@@ -131,7 +131,8 @@ class Remote:
         return self._ask(Evaluation, "POST", _path("trees", str(tree.id), "evaluate"), request)
 
     def _ask(self, kind: type[A], method: str, path: str, request: Request | None = None, **options: Any) -> A:
-        return kind.model_validate_json(self._connection.send(method, path, request and _body(request), **options).data)
+        body = _body(request) if request else None
+        return kind.model_validate_json(self._connection.send(method, path, body, **options).data)
 
     def _send_table(self, method: str, path: str, source: Source, headers: Mapping[str, str], **options: Any) -> bytes:
         with as_file(source) as table, open_file(table) as file:

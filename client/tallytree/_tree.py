@@ -81,7 +81,7 @@ class Tree:
 
         return segment_table(self.model)
 
-    def predict(self, data: "Dataset | Data", where: Filter | None = None, **read_options: Any) -> Predictions:
+    def predict(self, /, data: "Dataset | Data", where: Filter | None = None, **read_options: Any) -> Predictions:
         """Score a file, a data frame or a list of rows in this process, or a stored dataset where it lies.
 
         `where` picks rows of a stored dataset.
@@ -93,15 +93,16 @@ class Tree:
             raise InvalidRequest("where: it picks rows of a stored dataset. Other data is scored whole.", field="where")
         with as_source(data) as source:
             scores = self._scorer.score(source, parse(ReadOptions, **read_options))
-        return Predictions(scores, data.index if hasattr(type(data), "iloc") else None)
+        return Predictions(scores, getattr(data, "index", None) if hasattr(type(data), "iloc") else None)
 
-    def score(self, data: Data, **read_options: Any) -> "pl.DataFrame":
+    def score(self, /, data: Data, **read_options: Any) -> "pl.DataFrame":
         """A file's or a frame's own columns, with the predictions after them."""
         with as_source(data) as source:
             return self._scorer.scored_file(source, parse(ReadOptions, **read_options))
 
     def evaluate(
         self,
+        /,
         data: "Dataset | Data | None" = None,
         where: Filter | None = None,
         *,

@@ -3,19 +3,20 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated, NoReturn
 
 import typer
 
 import tallytree
 from tallytree.cli import counting, running, scoring, storing, training
-from tallytree.cli.groups import with_groups
+from tallytree.cli.groups import GroupedCommand, with_groups
 from tallytree.cli.output import say
 from tallytree_schemas.errors import InvalidRequest, NotFound, TallytreeError
 
 _FAILED, _MISUSED, _SIGNALED = 1, 2, 128
 
-_COMMANDS = {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "demo": running.demo,
     "count": counting.count,
     "crosstab": counting.crosstab,
@@ -45,7 +46,7 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 
 
@@ -77,8 +78,9 @@ def _root(
 def main() -> None:
     # Unwinding, unlike dying at once, removes scratch stores and half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNALED + number))
-    for name, command in _COMMANDS.items():
-        app.command(name)(with_groups(command))
+    # Typer takes a moment to prepare each command, so prepare only the one that is named, if one is.
+    for name in _COMMANDS.keys() & sys.argv[1:2] or _COMMANDS:
+        app.command(name, cls=GroupedCommand)(with_groups(_COMMANDS[name]))
     try:
         app(prog_name="tallytree")
     except TallytreeError as error:

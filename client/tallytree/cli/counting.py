@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from typer import Argument, Option
 
@@ -46,7 +46,7 @@ def count(
     words = [*(filters or ()), *(where or ())]
     if queries and words:
         raise InvalidRequest("Give filters or --queries, not both.")
-    with dataset_in(file, place, reading) as dataset:
+    with dataset_in(file, place, reading, None if queries else words) as dataset:
         if queries is None:
             found = dataset.count(read_filter(words, dataset))
             return emit(json.dumps({"count": found}) if as_json else str(found))
@@ -81,7 +81,7 @@ def crosstab(
       tallytree crosstab customers.csv age churned --bins age=6 -o cells.csv
     """
     chosen = table_format(output, "json" if as_json else format, default="text")
-    with dataset_in(file, place, reading) as dataset:
+    with dataset_in(file, place, reading, [*words, *(where or ())]) as dataset:
         columns = {column.name for column in dataset.columns}
         filters = [word for word in words if is_filter(word, columns)]
         cells = dataset.crosstab(
@@ -119,10 +119,10 @@ def independence(
     """
     from tallytree.cli import reports
 
-    with dataset_in(file, place, reading) as dataset:
+    words = [*(filters or ()), *(where or ())]
+    with dataset_in(file, place, reading, [x, y, *(within or ()), *words]) as dataset:
         strata = read_columns(within or (), {column.name for column in dataset.columns})
-        rows = read_filter([*(filters or ()), *(where or ())], dataset)
-        test = dataset.independence(x, y, strata, rows, statistic=statistic)
+        test = dataset.independence(x, y, strata, read_filter(words, dataset), statistic=statistic)
     emit(test.model_dump_json() if as_json else reports.independence(test, statistic))
 
 
@@ -130,6 +130,7 @@ def independence(
 class Variant:
     """The fields of ADTreeRequest."""
 
+    heading: ClassVar = "Options"
     arity_threshold: Annotated[
         str | None, Option(metavar="N|none", help="A Vary node with more values is Complete.")
     ] = None

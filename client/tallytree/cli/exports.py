@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from typer import Option
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class Exports:
     """Checked as soon as it is made, so that a slip does not cost a training."""
 
+    heading: ClassVar = "Output"
     format: Annotated[
         Literal["text", "rules", "segments", "json", "svg", "dot", "pmml", "python", "sql"] | None,
         Option(

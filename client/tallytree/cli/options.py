@@ -2,11 +2,11 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from typer import Argument, Option
 
@@ -36,6 +36,7 @@ Json = Annotated[bool, Option("--json", help="Answer in JSON.")]
 class Place:
     """Where datasets and trees are kept."""
 
+    heading: ClassVar = "Stored data"
     url: Annotated[str | None, Option("--url", metavar="URL", help="Use the service at this address.")] = None
     data_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Use the store in this folder, which no service may be using.")
@@ -62,6 +63,7 @@ class Place:
 class Reading:
     """The fields of ReadOptions."""
 
+    heading: ClassVar = "Reading a file"
     missing: Annotated[list[str] | None, Option(metavar="TEXT", help="Read this cell value as missing.")] = None
     text: Annotated[list[str] | None, Option(metavar="COLUMN", help="Keep this column as text.")] = None
     encoding: Annotated[
@@ -105,8 +107,11 @@ def data_in(file: str) -> Any:
 
 
 @contextmanager
-def dataset_in(file: str, place: Place, reading: Reading, quiet: bool = False) -> Iterator["Dataset"]:
-    """The stored dataset of that name, or the file as a dataset in a scratch store."""
+def dataset_in(file: str, place: Place, reading: Reading, about: Sequence[str] | None = None) -> Iterator["Dataset"]:
+    """The stored dataset of that name, or the file as a dataset in a scratch store.
+
+    `about` is the words of the command that name columns, unless it uses them all.
+    """
     if place.named:
         reading.refuse()
         with place.client() as client:
@@ -116,8 +121,7 @@ def dataset_in(file: str, place: Place, reading: Reading, quiet: bool = False) -
     announce_compiling()
     with tallytree.open() as client:
         dataset = client.upload(_name_for(file), data, **reading.options())
-        if not quiet:
-            tell_notes(dataset.info())
+        tell_notes(dataset.info(), about)
         yield dataset
 
 

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -30,11 +30,13 @@ def _option(name: str) -> str | None:
     return f"--{name.replace('_', '-')}" if hasattr(Reading, name) or hasattr(Settings, name) else None
 
 
-def tell_notes(info: "DatasetInfo") -> None:
-    """Only the guesses that deserve a look; `describe` shows the rest."""
+def tell_notes(info: "DatasetInfo", words: Sequence[str] | None = None) -> None:
+    """Only the guesses that deserve a look, and none about a column that the command's `words` leave alone."""
     for note in info.notes:
         if note.startswith("Check:"):
-            say(note)
+            about = [column.name for column in info.columns if repr(column.name) in note]
+            if words is None or not about or any(name in word for name in about for word in words):
+                say(note)
 
 
 def emit(text: str, path: Path | None = None) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from tallytree._tree import Tree
 from tallytree._views import Grid, Share, label
 from tallytree_core.export.printable import printable
-from tallytree_core.export.wording import counted, percent, risk_text
+from tallytree_core.export.wording import class_of_interest, counted, figure, percent
 from tallytree_schemas.adtree import ADTreeInfo
 from tallytree_schemas.counts import IndependenceResult
 from tallytree_schemas.errors import InvalidRequest
@@ -80,10 +80,10 @@ def _rule(node: Node) -> str:
 
 
 def evaluation(tree: Tree, found: Evaluation, category: str | None) -> str:
-    """`category` is the class whose rates and gains are shown: by default the one that training saw least of."""
+    """`category` is the class whose rates and gains are shown."""
     shown = _class_number(tree, category)
-    now, then = (risk_text(tree.model, risk.estimate, risk.std_error) for risk in (found.risk, tree.risk))
-    parts = [f"Risk  {now} on {counted(found.n, 'row')}\n      {then} in training"]
+    now, then = (f"{figure(r.estimate)} ± {figure(r.std_error, r.estimate)}" for r in (found.risk, tree.risk))
+    parts = [f"Risk {now} on {counted(found.n, 'row')}; in training, {then}"]
     if tree.classes and found.confusion:
         names = [label(each) for each in tree.classes]
         rows = [(name, *row) for name, row in zip(names, found.confusion, strict=True)]
@@ -93,9 +93,9 @@ def evaluation(tree: Tree, found: Evaluation, category: str | None) -> str:
 
 
 def _class_number(tree: Tree, category: str | None) -> int | None:
-    names, counts = [label(each) for each in tree.classes or ()], tree.nodes[0].counts
+    names = [label(each) for each in tree.classes or ()]
     if category is None:
-        return counts.index(min(counts)) if counts else None
+        return class_of_interest(tree.model) if names else None
     if category not in names:
         raise InvalidRequest(f"--class: the target has no class {category!r}.", field="class")
     return names.index(category)

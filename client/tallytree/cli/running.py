@@ -4,7 +4,7 @@ import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from typer import Option
 
@@ -25,6 +25,7 @@ _Threads = Annotated[int | None, Option(metavar="N", help="Threads for the work;
 class Service:
     """The fields of ServiceSettings but the keys, which would show in the list of processes."""
 
+    heading: ClassVar = "Options"
     data_dir: Annotated[Path | None, Option(metavar="DIR", help="The store; tallytree-data unless given.")] = None
     host: _Host = None
     port: _Port = None
@@ -37,6 +38,7 @@ class Service:
 class Worker:
     """The fields of WorkerSettings but the key."""
 
+    heading: ClassVar = "Options"
     redis_url: Annotated[str | None, Option(metavar="URL", help="The service's Redis.")] = None
     data_dir: Annotated[Path | None, Option(metavar="DIR", help="The service's store, on a shared disk.")] = None
     service_url: Annotated[

@@ -78,7 +78,7 @@ def evaluate(
         int | None, Option(metavar="N", help="Use only the rows appended to a stored dataset after this version.")
     ] = None,
     category: Annotated[
-        str | None, Option("--class", metavar="VALUE", help="Show rates and gains for this class, not the rarest.")
+        str | None, Option("--class", metavar="VALUE", help="Show rates and gains for this class.")
     ] = None,
     as_json: Json = False,
     place: Place,

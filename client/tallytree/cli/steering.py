@@ -2,7 +2,7 @@
 
 import sys
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from typer import Option
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Steering:
+    heading: ClassVar = "Steering"
     step: Annotated[bool, Option("--step", help="Show each node's competing predictors, and ask which to take.")] = (
         False
     )
@@ -26,9 +27,8 @@ class Steering:
 
     def train(self, dataset: "Dataset", settings: dict[str, Any]) -> "Tree":
         chosen = self._chosen()
-        if not (self.step or chosen):
-            return dataset.train(**settings)
-        with dataset.start_training(**settings | {"step": True}) as training:
+        settings["step"] = self.step or bool(chosen)
+        with dataset.start_training(**settings) as training:
             for level in training.levels():
                 choose = {each.node: chosen.pop(each.node) for each in level.nodes if each.node in chosen}
                 for contest in level.nodes:

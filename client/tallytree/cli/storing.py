@@ -26,7 +26,7 @@ def describe(file: File, *, as_json: Json = False, place: Place, reading: Readin
       tallytree describe customers.csv
       tallytree describe customers --url http://127.0.0.1:8000
     """
-    with dataset_in(file, place, reading, quiet=True) as dataset:
+    with dataset_in(file, place, reading, about=()) as dataset:
         emit(dataset.info().model_dump_json() if as_json else str(dataset))
 
 

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from tallytree._output import TABLE_SUFFIXES, format_of
 from tallytree.cli.output import STANDARD, destination, emit
@@ -10,6 +10,8 @@ from tallytree_schemas.errors import InvalidRequest
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from tallytree_schemas.trees import FileFormat
 
 
 def table_format(output: Path | None, format: str | None, default: str = "csv") -> str:
@@ -27,4 +29,4 @@ def write_table(frame: "pl.DataFrame", format: str, output: Path | None) -> None
     if format == "json":
         return emit(frame.write_json(), output)
     with destination(output) as file:
-        return write_frame(frame, format, file)
+        return write_frame(frame, cast("FileFormat", format), file)

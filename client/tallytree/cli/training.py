@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from typer import Option
 
@@ -21,6 +21,7 @@ from tallytree_schemas.errors import InvalidRequest
 class Settings:
     """The fields of TreeSettings, as a shell can write them."""
 
+    heading: ClassVar = "Settings"
     target: Annotated[str | None, Option("--target", "-t", metavar="COLUMN", help="What to predict.")] = None
     predictors: Annotated[
         list[str] | None,
@@ -83,6 +84,7 @@ class Settings:
 class Validation:
     """The fields of Validation."""
 
+    heading: ClassVar = "Validation"
     holdout: Annotated[float | None, Option(metavar="SHARE", help="Test on this share of the rows, held out.")] = None
     folds: Annotated[int | None, Option(metavar="N", help="Cross-validate on N folds.")] = None
     seed: Annotated[int | None, Option(metavar="N", help="Seeds the choice of those rows (0).")] = None
