@@ -46,6 +46,20 @@ def fit_model(sums: Floats, members: Ints, totals: Floats, scores: Floats, work:
                 moved |= abs(fit[i, j] - before[i, j]) >= _EPSILON
         if not moved:
             break
+    _give_up_on_overflow(sums, members, fit)
+
+
+@subkernel
+def _give_up_on_overflow(sums: Floats, members: Ints, fit: Floats) -> None:
+    """Among hundreds of classes a step can overflow. The counts themselves then stand in, which makes H2 into G2."""
+    total = 0.0
+    for i in range(len(members)):
+        for j in range(fit.shape[1]):
+            total += fit[i, j]
+    if not total < math.inf:
+        for i in range(len(members)):
+            for j in range(fit.shape[1]):
+                fit[i, j] = sums[members[i], j]
 
 
 @subkernel

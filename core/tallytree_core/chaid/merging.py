@@ -12,8 +12,17 @@ from numpy.typing import NDArray
 from tallytree_core.chaid.bonferroni import Freedom, log_multipliers
 from tallytree_core.chaid.fitting import LAYERS, Floats, Ints
 from tallytree_core.chaid.pairs import MEMORY, NOBODY, Allowed, Groups, gather, load, merge, most_similar_pair, renew
-from tallytree_core.chaid.resplit import new_history, resplit
-from tallytree_core.chaid.statistics import ANOVA, LIKELIHOOD_RATIO, PEARSON, ROW_EFFECTS, Test, compare_groups, log_p
+from tallytree_core.chaid.resplit import new_divider, resplit
+from tallytree_core.chaid.statistics import (
+    ANOVA,
+    LIKELIHOOD_RATIO,
+    PEARSON,
+    ROW_EFFECTS,
+    Test,
+    compare_groups,
+    log_p,
+    surprise,
+)
 from tallytree_core.chaid.subkernel import subkernel
 from tallytree_core.chaid.ties import exceeds
 from tallytree_core.kernel import kernel
@@ -59,7 +68,8 @@ class Groupings(NamedTuple):
 
 class _Limits(NamedTuple):
     exhaustive: bool
-    log_alpha: float
+    threshold: float
+    """-ln alpha_merge."""
     surely_similar: float
     """A pair whose statistic is under this has p over alpha, whatever its test and df."""
     min_child: float
@@ -84,9 +94,9 @@ def group_categories(tables: Floats, starts: NDArray[np.int64], ordinal: NDArray
     leader, alive, kept = np.empty((3, longest), np.int32)
     sums = np.empty((longest, len(test.totals)))
     groups = Groups(sums, leader, alive, np.empty(longest, MEMORY), np.empty(2, np.int32))
-    history = new_history(longest) if rules.resplit and rules.method == "chaid" else None
+    divider = new_divider(longest, len(test.totals)) if rules.resplit and rules.method == "chaid" else None
     group_of, counts, outcomes = np.empty(len(tables), np.int32), np.empty((2, keys), np.int32), np.empty((4, keys))
-    _group_keys(test, tables, starts, ordinal, _limits_for(rules), groups, kept, history, group_of, counts, outcomes)
+    _group_keys(test, tables, starts, ordinal, _limits_for(rules), groups, kept, divider, group_of, counts, outcomes)
 
     (present, formed), (statistic, df, df2, log_ps) = counts, outcomes
     log_adj_p = log_ps
@@ -110,7 +120,7 @@ def _test_for(rules: Rules, longest: int) -> Test:
 def _limits_for(rules: Rules) -> _Limits:
     # No tail of chi-square or F(1, df2) is thinner than that of a squared normal.
     critical = NormalDist().inv_cdf(max(rules.alpha_merge / 2, 1e-300)) ** 2
-    return _Limits(rules.method == "exhaustive", math.log(rules.alpha_merge), 0.999 * critical, float(rules.min_child))
+    return _Limits(rules.method == "exhaustive", -math.log(rules.alpha_merge), 0.999 * critical, float(rules.min_child))
 
 
 @kernel
@@ -122,7 +132,7 @@ def _group_keys(
     limits: _Limits,
     groups: Groups,
     kept: Ints,
-    history: Any,
+    divider: Any,
     group_of: Ints,
     counts: Ints,
     outcomes: Floats,
@@ -135,16 +145,16 @@ def _group_keys(
         if floats:
             groups.leader[missing] = NOBODY
             count -= 1
-        count = _merge_similar(test, table, groups, count, ordinal[key], limits, kept, history)
+        count = _merge_similar(test, table, groups, count, ordinal[key], limits, kept, divider)
         if floats:
             count = _place_missing(test, table, groups, count)
         allowed = Allowed(ordinal[key], missing, limits.min_child)
         count = _merge_undersized(test, groups, count, len(table), allowed)
 
-        outcome = compare_groups(test, groups.sums, groups.alive[:count]) if count > 1 else (0.0, 0.0, 0.0)
+        outcome = compare_groups(test, groups.sums, groups.alive[:count])
         counts[0, key], counts[1, key] = present, count
         outcomes[0, key], outcomes[1, key], outcomes[2, key] = outcome
-        outcomes[3, key] = log_p(test, outcome)
+        outcomes[3, key] = log_p(test.kind, outcome)
         _number_groups(groups.leader, group_of[starts[key] : starts[key + 1]])
 
 
@@ -163,28 +173,30 @@ def _one_group_each(test: Test, table: Floats, groups: Groups) -> int:
 
 @subkernel
 def _merge_similar(
-    test: Test, table: Floats, groups: Groups, count: int, ordinal: bool, limits: _Limits, kept: Ints, history: Any
+    test: Test, table: Floats, groups: Groups, count: int, ordinal: bool, limits: _Limits, kept: Ints, divider: Any
 ) -> int:
     """Merge while a pair is alike; or, if exhaustive, down to two groups and then back to the best grouping."""
     step, best = 0, -1.0
     while True:
         if limits.exhaustive:
-            surprise = -log_p(test, compare_groups(test, groups.sums, groups.alive[:count])) if count > 1 else 0.0
-            if exceeds(surprise, best):
-                best = surprise
+            found = surprise(test, groups.sums, groups.alive[:count])
+            if exceeds(found, best):
+                best = found
                 _copy(groups.leader, kept, len(table))
         if count <= 2:
             break
         first, second, outcome = most_similar_pair(test, groups, count, Allowed(ordinal, NOBODY, math.inf))
         if not (
-            limits.exhaustive or outcome[0] < limits.surely_similar or exceeds(-limits.log_alpha, -log_p(test, outcome))
+            limits.exhaustive
+            or outcome[0] < limits.surely_similar
+            or exceeds(limits.threshold, -log_p(test.kind, outcome))
         ):
             break
         step += 1
         merge(test, groups, count, len(table), first, second, step)
         count -= 1
-        # Numba leaves this branch out, and so never compiles it, where there is no history.
-        if history is not None and resplit(test, table, groups, first, ordinal, limits.log_alpha, history, step):
+        # Numba leaves this branch out, and so never compiles it, where there is no divider.
+        if divider is not None and resplit(test, table, groups, first, step, ordinal, limits.threshold, divider):
             step += 1
             count += 1
     if limits.exhaustive:
@@ -199,14 +211,14 @@ def _place_missing(test: Test, table: Floats, groups: Groups, count: int) -> int
     missing = len(table) - 1
     groups.leader[missing] = groups.alive[count] = missing
     load(test, table[missing], groups.sums[missing])
-    alone = -log_p(test, compare_groups(test, groups.sums, groups.alive[: count + 1]))
+    alone = surprise(test, groups.sums, groups.alive[: count + 1])
     for group in groups.alive[:count]:
         renew(groups, group, 0)
         groups.memory[group]["partner"] = NOBODY
     renew(groups, missing, 1)
     host, _, _ = most_similar_pair(test, groups, count + 1, Allowed(False, NOBODY, math.inf))
     merge(test, groups, count + 1, len(table), host, missing, 2)
-    if exceeds(-log_p(test, compare_groups(test, groups.sums, groups.alive[:count])), alone):
+    if exceeds(surprise(test, groups.sums, groups.alive[:count]), alone):
         return count
     groups.leader[missing] = missing
     return gather(test, table, groups)

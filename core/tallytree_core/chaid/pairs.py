@@ -31,6 +31,9 @@ from tallytree_core.chaid.ties import exceeds
 MEMORY = np.dtype([("statistic", "f8"), ("df", "f8"), ("partner", "i4"), ("born", "i4")], align=True)
 """A group's best pair, with the one df that varies among pairs, and the step at which the group last changed."""
 
+FIT_EVERY_PAIR_UP_TO = 50
+"""Among more groups, row effects are not fitted to a pair whose mean scores lie far apart."""
+
 NOBODY = -1
 _UNKNOWN = -2
 
@@ -119,7 +122,9 @@ def most_similar_pair(test: Test, groups: Groups, count: int, allowed: Allowed) 
                     break
                 pair = (group, own["partner"]) if group < own["partner"] else (own["partner"], group)
                 order = (
-                    -1 if best_pair[0] == NOBODY else _order(test, own["statistic"], own["df"], best_statistic, best_df)
+                    -1
+                    if best_pair[0] == NOBODY
+                    else _order(test.kind, own["statistic"], own["df"], best_statistic, best_df)
                 )
                 if order > 0 or (order == 0 and pair > best_pair):
                     break
@@ -128,7 +133,7 @@ def most_similar_pair(test: Test, groups: Groups, count: int, allowed: Allowed) 
                     cutoff = best_statistic if best_df >= widest else cutoff
                     break
             _find_partner(test, groups, count, allowed, at)
-    return best_pair[0], best_pair[1], _outcome(test, best_statistic, best_df)
+    return best_pair[0], best_pair[1], _outcome(test.kind, best_statistic, best_df)
 
 
 @subkernel
@@ -137,6 +142,7 @@ def _find_partner(test: Test, groups: Groups, count: int, allowed: Allowed, at: 
     size, born, widest = sums.shape[1] - 1, memory[group]["born"], _widest_df(test)
     small = exceeds(allowed.under, sums[group, size])
     neighbours = allowed.ordinal and group != allowed.floating
+    screens = not test.weighted and (test.kind != ROW_EFFECTS or count > FIT_EVERY_PAIR_UP_TO)
     # Of two groups from step 0, the later counts as the older.
     start = at + 1 if born == 0 else at - 1 if neighbours and at > 0 else 0
     partner, best_statistic, best_df, cutoff = NOBODY, math.inf, 0.0, math.inf
@@ -152,7 +158,7 @@ def _find_partner(test: Test, groups: Groups, count: int, allowed: Allowed, at: 
             statistic, df, _ = pearson_of_pair(sums[group], sums[other])
         elif test.kind == ANOVA:
             statistic, _, df = anova_of_pair(sums[group], sums[other])
-        elif not test.weighted and floor_of_pair(test, sums[group], sums[other]) > cutoff:
+        elif screens and floor_of_pair(test, sums[group], sums[other]) > cutoff:
             continue
         else:
             groups.pair[0], groups.pair[1] = group, other
@@ -161,7 +167,7 @@ def _find_partner(test: Test, groups: Groups, count: int, allowed: Allowed, at: 
             continue
         if df >= widest:
             cutoff = statistic
-        if partner == NOBODY or _order(test, statistic, df, best_statistic, best_df) < 0:
+        if partner == NOBODY or _order(test.kind, statistic, df, best_statistic, best_df) < 0:
             partner, best_statistic, best_df = other, statistic, df
             if statistic == 0:
                 break
@@ -175,15 +181,15 @@ def _widest_df(test: Test) -> float:
 
 
 @subkernel
-def _outcome(test: Test, statistic: float, df: float) -> Outcome:
-    return (statistic, 1.0, df) if test.kind == ANOVA else (statistic, df, 0.0)
+def _outcome(kind: int, statistic: float, df: float) -> Outcome:
+    return (statistic, 1.0, df) if kind == ANOVA else (statistic, df, 0.0)
 
 
 @subkernel
-def _order(test: Test, statistic: float, df: float, other: float, other_df: float) -> int:
+def _order(kind: int, statistic: float, df: float, other: float, other_df: float) -> int:
     """-1 if the first pair has the larger p, 1 if the other has, 0 if they tie. Tail areas are the last resort."""
     if df != other_df and 0 < statistic < math.inf and 0 < other < math.inf:
-        if test.kind == ANOVA:
+        if kind == ANOVA:
             # The chi-square on 1 df that has the same p lies between F (df2 - 1/2) / (df2 + F) and F (Wallace, 1959).
             if statistic * (df - 0.5) > other * (df + statistic):
                 return 1
@@ -191,6 +197,6 @@ def _order(test: Test, statistic: float, df: float, other: float, other_df: floa
                 return -1
         elif (statistic >= other) == (df < other_df):
             return 1 if df < other_df else -1
-        statistic = -log_p(test, _outcome(test, statistic, df))
-        other = -log_p(test, _outcome(test, other, other_df))
+        statistic = -log_p(kind, _outcome(kind, statistic, df))
+        other = -log_p(kind, _outcome(kind, other, other_df))
     return int(exceeds(statistic, other)) - int(exceeds(other, statistic))

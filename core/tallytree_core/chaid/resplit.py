@@ -1,58 +1,86 @@
 """Re-splitting: after a merge, divide the new group in two again if its best division is significant."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.fitting import Floats, Ints
-from tallytree_core.chaid.pairs import Groups, gather, load, renew
-from tallytree_core.chaid.statistics import ANOVA, MEAN, ROW_EFFECTS, Test, compare_groups, log_p, pool
+from tallytree_core.chaid.pairs import NOBODY, Groups, gather, load, renew
+from tallytree_core.chaid.statistics import ANOVA, MEAN, ROW_EFFECTS, Test, pool, surprise
 from tallytree_core.chaid.subkernel import subkernel
 from tallytree_core.chaid.ties import exceeds
-from tallytree_core.kernel import kernel
 
 EVERY_SUBSET_UP_TO = 12
 """A larger nominal group is put in order, and only the cuts of that order are tried."""
 
-_SPARE_RESPLITS = 100
+_SPARE_STEPS = 100
 
 
-def new_history(categories: int) -> NDArray[np.uint64]:
-    """Room for the fingerprints of a key's groupings: one for each merge and each re-split."""
-    return np.empty(3 * categories + 2 * _SPARE_RESPLITS + 1, np.uint64)
+class Divider(NamedTuple):
+    """Scratch space. But for `history`, the arrays go by position among the categories of the group to divide."""
+
+    history: NDArray[np.uint64]
+    """A fingerprint of the key's grouping after each step."""
+    members: Ints
+    parts: Floats
+    rank: Floats
+    order: Ints
+    sides: Floats
+    """For each cut, the sums before it and after it."""
+    moves: NDArray[np.bool_]
+    """One side of the best division so far."""
+    both: Ints
 
 
-@kernel
+def new_divider(categories: int, width: int) -> Divider:
+    return Divider(
+        history=np.empty(3 * categories + _SPARE_STEPS + 1, np.uint64),
+        members=np.empty(categories, np.int32),
+        parts=np.empty((categories, width)),
+        rank=np.empty(categories),
+        order=np.empty(categories, np.int32),
+        sides=np.empty((categories + 1, 2, width)),
+        moves=np.empty(categories, np.bool_),
+        both=np.arange(2, dtype=np.int32),
+    )
+
+
+@subkernel
 def resplit(
-    test: Test, table: Floats, groups: Groups, group: int, ordinal: bool, log_alpha: float, history: Any, step: int
+    test: Test, table: Floats, groups: Groups, group: int, step: int, ordinal: bool, threshold: float, divider: Divider
 ) -> bool:
-    """Divide `group`, made by the merge numbered `step`, unless that would lead to a grouping in `history`.
+    """Divide `group`, just made at `step`, if -ln p reaches `threshold` and the grouping would be a new one.
 
-    A key is re-split at most 100 times more than it has categories, which bounds the work.
+    A key of c categories is left alone after 2 c + 100 merges and re-splits, which bounds the work.
     """
-    leader = groups.leader[: len(table)]
+    leader, history, size, present = groups.leader[: len(table)], divider.history, 0, 0
     history[step] = _fingerprint(leader)
-    members = np.flatnonzero(leader == group)
-    present = np.count_nonzero(leader >= 0)
-    if len(members) < 3 or step >= 2 * present + _SPARE_RESPLITS:
+    for category in range(len(leader)):
+        present += leader[category] != NOBODY
+        if leader[category] == group:
+            divider.members[size] = category
+            load(test, table[category], divider.parts[size])
+            size += 1
+    if size < 3 or step >= 2 * present + _SPARE_STEPS:
         return False
-    parts = np.empty((len(members), groups.sums.shape[1]))
-    for at in range(len(members)):
-        load(test, table[members[at]], parts[at])
-    moves = np.zeros(len(members), np.bool_)
-    if exceeds(-log_alpha, _best_division(test, parts, ordinal, groups.pair, moves)):
+    best = _best_division(test, divider, size, ordinal)
+    if best == 0 or exceeds(threshold, best):
         return False
-    moved = members[moves != moves[0]]
-    leader[moved] = moved[0]
+    offshoot = NOBODY
+    for at in range(size):
+        if divider.moves[at] != divider.moves[0]:
+            offshoot = divider.members[at] if offshoot == NOBODY else offshoot
+            leader[divider.members[at]] = offshoot
     history[step + 1] = _fingerprint(leader)
-    for earlier in range(1, step + 1):
-        if history[earlier] == history[step + 1]:
-            leader[moved] = group
+    for earlier in history[1:step]:
+        if earlier == history[step + 1]:
+            for member in divider.members[:size]:
+                leader[member] = group
             return False
     gather(test, table, groups)
     renew(groups, group, step + 1)
-    renew(groups, moved[0], step + 1)
+    renew(groups, offshoot, step + 1)
     return True
 
 
@@ -64,71 +92,79 @@ def _fingerprint(leader: Ints) -> np.uint64:
     return digest
 
 
-@kernel
-def _best_division(test: Test, parts: Floats, ordinal: bool, pair: Ints, moves: NDArray[np.bool_]) -> float:
-    """Mark one side of the division with the smallest p, the first of equals, in `moves`. Return its -ln p."""
-    pair[0], pair[1] = 0, 1
-    if ordinal:
-        return _best_cut(test, parts, np.arange(len(parts)), pair, moves, 0.0)
-    if len(parts) <= EVERY_SUBSET_UP_TO:
-        return _best_subset(test, parts, pair, moves)
+@subkernel
+def _best_division(test: Test, divider: Divider, size: int, ordinal: bool) -> float:
+    """Mark the division with the smallest p, the first of equals, and return its -ln p."""
+    if not ordinal and size <= EVERY_SUBSET_UP_TO:
+        return _best_subset(test, divider, size)
     # Order by the mean, or by each class's share in turn. For a continuous or two-class target the best subset is
     # known to be a cut of that order (Fisher, 1958; Breiman and others, 1984).
-    best, rank = 0.0, np.empty(len(parts))
-    for j in range(1 if test.kind in (ANOVA, ROW_EFFECTS) or test.classes == 2 else test.classes):
-        for at in range(len(parts)):
-            rank[at] = _position(test, parts[at], j)
-        best = _best_cut(test, parts, np.argsort(rank, kind="mergesort"), pair, moves, best)
+    best = 0.0
+    for j in range(1 if ordinal or test.kind == ROW_EFFECTS or test.classes <= 2 else test.classes):
+        for at in range(size):
+            divider.rank[at] = at if ordinal else _position(test, divider.parts[at], j)
+        _sort(divider.rank, divider.order[:size])
+        best = _best_cut(test, divider, size, best)
     return best
 
 
 @subkernel
 def _position(test: Test, part: Floats, j: int) -> float:
-    if test.kind == ANOVA:
-        return float(part[MEAN])
-    total = part[j]
-    if test.kind == ROW_EFFECTS:
-        total = 0.0
-        for each in range(test.classes):
-            total += test.scores[each] * part[each]
-    return float(total / part[len(part) - 1])
+    total = 0.0
+    for each in range(test.classes):
+        total += part[each] * (test.scores[each] if test.kind == ROW_EFFECTS else each == j)
+    return float(part[MEAN] if test.kind == ANOVA else total / part[len(part) - 1])
 
 
-@kernel
-def _best_subset(test: Test, parts: Floats, pair: Ints, moves: NDArray[np.bool_]) -> float:
-    best, sides = 0.0, np.empty((2, parts.shape[1]))
-    for subset in range(2, 1 << len(parts), 2):
-        sides[:] = 0.0
-        for at in range(len(parts)):
-            pool(test.kind, sides[subset >> at & 1], parts[at])
-        surprise = -log_p(test, compare_groups(test, sides, pair))
-        if exceeds(surprise, best) or subset == 2:
-            best = surprise
-            for at in range(len(parts)):
-                moves[at] = subset >> at & 1
+@subkernel
+def _sort(rank: Floats, order: Ints) -> None:
+    """Shell's sort of the positions by `rank`, since numpy's sorts allocate."""
+    for at in range(len(order)):
+        order[at] = at
+    gap = len(order)
+    while gap > 1:
+        gap = gap // 3 + 1
+        for start in range(gap, len(order)):
+            item, at = order[start], start
+            while at >= gap and rank[order[at - gap]] > rank[item]:
+                order[at] = order[at - gap]
+                at -= gap
+            order[at] = item
+
+
+@subkernel
+def _best_subset(test: Test, divider: Divider, size: int) -> float:
+    best, sides = 0.0, divider.sides[0]
+    for subset in range(2, 1 << size, 2):
+        for j in range(sides.shape[1]):
+            sides[0, j] = sides[1, j] = 0.0
+        for at in range(size):
+            pool(test.kind, sides[subset >> at & 1], divider.parts[at])
+        found = surprise(test, sides, divider.both)
+        if exceeds(found, best):
+            best = found
+            for at in range(size):
+                divider.moves[at] = subset >> at & 1
     return best
 
 
-@kernel
-def _best_cut(
-    test: Test, parts: Floats, order: NDArray[np.intp], pair: Ints, moves: NDArray[np.bool_], best: float
-) -> float:
-    """Try each cut of `order`, and mark it in `moves` if its -ln p is above `best`."""
+@subkernel
+def _best_cut(test: Test, divider: Divider, size: int, best: float) -> float:
+    """Try each cut of the order, and mark it if its -ln p is above `best`."""
     # Each side is summed by itself, since taking one from the whole could leave a variance or a class behind.
-    sides = np.zeros((len(parts), 2, parts.shape[1]))
-    for cut in range(1, len(parts)):
-        back = len(parts) - cut
-        if cut > 1:
-            pool(test.kind, sides[cut, 0], sides[cut - 1, 0])
-            pool(test.kind, sides[back, 1], sides[back + 1, 1])
-        pool(test.kind, sides[cut, 0], parts[order[cut - 1]])
-        pool(test.kind, sides[back, 1], parts[order[back]])
+    sides, order = divider.sides, divider.order
+    for cut in range(1, size):
+        back = size - cut
+        for j in range(sides.shape[2]):
+            sides[cut, 0, j] = sides[cut - 1, 0, j] if cut > 1 else 0.0
+            sides[back, 1, j] = sides[back + 1, 1, j] if cut > 1 else 0.0
+        pool(test.kind, sides[cut, 0], divider.parts[order[cut - 1]])
+        pool(test.kind, sides[back, 1], divider.parts[order[back]])
     best_cut = 0
-    for cut in range(1, len(parts)):
-        surprise = -log_p(test, compare_groups(test, sides[cut], pair))
-        if exceeds(surprise, best):
-            best, best_cut = surprise, cut
-    if best_cut:
-        for at in range(len(parts)):
-            moves[order[at]] = at >= best_cut
+    for cut in range(1, size):
+        found = surprise(test, sides[cut], divider.both)
+        if exceeds(found, best):
+            best, best_cut = found, cut
+    for at in range(size if best_cut else 0):
+        divider.moves[order[at]] = at >= best_cut
     return best

@@ -38,9 +38,15 @@ class Test(NamedTuple):
 
 
 @subkernel
-def log_p(test: Test, outcome: Outcome) -> float:
+def log_p(kind: int, outcome: Outcome) -> float:
     statistic, df, df2 = outcome
-    return log_f_tail(statistic, df, df2) if test.kind == ANOVA else log_chi2_tail(statistic, df)
+    return log_f_tail(statistic, df, df2) if kind == ANOVA else log_chi2_tail(statistic, df)
+
+
+@subkernel
+def surprise(test: Test, sums: Floats, members: Ints) -> float:
+    """-ln p for the groups `members` together."""
+    return -log_p(test.kind, compare_groups(test, sums, members))
 
 
 @subkernel
@@ -62,6 +68,8 @@ def pool(kind: int, group: Floats, other: Floats) -> None:
 def compare_groups(test: Test, sums: Floats, members: Ints) -> Outcome:
     """Test whether the target is distributed alike in the groups `members`."""
     totals = test.totals
+    if len(members) < 2:
+        return 0.0, 0.0, 0.0
     for j in range(len(totals)):
         totals[j] = 0.0
     if test.kind == ANOVA:
@@ -73,7 +81,7 @@ def compare_groups(test: Test, sums: Floats, members: Ints) -> Outcome:
     for j in range(test.classes):
         present += totals[j] > 0
     df = (len(members) - 1.0) * (1 if test.kind == ROW_EFFECTS else present - 1)
-    if present < 2 or len(members) < 2:
+    if present < 2:
         return 0.0, df, 0.0
     if test.weighted:
         fit_model(sums, members, totals, test.scores, test.work, EXPECTED)
@@ -160,6 +168,7 @@ def pearson_of_pair(a: Floats, b: Floats) -> Outcome:
 def floor_of_pair(test: Test, a: Floats, b: Floats) -> float:
     """A cheap number that a pair's G2 or H2, without case weights, does not go under: Pinsker's inequality."""
     size_a, size_b = a[test.classes], b[test.classes]
+    size, smaller = size_a + size_b, size_a if size_a < size_b else size_b
     cross, lowest, highest = 0.0, math.inf, -math.inf
     for j in range(test.classes):
         if test.kind == LIKELIHOOD_RATIO:
@@ -168,7 +177,13 @@ def floor_of_pair(test: Test, a: Floats, b: Floats) -> float:
             score = test.scores[j]
             cross += score * (a[j] * size_b - b[j] * size_a)
             lowest, highest = (score if score < lowest else lowest), (score if score > highest else highest)
-    if test.kind == ROW_EFFECTS:
-        # The inequality allows 2 here for a fit that has converged. The fit stops early, so leave room.
-        cross = cross / (highest - lowest) if highest > lowest else 0.0
-    return cross * cross / (size_a * size_b * (size_a + size_b))
+    floor = cross * cross / (size_a * size_b * size)
+    if test.kind == LIKELIHOOD_RATIO:
+        return floor
+    span = highest - lowest
+    if span < 1 or smaller < 1:
+        return 0.0
+    # The inequality gives 4 / span^2 for a fit that has converged. SPSS's iteration stalls when one group is much the
+    # smaller, so this margin for it was found by trial, not proved.
+    balance = 10 * smaller / size if 10 * smaller < size else 1.0
+    return 3 * floor * balance * balance / (span * span)

@@ -1,0 +1,177 @@
+"""The merging kernel, held to the naive twin and to tables worked by hand."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tallytree_core.chaid.merging import Rules, Verdict, group_categories
+from tallytree_core.chaid.pairs import FIT_EVERY_PAIR_UP_TO
+from tallytree_core.chaid.resplit import EVERY_SUBSET_UP_TO
+from tallytree_core.chaid.ties import first_smallest
+from tests.chaid.twin_statistics import Grouper, mean_of, size
+
+pytestmark = pytest.mark.kernels
+
+TARGETS = {
+    "binary": {"target": "nominal", "classes": 2},
+    "pearson": {"target": "nominal", "classes": 4},
+    "likelihood_ratio": {"target": "nominal", "classes": 3, "statistic": "likelihood_ratio"},
+    "ordinal": {"target": "ordinal", "classes": 3},
+    "scored": {"target": "ordinal", "classes": 4, "scores": (0.0, 1.0, 2.5, 5.0)},
+    "continuous": {"target": "continuous"},
+}
+METHODS = {"chaid": {}, "exhaustive": {"method": "exhaustive"}, "resplit": {"resplit": True}}
+
+
+def random_key(rng, rules, categories, most_rows):
+    """Each category's rows. Few rows and few distinct weights make for many ties."""
+    frequencies = [1.0] if rng.random() < 0.5 else [0.1, 0.7, 1.0, 2.3]
+    weights = [0.5, 1.0, 3.0] if rules.case_weights else [1.0]
+    values = np.arange(rules.classes) if rules.classes else np.array([0.1, 0.2, 0.3, 0.7, 1.1])
+    shares = rng.dirichlet(np.full(len(values), 2.0), 3)
+    key = []
+    for _ in range(categories + 1):
+        n = rng.integers(most_rows + 1) * (rng.random() < 0.85)
+        drawn = rng.choice(values, n, p=shares[rng.integers(3)]), rng.choice(frequencies, n), rng.choice(weights, n)
+        key.append(list(zip(*(column.tolist() for column in drawn), strict=True)))
+    return key
+
+
+def table_row(rows, rules):
+    if rules.target == "continuous":
+        mean = mean_of(rows) if rows else 0.0
+        return [size(rows), sum(f * w for _, f, w in rows), mean, sum(f * w * (y - mean) ** 2 for y, f, w in rows)]
+    powers = (0, 1) if rules.case_weights else (0,)
+    return [sum(f * w**power for y, f, w in rows if y == j) for power in powers for j in range(rules.classes)]
+
+
+def assert_like_twin(keys, ordinal, rules):
+    starts = np.cumsum([0] + [len(key) for key in keys])
+    tables = np.array([table_row(rows, rules) for key in keys for rows in key], float)
+    found = group_categories(tables, starts, np.array(ordinal), rules)
+    twins = [Grouper(key, each, rules) for key, each in zip(keys, ordinal, strict=True)]
+    for k, twin in enumerate(twins):
+        group_of = found.group_of[starts[k] : starts[k + 1]]
+        assert [tuple(np.flatnonzero(group_of == g)) for g in range(found.groups[k])] == twin.groups, k
+        assert (group_of >= 0).tolist() == [bool(rows) for rows in keys[k]]
+        ours = found.statistic[k], found.df[k], found.df2[k], found.log_p[k], found.log_adj_p[k]
+        assert ours == pytest.approx((*vars(twin.result).values(), twin.log_adj_p), rel=1e-7, abs=1e-9), k
+    return twins
+
+
+@pytest.mark.parametrize("case_weights", [False, True])
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("target", TARGETS)
+def test_random_keys_group_as_the_twin_does(target, method, case_weights, seed=0):
+    rng = np.random.default_rng(seed)
+    for alpha, min_child, most_rows in [(0.05, 1, 4), (0.05, 20, 40), (0.4, 3, 12), (1.0, 6, 8)]:
+        options = {"alpha_merge": alpha, "min_child": min_child, "bonferroni": alpha < 1, "case_weights": case_weights}
+        rules = Rules(**TARGETS[target], **METHODS[method], **options)
+        count = 4 if rules.target == "ordinal" else 12
+        keys = [random_key(rng, rules, rng.integers(8), most_rows) for _ in range(count)]
+        assert_like_twin(keys, rng.random(count) < 0.5, rules)
+
+
+@pytest.mark.parametrize("most_rows", [2, 25])
+@pytest.mark.parametrize("target", ["binary", "pearson", "likelihood_ratio", "continuous", "ordinal"])
+def test_remembered_partners_give_the_plain_result_among_many_categories(target, most_rows, seed=0):
+    rules = Rules(**TARGETS[target], alpha_merge=0.3, min_child=10)
+    key = random_key(np.random.default_rng(seed), rules, 2 * FIT_EVERY_PAIR_UP_TO, most_rows)
+    assert_like_twin([key, key], [False, True], rules)
+
+
+def test_resplitting_happens_and_changes_groups():
+    rng, rules = np.random.default_rng(1), Rules("nominal", 3, resplit=True, alpha_merge=0.3, min_child=1)
+    keys = [random_key(rng, rules, 9, 30) for _ in range(40)]
+    twins = assert_like_twin(keys, [True, False] * 20, rules)
+    assert {twin.ordinal for twin in twins if twin.resplits} == {True, False}
+
+
+@pytest.mark.parametrize("target", ["binary", "continuous"])
+def test_cuts_of_a_large_group_find_the_best_subset(target):
+    rules = Rules(**TARGETS[target], resplit=True, alpha_merge=1e-9, min_child=1)
+    rng = np.random.default_rng(2)
+    outlier = [(1, 500.0, 1.0)] if rules.classes else [(9.0, 50.0, 1.0)]
+    values = [0, 1] if rules.classes else [0.0, 0.5]
+    key = [[(y, rng.uniform(2, 9), 1.0) for y in values] for _ in range(EVERY_SUBSET_UP_TO + 1)]
+    (twin,) = assert_like_twin([[*key, outlier]], [False], rules)
+    assert max(map(len, twin.groups)) > EVERY_SUBSET_UP_TO
+
+
+def group(rows, ordinal=False, missing=None, **rules):
+    table = np.array([*rows, missing or [0] * len(rows[0])], float)
+    rules = Rules(**{"target": "nominal", "classes": len(rows[0]), "min_child": 1} | rules)
+    return group_categories(table, np.array([0, len(table)]), np.array([ordinal]), rules)
+
+
+@pytest.mark.parametrize("scale", [1, 0.1, 0.7, 1 / 3, 1e-3, 1234.567])
+@pytest.mark.parametrize("statistic", ["pearson", "likelihood_ratio"])
+def test_of_equal_pairs_the_first_merges(scale, statistic):
+    rows = np.array([[3, 7], [5, 5], [7, 3]]) * scale
+    found = group(rows, ordinal=True, statistic=statistic, alpha_merge=1e-300, min_child=scale)
+    assert found.group_of.tolist() == [0, 0, 1, -1]
+
+
+def test_of_equal_predictors_the_first_wins():
+    assert first_smallest(np.array([[math.inf, -7.0, -7.000000000000003], [-1.0, -math.inf, -math.inf]])).tolist() == [
+        1,
+        1,
+    ]
+    assert first_smallest(np.array([0.0, -1e-16])) == 0
+    assert first_smallest(np.array([-7.0, -7.000001])) == 1
+
+
+def test_fractions_that_add_up_to_min_child_are_enough():
+    almost_one = sum([0.1] * 10)
+    assert almost_one < 1
+    assert group([[almost_one, 0], [0, 5]]).groups == 2
+    assert group([[0.999999, 0], [0, 5]]).groups == 1
+
+
+def test_rounding_invents_no_variance():
+    constant = [[3, 3, 0.1, 0], [3, 3, 0.1 * 3 / 3, 0], [7, 7, 0.1, 0]]
+    found = group(constant, target="continuous")
+    assert (found.statistic, found.log_p) == (0, 0)
+    found = group([*constant, [1, 1, 0.3, 0]], target="continuous")
+    assert found.group_of.tolist() == [0, 0, 0, 1, -1]
+    assert (found.statistic, found.log_adj_p) == (math.inf, -math.inf)
+
+
+def test_floating_missing_joins_its_like_or_stays_alone():
+    rows = [[90, 10], [50, 50], [10, 90]]
+    assert group(rows, ordinal=True, missing=[45, 5]).group_of.tolist() == [0, 1, 2, 0]
+    assert group(rows, ordinal=True, missing=[300, 700]).group_of.tolist() == [0, 1, 2, 3]
+    assert group(rows, ordinal=True, missing=[40, 0], min_child=50).group_of.tolist() == [0, 1, 2, 0]
+
+
+def test_the_verdict_says_why_a_key_is_no_candidate():
+    assert group([[5, 5], [0, 0]]).verdict == Verdict.ONE_CATEGORY
+    assert group([[0, 0]], ordinal=True, missing=[5, 5]).verdict == Verdict.ONE_CATEGORY
+    assert group([[50, 5], [1, 4]], min_child=6).verdict == Verdict.TOO_SMALL
+    assert group([[50, 5], [1, 4]], min_child=5).verdict == Verdict.CANDIDATE
+
+
+def test_a_row_effects_fit_that_overflows_gives_the_likelihood_ratio():
+    rows = np.zeros((2, 400))
+    rows[0, :2], rows[1, -1] = 1e6, 60
+    assert group(rows, target="ordinal").statistic == pytest.approx(group(rows, statistic="likelihood_ratio").statistic)
+
+
+def test_thousands_of_tied_categories_fall_into_their_classes():
+    classes = np.arange(3000) % 3
+    found = group(np.eye(3)[classes] * 5, min_child=50)
+    assert found.group_of[:-1].tolist() == classes.tolist()
+    assert found.log_adj_p == pytest.approx(found.log_p + 3000 * math.log(3) - math.log(6))
+
+
+def test_tables_of_the_wrong_shape_are_refused():
+    with pytest.raises(ValueError, match="columns"):
+        group([[1, 2], [3, 4]], classes=3)
+    with pytest.raises(ValueError, match="starts"):
+        group_categories(np.ones((3, 2)), np.array([0, 4]), np.array([True]), Rules("nominal", 2))
+
+
+def test_no_keys_give_no_groupings():
+    found = group_categories(np.empty((0, 2)), np.array([0]), np.empty(0, bool), Rules("nominal", 2))
+    assert [len(array) for array in found] == [0] * len(found)
