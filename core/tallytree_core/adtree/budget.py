@@ -1,7 +1,99 @@
-"""One memory budget for all trees."""
+"""One memory budget for all trees, and the order in which they give memory back."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
 
 
 class Budget:
+    """Holders take what a piece of work needs, and `settle` then evicts until the limit holds again."""
+
     def __init__(self, limit_bytes: int) -> None:
         self.limit = limit_bytes
         self.used = 0
+        self._holders: set[Holder] = set()
+        self._lock = threading.Lock()
+
+    def charge(self, holder: "Holder", nbytes: int) -> None:
+        """Record that `holder` now holds `nbytes`."""
+        with self._lock:
+            self.used += nbytes - holder.nbytes
+            holder.nbytes = nbytes
+            if nbytes:
+                self._holders.add(holder)
+            else:
+                self._holders.discard(holder)
+
+    def settle(self) -> None:
+        """Evict until the limit holds. It waits for holders' locks, so the caller must hold none."""
+        while self.used > self.limit and (victim := self._victim()):
+            victim.account.evictions += 1
+            victim.shrink(self.used - self.limit)
+
+    def _victim(self) -> "Holder | None":
+        """Cold row sets go first, then cold subtrees.
+
+        The busiest tree's row sets are not cold while they fit in half of the budget: it could not grow without them.
+        """
+        with self._lock:
+            holders = list(self._holders)
+        latest = max((holder.account for holder in holders), key=lambda account: account.used_at, default=None)
+        rows = [holder for holder in holders if holder.holds_rows]
+        hot = [holder for holder in rows if holder.account is latest]
+        if 2 * sum(holder.nbytes for holder in hot) > self.limit:
+            hot = []
+        candidates = [each for each in rows if each not in hot] or [each for each in holders if each not in hot] or hot
+        return min(candidates, key=lambda holder: (holder.account.used_at, -holder.nbytes), default=None)
+
+
+class Account:
+    """One tree's share of a budget."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self.holders: list[Holder] = []
+        self.used_at = 0.0
+        self.evictions = 0
+        self.closed = False
+
+    @property
+    def nbytes(self) -> int:
+        return sum(holder.nbytes for holder in self.holders)
+
+    def touch(self) -> None:
+        self.used_at = time.monotonic()
+
+    def __enter__(self) -> None:
+        """Start a piece of work that may take memory."""
+        self.touch()
+
+    def __exit__(self, *_: object) -> None:
+        self.settle()
+
+    def settle(self) -> None:
+        """Queries may outlast their tree's closing, and then keep nothing."""
+        if self.closed:
+            for holder in self.holders:
+                holder.clear()
+        self.budget.settle()
+
+
+class Holder(ABC):
+    """Memory that can be given back without changing any answer."""
+
+    def __init__(self, account: Account, holds_rows: bool = False) -> None:
+        self.account = account
+        self.holds_rows = holds_rows
+        self.nbytes = 0
+        account.holders.append(self)
+
+    def charge(self, nbytes: int) -> None:
+        self.account.budget.charge(self, nbytes)
+
+    @abstractmethod
+    def clear(self) -> None:
+        """Give everything back."""
+
+    def shrink(self, excess: int) -> None:
+        """Give something back, the coldest first. `excess` is how many bytes the budget lacks."""
+        self.clear()

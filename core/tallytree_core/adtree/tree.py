@@ -1,6 +1,15 @@
-"""One dataset's ADtree."""
+"""One dataset's ADtree, and the road that a query takes to its count.
 
-from collections.abc import Hashable, Mapping, Sequence
+    JSON -> chunks of spelled terms -> queries of numbered terms -> the index of answered queries
+         -> a walk of the tree, which may grow it -> bitmaps, where growing does not pay yet
+
+Everything up to the index runs beside any other work. Only the walk takes turns.
+"""
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,63 +17,214 @@ import orjson
 import polars as pl
 from numpy.typing import NDArray
 
-from tallytree_core.adtree.budget import Budget
+from tallytree_core.adtree import chunks
+from tallytree_core.adtree.bitmaps import Bitmaps
+from tallytree_core.adtree.budget import Account, Budget
+from tallytree_core.adtree.chunks import Chunk, Irregular
+from tallytree_core.adtree.columns import CodeCopies
+from tallytree_core.adtree.keys import KeyTable, distinct
+from tallytree_core.adtree.machine import Ints
+from tallytree_core.adtree.nodes import Nodes
+from tallytree_core.adtree.plan import Plan
+from tallytree_core.adtree.shelf import Answers, Shelf
+from tallytree_core.adtree.terms import IS_SET, RANK_SHIFT, Queries, Vocabulary
+from tallytree_core.adtree.walk import UNPAID
 from tallytree_core.table.shard import Codes
 from tallytree_core.table.table import Table
 from tallytree_core.table.where import matching_rows
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeOptions
-from tallytree_schemas.counts import CountsQuery
+from tallytree_schemas.counts import CountQuery, CountsQuery
+from tallytree_schemas.errors import DamagedShard, InvalidRequest
+from tallytree_schemas.plain import dumps
+
+_ROWS_SHIFT = 32
+_COUNT_MASK = (1 << _ROWS_SHIFT) - 1
+"""The index holds, in one number, a query's count and how many rows the table had. Appends only add rows, so such a
+pair stays true: it is the answer for that version, and a head start for later ones."""
+_STATIC_QUERIES = 4096
 
 
 class ADTree:
+    """Safe for any number of threads. Each answer comes with the version that it is true of."""
+
     def __init__(self, table: Table, version: int, budget: Budget, options: ADTreeOptions, threads: int) -> None:
-        self._snapshot = table, version
-        self._budget = budget
         self.options = options
+        self._account = account = Account(budget)
+        self._answers = Answers(account, version)
+        self._vocabulary = Vocabulary(account)
+        self._index = KeyTable(account)
+        self._nodes = Nodes(table, version, options, account)
+        self._copies = CodeCopies(account)
+        self._bitmaps = Bitmaps(account, threads)
+        self._remembered = Shelf(account)
+        self._asked = self._misses = 0
 
     def count(self, where: Mapping[str, Any]) -> tuple[int, int]:
-        counts, version = self.counts([where])
-        return int(counts[0]), version
+        spelled = dumps(where)
+        if answer := self._answers.known.get(spelled):
+            self._asked += 1
+            return answer
+        try:
+            counts, version = self._count_all([chunks.of_query(spelled)])
+        except InvalidRequest:
+            CountQuery.parse({"where": orjson.loads(spelled)})  # A misshapen filter gets the words that HTTP gives it.
+            raise
+        self._answers.put(spelled, answer := (int(counts[0]), version))
+        return answer
 
     def warm_count(self, where: Mapping[str, Any]) -> tuple[int, int] | None:
-        return None
+        """The answer if `count` has given it for this version. It never waits, compiles or touches rows."""
+        answer = self._answers.known.get(dumps(where))
+        self._asked += answer is not None
+        return answer
 
-    def counts(self, queries: Sequence[Mapping[str, Any]]) -> tuple[NDArray[np.int64], int]:
-        table, version = self._snapshot
-        return np.array([matching_rows(table, where).sum() for where in queries], np.int64), version
+    def counts(self, queries: Sequence[Mapping[str, Any]]) -> tuple[Ints, int]:
+        return self._count_all(chunks.of_list(queries))
 
-    def counts_json(self, body: bytes) -> tuple[NDArray[np.int64], int]:
-        return self.counts(CountsQuery.parse(orjson.loads(body)).queries)
+    def counts_json(self, body: bytes) -> tuple[Ints, int]:
+        """Count a CountsQuery that has not been parsed."""
+        with suppress(Irregular):
+            return self._count_all(chunks.of_body(body))
+        try:
+            return self.counts(CountsQuery.parse(orjson.loads(body)).queries)
+        except orjson.JSONDecodeError as error:
+            raise InvalidRequest(f"The body is not valid JSON: {error}.") from None
 
-    def counts_table(self, queries: pl.DataFrame) -> tuple[NDArray[np.int64], int]:
-        return self.counts([{k: v for k, v in row.items() if v is not None} for row in queries.iter_rows(named=True)])
+    def counts_table(self, queries: pl.DataFrame) -> tuple[Ints, int]:
+        """Each row is a query, and a null cell is no condition on its column."""
+        for name in queries.columns:
+            self.snapshot()[0].column(name)
+        return self._count_all(chunks.of_frame(queries))
 
     def update(self, table: Table, version: int) -> None:
-        self._snapshot = table, version
+        """Move on to a table with more rows and the same codes. Batches under way keep to their own version."""
+        # A damaged shard costs the grown nodes here, and is reported to the first query that needs it.
+        with self._nodes.turn(), suppress(DamagedShard):
+            self._answers.start_version(version)
+            self._nodes.update(table, version, self._vocabulary.names)
+        self._account.settle()
 
     def build(self, depth: int) -> None:
-        pass
+        """Grow the static tree, level by level, to `depth` or until it would have to evict."""
+        width = len(self._vocabulary.order(self.snapshot()[0]))
+        level: list[tuple[int, ...]] = [()]
+        halvings = self._nodes.halvings
+        for _ in range(min(depth, width)):
+            deeper = ((*ranks, rank) for ranks in level for rank in range(ranks[-1] + 1 if ranks else 0, width))
+            level = []
+            while paths := list(itertools.islice(deeper, _STATIC_QUERIES)):
+                reached = self._visit(np.array(paths), halvings)
+                if reached is None:
+                    return
+                level += itertools.compress(paths, reached)
 
     def info(self) -> ADTreeInfo:
-        zeros = dict.fromkeys(("nodes", "bytes", "hits", "misses", "evictions"), 0)
+        self._account.settle()
+        with self._nodes.turn():
+            kinds = self._nodes.by_kind()
         return ADTreeInfo(
-            **zeros, nodes_by_kind={}, budget=self._budget.limit, options=self.options, version=self._snapshot[1]
+            nodes=sum(kinds.values()),
+            nodes_by_kind=kinds,
+            bytes=self._account.nbytes,
+            budget=self._account.budget.limit,
+            hits=self._asked - self._misses,
+            misses=self._misses,
+            evictions=self._account.evictions,
+            options=self.options,
+            version=self.snapshot()[1],
         )
 
     def close(self) -> None:
-        pass
+        """Give the memory back. Queries under way still finish."""
+        self._account.closed = True
+        self._account.settle()
 
     def snapshot(self) -> tuple[Table, int]:
-        return self._snapshot
+        return self._nodes.snapshot
 
     def codes(self, table: Table, name: str) -> Codes:
-        return table.column(name).read_codes()
+        """The codes of all of a snapshot's rows. They are shared: do not write to them."""
+        with self._account:
+            return self._copies.of(table, name)
 
     def rows(self, table: Table, where: Mapping[str, Any]) -> NDArray[np.uint32] | None:
-        return np.flatnonzero(matching_rows(table, where)).astype(np.uint32) if where else None
+        """A snapshot's rows that match, ascending. None stands for all."""
+        if not where:
+            return None
+        with self._account:
+            chunk = chunks.of_query(dumps(where))
+            written, queries = self._vocabulary.read(table, chunk)
+            plan = self._plan(self.snapshot()[0], queries, chunk, written, scanned=True)
+            if plan.has_codes:
+                rows = self._bitmaps.rows(plan)
+                return rows[: rows.searchsorted(np.uint32(table.rows))]
+        return np.flatnonzero(matching_rows(table, where)).astype(np.uint32)
 
     def recall(self, key: Hashable) -> Any:
-        return None
+        """What `remember` was given, or None if it has been evicted. It outlasts `update`."""
+        self._account.touch()
+        return self._remembered.get(key)
 
     def remember(self, key: Hashable, value: Any, nbytes: int) -> None:
-        pass
+        with self._account:
+            self._remembered.put(key, value, nbytes)
+
+    def _count_all(self, batch: Iterable[Chunk]) -> tuple[Ints, int]:
+        table, version = self.snapshot()
+        self._account.touch()
+        counts = [self._count_chunk(table, chunk) for chunk in batch]
+        return counts[0] if len(counts) == 1 else np.concatenate([np.zeros(0, np.int64), *counts]), version
+
+    def _count_chunk(self, table: Table, chunk: Chunk) -> Ints:
+        written, queries = self._vocabulary.read(table, chunk)
+        keys = queries.keys()
+        known = self._index.get(keys)
+        counts = known & _COUNT_MASK
+        self._asked += counts.size
+        (unknown,) = (known >> _ROWS_SHIFT != table.rows).nonzero()
+        if unknown.size:
+            firsts, which = distinct(keys.take(unknown))
+            misses = queries.take(unknown[firsts])
+            plan = partial(self._plan, queries=misses, chunk=chunk, written=written)
+            counts[unknown] = self._count_misses(table, misses, known[unknown[firsts]].clip(0), plan)[which]
+        return counts
+
+    def _count_misses(self, table: Table, queries: Queries, known: Ints, plan_for: Callable[[Table], Plan]) -> Ints:
+        """The tree has only the latest version. If that is later than `table`, the rows between are taken off."""
+        counts, since, keys = np.empty_like(known), known >> _ROWS_SHIFT, queries.keys()
+        plan, start = plan_for(self.snapshot()[0]), 0
+        while start < counts.size:
+            with self._account:
+                with self._nodes.turn():
+                    if plan.table is not self.snapshot()[0]:
+                        plan = plan_for(self.snapshot()[0])
+                    end, touched = self._nodes.walk(plan, since, counts, start)
+                    self._misses += touched
+                if (unpaid := np.flatnonzero(counts[start:end] == UNPAID) + start).size:
+                    counts[unpaid] = (known[unpaid] & _COUNT_MASK) + self._bitmaps.count(plan, unpaid, since[unpaid])
+                self._index.put(keys.take(slice(start, end)), counts[start:end] | plan.table.rows << _ROWS_SHIFT)
+            if plan.table.rows > table.rows:
+                counts[start:end] -= self._bitmaps.count(plan, np.arange(start, end), np.full(end - start, table.rows))
+            start = end
+        return counts
+
+    def _plan(self, table: Table, queries: Queries, chunk: Chunk, written: Ints, scanned: bool = False) -> Plan:
+        sets = partial(self._vocabulary.edges, table, chunk=chunk, written=written)
+        return Plan(table, self._vocabulary.names, queries, sets, self._copies, scanned)
+
+    def _visit(self, paths: Ints, halvings: int) -> NDArray[np.bool_] | None:
+        """Grow all nodes along these sequences of columns. Gives which of them reach a node, or None if out of room."""
+        queries = Queries((paths << RANK_SHIFT | IS_SET).ravel(), np.arange(0, paths.size + 1, paths.shape[1]))
+        counts, since, start = np.empty(len(paths), np.int64), np.zeros(len(paths), np.int64), 0
+        while start < counts.size:
+            with self._account, self._nodes.turn():
+                table, names = self.snapshot()[0], self._vocabulary.names
+                plan = Plan(table, names, queries, partial(_every_value, table, names), self._copies)
+                start, _ = self._nodes.walk(plan, since, counts, start, static=True)
+            if counts[start - 1] == UNPAID or self._nodes.halvings != halvings or self._account.closed:
+                return None
+        return counts > 0
+
+
+def _every_value(table: Table, names: Sequence[str], terms: Ints) -> list[NDArray[np.uint32]]:
+    return [np.array([0, len(table.columns[names[rank]].dictionary)], np.uint32) for rank in terms >> RANK_SHIFT]

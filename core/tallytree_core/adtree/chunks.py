@@ -1,0 +1,194 @@
+"""From a batch of queries to chunks of spelled terms, with no Python work for each query.
+
+A term is one member of a query's JSON object, such as `"sex":"female"`. It is only cut out here, not parsed: a
+spelling is parsed once, when it is first seen.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+import polars as pl
+
+from tallytree_core.adtree.keys import Keys
+from tallytree_core.adtree.machine import NONE, Bytes, Ints, step
+from tallytree_core.kernel import kernel
+from tallytree_schemas import limits
+from tallytree_schemas.errors import InvalidRequest, LimitExceeded, TallytreeError
+from tallytree_schemas.plain import dumps
+
+_QUERIES = 1 << 15
+_TERMS = 1 << 17
+_TEXT_BYTES = 1 << 21
+"""A chunk ends at whichever of these it reaches first, which bounds its memory and its hold on any lock."""
+_QUOTE, _BACKSLASH, _COMMA, _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,[]{}'
+_SPACE, _TAB, _NEWLINE, _RETURN = b" \t\n\r"
+_OPENING = re.compile(rb'[ \t\n\r]*\{[ \t\n\r]*"queries"[ \t\n\r]*:[ \t\n\r]*\[')
+_CLOSING = re.compile(rb"[ \t\n\r]*\}[ \t\n\r]*")
+
+
+class Chunk(NamedTuple):
+    """Query q has the terms from `offsets[q]` up to `offsets[q + 1]`. It stands at `position + q` in its batch."""
+
+    terms: Keys
+    offsets: Ints
+    position: int | None
+    """None for a query that came alone."""
+
+    def position_of(self, term: int) -> int | None:
+        return None if self.position is None else self.position + int(self.offsets.searchsorted(term, "right")) - 1
+
+
+class Irregular(InvalidRequest):
+    """JSON that only a full parser can judge: it is malformed, or names a column twice."""
+
+    def __init__(self) -> None:
+        super().__init__("A filter is an object that gives each of its columns one condition.", field="where")
+
+
+def at_position(error: TallytreeError, position: int | None) -> TallytreeError:
+    """`error`, naming the query of a batch that caused it."""
+    if position is not None:
+        error.detail = f"queries[{position}]: {error.detail}"
+        error.args = (error.detail,)
+        error.extra["query"] = position
+    return error
+
+
+def _check_batch(queries: int) -> None:
+    LimitExceeded.check(queries, limits.BATCH_QUERIES, "queries in the batch", "Send it in parts.")
+
+
+def of_query(spelled: bytes) -> Chunk:
+    chunk, used = _cut(np.frombuffer(bytearray(spelled + b"]"), np.uint8), None)
+    if not used:
+        raise Irregular
+    return chunk
+
+
+def of_list(queries: Sequence[Mapping[str, Any]]) -> Iterator[Chunk]:
+    _check_batch(len(queries))
+    for start in range(0, len(queries), _QUERIES):
+        body = dumps({"queries": queries[start : start + _QUERIES]})
+        yield from _of_json(body, len(b'{"queries":['), len(body) - 1, start)
+
+
+def of_body(body: bytes) -> Iterator[Chunk]:
+    """The queries of `{"queries": [...]}`, with at least one in it."""
+    opening, end = _OPENING.match(body), body.rfind(b"]") + 1
+    if not opening or not _CLOSING.fullmatch(body, end):
+        raise Irregular
+    if len(body) > len(b"{},") * limits.BATCH_QUERIES:
+        _check_batch(sum(chunk.offsets.size - 1 for chunk in _of_json(body, opening.end(), end, 0)))
+    return _of_json(body, opening.end(), end, 0)
+
+
+def _of_json(text: bytes, start: int, end: int, position: int) -> Iterator[Chunk]:
+    """`text[start:end]` is a list less its opening bracket."""
+    window = _TEXT_BYTES
+    while start < end:
+        # A copy, since numba would compile each kernel again for read-only text.
+        chunk, used = _cut(np.frombuffer(text, np.uint8, min(window, end - start), start).copy(), position)
+        if used and (text[start + used - 1] == _CLOSE_LIST) == (start + used == end):
+            yield chunk
+            start, position, window = start + used, position + chunk.offsets.size - 1, _TEXT_BYTES
+        elif not used and start + window < end:
+            window *= 4
+        else:
+            raise at_position(Irregular(), position)
+
+
+def of_frame(queries: pl.DataFrame) -> Iterator[Chunk]:
+    """Each row is a query, and a null cell is no condition."""
+    _check_batch(queries.height)
+    rows = max(min(_QUERIES, 8 * _TERMS // max(queries.width, 1)), 1)
+    for start in range(0, queries.height, rows):
+        block = queries.slice(start, rows)
+        spellings: list[bytes] = []
+        cells = np.empty((block.height, block.width), np.int64)
+        for index, series in enumerate(block):
+            cells[:, index] = _spell(series, spellings)
+        bounds = np.cumsum([0, *map(len, spellings)])
+        terms = Keys(np.frombuffer(bytearray().join(spellings), np.uint8), bounds[:-1], bounds[1:])
+        given = cells != NONE
+        yield Chunk(terms.take(cells[given]), np.append(0, given.sum(axis=1).cumsum()), start)
+
+
+def _spell(series: pl.Series, spellings: list[bytes]) -> Ints:
+    """Add the spellings of a column's different cells. Gives each row's place among them, or NONE for a null."""
+    if series.dtype.is_float():
+        series = series.fill_nan(None).cast(pl.String).cast(pl.Float64)  # The float32 that prints as 0.1 means 0.1.
+    places = np.full(len(series), NONE)
+    if series.null_count() < len(series):
+        different, first = series.drop_nulls().unique(), len(spellings)
+        name = orjson.dumps(series.name) + b":"
+        spellings += [name + dumps(value) for value in different.to_list()]
+        numbered = different.rename("cell").to_frame().with_row_index("place", first)
+        found = series.rename("cell").to_frame().join(numbered, on="cell", how="left", maintain_order="left")
+        places = found["place"].cast(pl.Int64).fill_null(NONE).to_numpy()
+    return places
+
+
+def _cut(text: Bytes, position: int | None) -> tuple[Chunk, int]:
+    """As many whole queries as a chunk takes, and where the next one starts."""
+    starts, ends, offsets = np.empty((3, min(text.size // 2 + 2, _TERMS)), np.int64)
+    queries, end = _split(text, starts, ends, offsets[: _QUERIES + 1])
+    terms = offsets[queries]
+    return Chunk(Keys(text, starts[:terms], ends[:terms]), offsets[: queries + 1], position), end
+
+
+@step
+def _skip_space(text: Bytes, at: int) -> int:
+    while at < text.size and text[at] in (_SPACE, _TAB, _NEWLINE, _RETURN):
+        at += 1
+    return at
+
+
+@step
+def _term_end(text: Bytes, at: int) -> int:
+    """Where the comma or brace that ends this term stands, or at least `text.size` if there is none."""
+    depth = 0
+    while at < text.size:
+        byte = text[np.uint64(at)]
+        if byte == _QUOTE:
+            at += 1
+            while at < text.size and text[np.uint64(at)] != _QUOTE:
+                at += 2 if text[np.uint64(at)] == _BACKSLASH else 1
+        elif byte in (_OPEN_LIST, _OPEN_OBJECT):
+            depth += 1
+        elif depth == 0 and byte in (_COMMA, _CLOSE_OBJECT):
+            break
+        elif byte in (_CLOSE_LIST, _CLOSE_OBJECT):
+            depth -= 1
+        at += 1
+    return at
+
+
+@kernel
+def _split(text: Bytes, starts: Ints, ends: Ints, offsets: Ints) -> tuple[int, int]:
+    """Stops before a query that is cut short, irregular or finds no room. Gives the number before it, and its start."""
+    queries = terms = at = offsets[0] = np.int64(0)
+    while queries + 1 < offsets.size:
+        cursor = _skip_space(text, at)
+        if cursor >= text.size or text[cursor] != _OPEN_OBJECT:
+            break
+        inside = _skip_space(text, cursor + 1)
+        if inside < text.size and text[inside] == _CLOSE_OBJECT:
+            cursor = inside
+        while cursor < text.size and text[cursor] != _CLOSE_OBJECT and terms < starts.size:
+            starts[terms] = _skip_space(text, cursor + 1)
+            cursor = ends[terms] = _term_end(text, starts[terms])
+            terms += 1
+        if cursor >= text.size or text[cursor] != _CLOSE_OBJECT:
+            break
+        cursor = _skip_space(text, cursor + 1)
+        if cursor >= text.size or text[cursor] not in (_COMMA, _CLOSE_LIST):
+            break
+        queries += 1
+        offsets[queries] = terms
+        at = cursor + 1
+        if text[cursor] == _CLOSE_LIST:
+            break
+    return int(queries), int(at)

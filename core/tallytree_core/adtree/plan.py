@@ -1,0 +1,122 @@
+"""Queries that the index could not answer, laid out for the kernels against one version of the table."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tallytree_core.adtree.columns import CodeCopies, Columns, rows_between
+from tallytree_core.adtree.machine import NONE, Ints, Records, record, step
+from tallytree_core.adtree.terms import IS_SET, RANK_SHIFT, Edges, Queries
+from tallytree_core.kernel import kernel
+from tallytree_core.table.shard import code_type
+from tallytree_core.table.table import Table
+
+WORKING_BYTES = 256 << 20
+"""What a request may hold of codes, and of each part of the tree, while it runs, however small the budget."""
+DENSE = 64
+"""A term is dense, and worth a bitmap, if at least one row in this many meets it."""
+FEW_EDGES = 64
+
+_TERM = record(column=np.int64, first=np.int64, last=np.int64, bits=np.int64, rows=np.int64)
+"""Its edges are `edges[first:last]`. If they are many, a bit for each code follows from `edges[bits]` on."""
+_CODES_PER_EDGE = 1 << 13
+
+
+class Conditions(NamedTuple):
+    """Query q asks for the terms `terms[members[offsets[q] : offsets[q + 1]]]`."""
+
+    columns: Records
+    terms: Records
+    edges: Edges
+    members: Ints
+    offsets: Ints
+
+
+class Plan:
+    def __init__(
+        self,
+        table: Table,
+        names: Sequence[str],
+        queries: Queries,
+        sets: Callable[[Ints], list[Edges]],
+        copies: CodeCopies,
+        scanned: bool = False,
+    ) -> None:
+        """`sets` gives the edges of set terms. `names` are the table's columns by rank."""
+        self.table = table
+        self.numbers, members = np.unique(queries.terms, return_inverse=True)
+        self._used = {rank: table.columns[names[rank]] for rank in set((self.numbers >> RANK_SHIFT).tolist())}
+        code_bytes = table.rows * sum(code_type(len(column.dictionary)).itemsize for column in self._used.values())
+        fit = code_bytes <= max(copies.account.budget.limit // 2, WORKING_BYTES)
+        # The root's Vary nodes come from the columns' own counts, so queries of one term need no codes unless scanned.
+        read = self._used if fit and (scanned or (queries.offsets[1:] - queries.offsets[:-1]).max() > 1) else {}
+        self.columns = Columns(
+            len(names), self._used, {rank: copies.of(table, names[rank]) for rank in read}, counted=True
+        )
+        self.has_codes = bool(read)
+        terms, edges = _lay_out(self.numbers, sets, self.columns.records)
+        self.conditions = Conditions(self.columns.records, terms, edges, members, queries.offsets)
+
+    def pieces(self, since: int) -> Iterator[tuple[int, int, Columns]]:
+        """The first row, the number of rows and the codes of each shard that reaches past row `since`."""
+        start = 0
+        for index, part in enumerate(self.table.parts):
+            if start + part.rows > since:
+                codes = {rank: each.recodes[index].take(each.pieces[index].codes) for rank, each in self._used.items()}
+                yield start, part.rows, Columns(self.columns.records.size, self._used, codes)
+            start += part.rows
+
+
+def _lay_out(numbers: Ints, sets: Callable[[Ints], list[Edges]], columns: Records) -> tuple[Records, Edges]:
+    terms = np.empty(numbers.size, _TERM)
+    terms["column"] = numbers >> RANK_SHIFT
+    terms["first"] = np.arange(0, 2 * numbers.size, 2)
+    terms["last"] = terms["first"] + 2
+    terms["bits"] = NONE
+    pieces = [(numbers[:, None] + (0, 1)).astype(np.uint32).ravel()]
+    at = pieces[0].size
+    if (places := np.flatnonzero(numbers & IS_SET)).size:
+        spans = []
+        for arity, edges in zip(columns["arity"][terms["column"][places]].tolist(), sets(numbers[places]), strict=True):
+            worth_bits = edges.size > FEW_EDGES and edges.size * _CODES_PER_EDGE >= arity
+            spans.append((at, at + edges.size, at + edges.size if worth_bits else NONE))
+            pieces.append(np.append(edges, _bits(edges, arity)) if worth_bits else edges)
+            at += pieces[-1].size
+        terms["first"][places], terms["last"][places], terms["bits"][places] = zip(*spans, strict=True)
+    all_edges = np.concatenate(pieces)
+    _weigh(columns, terms, all_edges)
+    return terms, all_edges
+
+
+def _bits(edges: Edges, arity: int) -> Edges:
+    lengths = np.diff(edges, prepend=0, append=arity + -arity % 32)
+    return np.packbits((np.arange(lengths.size) % 2 == 1).repeat(lengths), bitorder="little").view("<u4")
+
+
+@kernel
+def _weigh(columns: Records, terms: Records, edges: Edges) -> None:
+    for term in terms:
+        term.rows = 0
+        for at in range(term.first, term.last, 2):
+            term.rows += rows_between(columns[term.column], np.int64(edges[at]), np.int64(edges[at + 1]))
+
+
+@step
+def holds(term: Records, edges: Edges, code: np.uint32) -> bool:
+    """Whether the term lets this code through."""
+    if term.last - term.first == 2:
+        return bool((code >= edges[term.first]) & (code < edges[term.first + 1]))
+    if term.bits != NONE:
+        return bool(edges[term.bits + (np.int64(code) >> 5)] >> (code & 31) & 1)
+    at, size = term.first, term.last - term.first
+    while size:
+        half = (size + 1) >> 1
+        at += half if edges[at + half - 1] <= code else 0
+        size -= half
+    return bool((at - term.first) & 1)
+
+
+@step
+def is_value(term: Records, edges: Edges) -> bool:
+    return bool(term.last - term.first == 2 and edges[term.first] + 1 == edges[term.first + 1])

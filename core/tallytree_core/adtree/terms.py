@@ -1,0 +1,209 @@
+"""Terms as numbers. A term is one condition on one column, and a query is its terms in the tree's order of columns.
+
+The high bits of a term are its column's rank in that order. The low bits are the code of its value or, for any other
+condition, a serial number: that of a set of codes, which an append may enlarge.
+"""
+
+import bisect
+import itertools
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from tallytree_core.adtree.budget import Account
+from tallytree_core.adtree.chunks import Chunk, Irregular, at_position
+from tallytree_core.adtree.keys import Keys, KeyTable, distinct
+from tallytree_core.adtree.machine import NONE, Ints, sort
+from tallytree_core.adtree.shelf import Shelf
+from tallytree_core.kernel import kernel
+from tallytree_core.table.dictionary import ABSENT
+from tallytree_core.table.table import Column, Table
+from tallytree_core.table.values import read_values
+from tallytree_core.table.where import allowed
+from tallytree_schemas import limits
+from tallytree_schemas.errors import InvalidRequest, TallytreeError
+
+RANK_SHIFT = 48
+IS_SET = 1 << 47
+
+Edges: TypeAlias = NDArray[np.uint32]
+"""A set of codes as runs: it holds those from `edges[0]` up to `edges[1]`, from `edges[2]` up to `edges[3]`..."""
+
+
+class Queries(NamedTuple):
+    """Query q is `terms[offsets[q] : offsets[q + 1]]`, ascending."""
+
+    terms: Ints
+    offsets: Ints
+
+    def keys(self) -> Keys:
+        bounds = self.offsets * self.terms.itemsize
+        return Keys(self.terms.view(np.uint8), bounds[:-1], bounds[1:])
+
+    def take(self, which: Ints) -> "Queries":
+        starts = self.offsets[which]
+        sizes = self.offsets[which + 1] - starts
+        offsets = np.zeros(which.size + 1, np.int64)
+        sizes.cumsum(out=offsets[1:])
+        return Queries(self.terms[(starts - offsets[:-1]).repeat(sizes) + np.arange(offsets[-1])], offsets)
+
+
+class Vocabulary:
+    """What each spelling of a term means."""
+
+    def __init__(self, account: Account) -> None:
+        self.names: list[str] = []
+        """The columns by rank, once `order` has been called."""
+        self._ranks: dict[str, int] = {}
+        self._ordering = threading.Lock()
+        self._account = account
+        self._terms = KeyTable(account)
+        self._sets = Shelf(account, holds_rows=True)
+        self._serials = itertools.count(IS_SET)
+
+    def order(self, table: Table) -> list[str]:
+        """Rank the columns by falling arity, so that row sets shrink early. An append does not reorder them."""
+        with self._ordering:
+            if not self.names:
+                shard = max(table.parts, key=lambda part: part.rows).shard  # Its arities cost no parsing.
+                self.names = sorted(table.columns, key=lambda name: -len(shard.columns[name].written))
+                self._ranks = {name: rank for rank, name in enumerate(self.names)}
+        return self.names
+
+    def read(self, table: Table, chunk: Chunk) -> tuple[Ints, Queries]:
+        """The chunk's terms as they were written, and its queries."""
+        terms = self._terms.get(chunk.terms)
+        ordered = np.empty_like(terms)
+        if not _order(terms, chunk.offsets, ordered):
+            with self._account:
+                self._learn(table, chunk, terms)
+            if not _order(terms, chunk.offsets, ordered):
+                raise Irregular
+        return terms, Queries(ordered, chunk.offsets)
+
+    def edges(self, table: Table, sets: Ints, chunk: Chunk, written: Ints) -> list[Edges]:
+        """The codes of these set terms in `table`. Those that are forgotten or out of date are read again."""
+        found = {}
+        for term in sets.tolist():
+            size, edges = self._sets.get(term) or (0, None)
+            if size == len(table.columns[self.names[term >> RANK_SHIFT]].dictionary):
+                found[term] = edges
+        if lost := [term for term in sets.tolist() if term not in found]:
+            terms, firsts = np.unique(written, return_index=True)
+            meanings = _meanings(table, chunk.terms.take(firsts[terms.searchsorted(lost)]).spelled())
+            for term, (column, meaning) in zip(lost, meanings, strict=True):
+                found[term] = self._keep(term, column, meaning)
+        return [found[term] for term in sets.tolist()]
+
+    def _learn(self, table: Table, chunk: Chunk, terms: Ints) -> None:
+        self.order(table)
+        unseen = np.flatnonzero(terms == NONE)
+        firsts, which = distinct(chunk.terms.take(unseen))
+        keys = chunk.terms.take(unseen[firsts])
+        spellings = keys.spelled()
+        try:
+            meanings = _meanings(table, spellings)
+        except InvalidRequest as error:
+            culprit, fault = _first_fault(table, spellings)
+            raise at_position(fault or error, chunk.position_of(unseen[firsts[culprit]])) from None
+        learnt = np.array([self._number(*meaning) for meaning in meanings], np.int64)
+        self._terms.put(keys, learnt)
+        terms[unseen] = learnt[which]
+
+    def _number(self, column: Column, meaning: int | Edges) -> int:
+        rank = self._ranks[column.name] << RANK_SHIFT
+        if isinstance(meaning, int) and meaning != ABSENT:
+            return rank | meaning
+        term = rank | next(self._serials)
+        self._keep(term, column, meaning)
+        return term
+
+    def _keep(self, term: int, column: Column, meaning: int | Edges) -> Edges:
+        if isinstance(meaning, int):
+            meaning = np.array([] if meaning == ABSENT else [meaning, meaning + 1], np.uint32)
+        self._sets.put(term, (len(column.dictionary), meaning), meaning.nbytes)
+        return meaning
+
+
+def _meanings(table: Table, spellings: Sequence[bytes]) -> list[tuple[Column, int | Edges]]:
+    """Each term's column, and the code of its value or the edges of its set."""
+    try:
+        members = [next(iter(orjson.loads(b"{%b}" % spelling).items())) for spelling in spellings]
+    except (orjson.JSONDecodeError, StopIteration):
+        raise Irregular from None
+    conditions = defaultdict(list)
+    for name, condition in members:
+        conditions[name].append(condition)
+    meanings = {name: iter(_read(table.column(name), each)) for name, each in conditions.items()}
+    return [(table.columns[name], next(meanings[name])) for name, _ in members]
+
+
+def _first_fault(table: Table, spellings: Sequence[bytes]) -> tuple[int, TallytreeError | None]:
+    """Terms are read in bulk, so the first one at fault is found by bisection."""
+
+    def fault(last: int) -> TallytreeError | None:
+        try:
+            _meanings(table, spellings[: last + 1])
+        except InvalidRequest as error:
+            return error
+        return None
+
+    culprit = bisect.bisect(range(len(spellings) - 1), False, key=lambda last: fault(last) is not None)
+    return culprit, fault(culprit)
+
+
+def _read(column: Column, conditions: Sequence[Any]) -> list[int | Edges]:
+    """Values and lists are all looked up at once, at a cost that follows their number and not the column's."""
+    listings = [_listing(condition) for condition in conditions]
+    values = [value for listing in listings if listing for value in listing]
+    typed = read_values(values, column.spec)
+    if typed.dtype != column.dictionary.values.dtype and len(conditions) > 1:
+        # One fraction among whole numbers would make all of them floats, and round the large ones.
+        return _read(column, conditions[: len(conditions) // 2]) + _read(column, conditions[len(conditions) // 2 :])
+    codes = iter(column.dictionary.find(typed).tolist())
+    meanings: list[int | Edges] = []
+    for condition, listing in zip(conditions, listings, strict=True):
+        if listing is None:
+            inside = allowed(column.dictionary.values, column.spec, condition)
+            meanings.append(np.flatnonzero(np.diff(inside, prepend=False, append=False)).astype(np.uint32))
+        elif isinstance(condition, list | dict):
+            listed = set(itertools.islice(codes, len(listing))) - {ABSENT}
+            edges = listed ^ {code + 1 for code in listed}
+            if isinstance(condition, dict):
+                edges ^= {0, len(column.dictionary)}
+            meanings.append(np.array(sorted(edges), np.uint32))
+        else:
+            meanings.append(next(codes))
+    return meanings
+
+
+def _listing(condition: Any) -> list[Any] | None:
+    """The values that a condition takes or leaves. None for a range, or whatever else `allowed` has to judge."""
+    if type(condition) is dict:
+        if condition.keys() != {"not"}:
+            return None
+        condition = condition["not"]
+    if type(condition) is not list:
+        return [condition]
+    return condition if len(condition) <= limits.FILTER_VALUES else None
+
+
+@kernel
+def _order(terms: Ints, offsets: Ints, ordered: Ints) -> bool:
+    """Sort each query's terms into `ordered`. False if a term is unknown, or a query has two on one column."""
+    for query in range(offsets.size - 1):
+        start, end = offsets[query], offsets[query + 1]
+        for at in range(start, end):
+            if terms[at] == NONE:
+                return False
+            ordered[at] = terms[at]
+        sort(ordered[start:end])
+        for at in range(start + 1, end):
+            if ordered[at] >> RANK_SHIFT == ordered[at - 1] >> RANK_SHIFT:
+                return False
+    return True

@@ -1,0 +1,74 @@
+"""Every option, any budget, and any order of queries and appends give what a plain scan gives."""
+
+import numpy as np
+import orjson
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tallytree_core.adtree import nodes, plan
+from tests.adtree.support import append, plant, random_frame, random_queries, scan, scanned
+
+pytestmark = pytest.mark.kernels
+
+OPTIONS = st.fixed_dictionaries(
+    {
+        "arity_threshold": st.sampled_from([None, 1, 3, 100]),
+        "mcv_ratio": st.sampled_from([None, 0.2, 0.5, 1]),
+        "clump_ratio": st.sampled_from([None, 0.1, 0.5, 1]),
+        "leaf_list": st.sampled_from([0, 1, 4, 16, 10_000]),
+        "eager": st.booleans(),
+    }
+)
+BUDGETS = st.sampled_from([1 << 30, 1 << 30, 200_000, 30_000, 2_000, 0])
+STEPS = st.lists(
+    st.sampled_from(["counts", "json", "count", "rows", "repeat", "append", "append", "build"]), min_size=3, max_size=12
+)
+
+
+def play(seed, rows, options, budget, steps):
+    random = np.random.default_rng(seed)
+    frame = random_frame(random, rows)
+    tree, asked, version = plant(frame, budget, **options), [], 1
+    for step in [*steps, "repeat"]:
+        queries = asked if step == "repeat" else random_queries(random, 3 if step in ("count", "rows") else 25)
+        if step == "append":
+            more = random_frame(random, int(random.choice([0, 1, 70, 400])), shift=int(random.integers(3)))
+            append(tree, more)
+            frame, version = pl.concat([frame, more]), version + 1
+        elif step == "build":
+            tree.build(int(random.integers(4)))
+        elif step == "rows":
+            for where in filter(None, queries):
+                assert tree.rows(tree.snapshot()[0], where).tolist() == scan(frame, where).tolist()
+        elif step == "count":
+            queries += asked[:3]
+            assert [tree.count(where) for where in queries] == [(n, version) for n in scanned(frame, queries)]
+        else:
+            body = orjson.dumps({"queries": queries}, option=orjson.OPT_INDENT_2)
+            counts, seen = tree.counts_json(body) if step == "json" else tree.counts(queries)
+            assert (counts.tolist(), seen) == (scanned(frame, queries), version)
+        asked = asked if step in ("repeat", "append") else asked + queries
+        assert tree._account.budget.used <= budget
+    assert tree.info().bytes == tree._account.budget.used
+    tree.close()
+    assert tree._account.budget.used == 0
+
+
+@settings(max_examples=150)
+@given(st.integers(0, 2**32), st.sampled_from([0, 1, 64, 200, 1500, 20_000]), OPTIONS, BUDGETS, STEPS)
+def test_any_history(seed, rows, options, budget, steps):
+    play(seed, rows, options, budget, steps)
+
+
+@settings(max_examples=50)
+@given(st.integers(0, 2**32), st.sampled_from([100, 3000]), OPTIONS, BUDGETS, STEPS, st.sampled_from([0, 4000, 30_000]))
+def test_any_history_with_little_working_memory(seed, rows, options, budget, steps, working):
+    """What a table larger than memory meets: no room for codes, row sets or nodes, and many turns at the lock."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plan, "WORKING_BYTES", working)
+        patch.setattr(nodes, "WORKING_BYTES", working)
+        patch.setattr(nodes, "_TURN", 5000)
+        patch.setattr(nodes, "_UPDATE_ROWS", 100)
+        play(seed, rows, options, budget, steps)
