@@ -1,7 +1,7 @@
 """The engine: all that the service does, without HTTP. The routes and `tallytree.open` both call it."""
 
-import os
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from tallytree_service.controller import Controller
 from tallytree_service.counting import Counting
@@ -9,6 +9,10 @@ from tallytree_service.datasets import Datasets
 from tallytree_service.settings import ServiceSettings
 from tallytree_service.store.store import Store
 from tallytree_service.trees import Trees
+from tallytree_workers.settings import usable_cores
+
+if TYPE_CHECKING:
+    from tallytree_service.cluster.cluster import Cluster
 
 
 class Engine:
@@ -19,17 +23,21 @@ class Engine:
             self.store = Store(settings.data_dir, durable)
             undo.callback(self.store.close)
             self.datasets = Datasets(self.store)
-            self.counting = Counting(self.datasets, settings.memory_budget, threads)
+            self.cluster = self._cluster(settings.redis_url.get_secret_value()) if settings.redis_url else None
+            self.counting = Counting(self.datasets, self.cluster, settings.memory_budget, threads)
             undo.callback(self.counting.close)
             self.trees = Trees(self.store, self.datasets, threads)
-            redis_url = settings.redis_url.get_secret_value() if settings.redis_url else None
-            self.trainings = Controller(self.store, self.datasets, self.trees, redis_url, threads)
+            if self.cluster:
+                self.cluster.start()
+                undo.callback(self.cluster.close)
+            self.trainings = Controller(self.store, self.datasets, self.trees, self.cluster, threads)
             undo.callback(self.trainings.close)
             self._closing = undo.pop_all()
 
     def close(self) -> None:
         self._closing.close()
 
+    def _cluster(self, redis_url: str) -> "Cluster":
+        from tallytree_service.cluster.cluster import Cluster
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return Cluster(self.store, self.datasets, redis_url)

@@ -1,5 +1,6 @@
 """How a worker is set up. Each field is an option of `tallytree worker` and a TALLYTREE_* variable."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -18,6 +19,10 @@ _Listed = Annotated[
     list[str], NoDecode, BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)
 ]
 """An option that may be repeated. Its variable separates the values by commas."""
+
+
+def _from_json(given: Any) -> Any:
+    return json.loads(given) if isinstance(given, str) else given
 
 
 def usable_cores() -> int:
@@ -57,7 +62,7 @@ class WorkerSettings(Settings):
     """The columns that a site shares, or "*" for all."""
     site: str | None = Field(None, pattern=NAME_PATTERN)
     """The site's name; by default the host's, with a tag made from its globs."""
-    read_options: ReadOptions = ReadOptions()
+    read_options: Annotated[ReadOptions, NoDecode, BeforeValidator(_from_json)] = ReadOptions()
     """How a site reads its files, as JSON."""
 
     @property

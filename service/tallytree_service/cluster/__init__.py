@@ -1,0 +1,1 @@
+"""The service with Redis: its workers, and the datasets that are made of sites."""

@@ -1,0 +1,53 @@
+"""The workers that can serve a table: the service's own for stored shards, and each site for the rows that it holds."""
+
+from collections.abc import Callable
+
+from tallytree_core.table.manifest import Manifest, PartRef
+from tallytree_core.table.table import Site
+from tallytree_schemas.errors import SiteMissing
+from tallytree_workers.cluster.dispatcher import Dispatcher
+from tallytree_workers.cluster.messages import RELEASE, Heartbeat
+
+
+class Crew:
+    def __init__(self, dispatcher: Dispatcher, manifest: Manifest) -> None:
+        self._dispatcher = dispatcher
+        self._sites = list(dict.fromkeys(part.site.whole for part in manifest.parts if part.site))
+
+    def members(self) -> list[Heartbeat]:
+        return list(filter(self._belongs, self._dispatcher.workers.values()))
+
+    def suited(self, part: PartRef | None) -> Callable[[Heartbeat], bool]:
+        """The test of whether a worker may run a task on this part, or on none."""
+        if part and (site := part.site):
+            return lambda worker: worker.serves(site)
+        return self._belongs
+
+    def hindrance(self) -> str | None:
+        """Why tasks cannot run at present. A site that is truly gone is not waited for: that raises SiteMissing."""
+        dispatcher = self._dispatcher
+        steady = dispatcher.steady
+        if dispatcher.trouble:
+            return dispatcher.trouble
+        workers = dispatcher.workers.values()
+        for site in self._sites:
+            offered = {w.sources[site.dataset] for w in workers if w.site == site.name and site.dataset in w.sources}
+            if offered - {site.fingerprint}:
+                raise _missing(site, "has changed its files, or two workers use its name. See the list of workers.")
+            if not offered and steady:
+                raise _missing(site, "is not running. Start it, or delete the dataset to forget the site.")
+            if not offered:
+                return f"Site {site.name!r} has yet to report."
+        if any(map(self._belongs, workers)):
+            return None
+        reason = "No worker is alive. Start one with `tallytree worker`."
+        if dispatcher.strangers:
+            reason += f" Those on this Redis do not read this service's store, or do not run release {RELEASE}."
+        return reason
+
+    def _belongs(self, worker: Heartbeat) -> bool:
+        return worker.service == self._dispatcher.id or any(map(worker.serves, self._sites))
+
+
+def _missing(site: Site, what: str) -> SiteMissing:
+    return SiteMissing(f"Site {site.name!r} of dataset {site.dataset!r} {what}", site=site.name)

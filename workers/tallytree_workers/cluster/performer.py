@@ -1,0 +1,138 @@
+"""A worker's part in one order: read its inputs, run its task, write its outputs, and report."""
+
+import logging
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any
+
+from pydantic import ValidationError
+from redis import Redis, RedisError, ResponseError
+
+from tallytree_core.table.manifest import Manifest
+from tallytree_core.table.table import Table
+from tallytree_schemas.base import Problem
+from tallytree_schemas.datasets import ColumnSpec
+from tallytree_schemas.errors import Forbidden, TallytreeError
+from tallytree_workers import tasks
+from tallytree_workers.cluster import keys
+from tallytree_workers.cluster.messages import Order, Report
+from tallytree_workers.cluster.shards import Shards
+from tallytree_workers.runner import Packed, ValuesLost
+from tallytree_workers.sites import questions
+from tallytree_workers.sites.source import Source
+
+# Runs in one transaction with the writing of the outputs, so that a late task leaves nothing behind.
+_REPORT = f"""
+local job, presence, inbox = unpack(KEYS)
+local open = redis.call('HEXISTS', job, '{keys.SPECS}') == 1
+if not open then redis.call('UNLINK', job) end
+if redis.call('EXISTS', presence) == 1 then
+    redis.call('RPUSH', inbox, open and ARGV[1] or ARGV[2])
+    redis.call('EXPIRE', inbox, {keys.KEEP_SECONDS})
+end
+"""
+
+log = logging.getLogger(__name__)
+
+
+class Performer:
+    """Has either the service's `shards`, or a site's `sources`."""
+
+    def __init__(self, redis: Redis, shards: Shards | None, sources: Mapping[str, Source]) -> None:
+        self._redis = redis
+        self._shards = shards
+        self._sources = sources
+        self._cache = tasks.Cache()
+        self._specs: dict[str, list[ColumnSpec]] = {}
+        self._cached_jobs: dict[str, set[str]] = {}
+        self._lock = threading.Lock()
+
+    def perform(self, text: str) -> None:
+        """If Redis is lost on the way, the order is dropped: its lease lapses, and the service sends another."""
+        try:
+            order = Order.model_validate_json(text)
+        except ValidationError:
+            log.warning("Dropped a message that is not an order.")
+            return
+        with suppress(RedisError):
+            report, outputs = self._attempt(order)
+            try:
+                self._report(order, report, outputs)
+            except ResponseError as error:
+                self._report(order, _failed(order, TallytreeError(f"Redis refused the outputs: {error}")), {})
+
+    def forget_ended_jobs(self) -> None:
+        with self._lock:
+            known = list(self._cached_jobs)
+        for key in known:
+            if not self._redis.exists(key):
+                with self._lock:
+                    self._specs.pop(key, None)
+                    jobs = self._cached_jobs.pop(key)
+                for job in jobs:
+                    self._cache.forget(job)
+
+    def _attempt(self, order: Order) -> tuple[Report, Mapping[str, Packed]]:
+        start = time.perf_counter()
+        try:
+            outputs = self._execute(order)
+        except RedisError:
+            raise
+        except ValuesLost:
+            return Report(order=order.id, lost=True), {}
+        except TallytreeError as error:
+            return _failed(order, error), {}
+        except Exception as error:
+            log.exception("A %r task failed.", order.task.name)
+            # A site's errors may quote its data.
+            cause = f"{type(error).__name__}; the site's log has more." if self._sources else repr(error)
+            return _failed(order, TallytreeError(cause)), {}
+        finally:
+            with self._lock:
+                self._cached_jobs.setdefault(keys.job(order.service, order.job), set()).add(order.task.job)
+        written = sum(memoryview(value).nbytes for value in outputs.values())
+        return Report(order=order.id, seconds=time.perf_counter() - start, written=written), outputs
+
+    def _execute(self, order: Order) -> Mapping[str, Packed]:
+        task, ref, key = order.task, order.part, keys.job(order.service, order.job)
+        fetch = partial(self._fetch, key)
+        if ref is None:
+            return tasks.execute(task, fetch, None, self._cache)
+        if (specs := self._specs.get(key)) is None:
+            specs = self._specs[key] = _read_specs(bytes(fetch([keys.SPECS])[0]))
+        if self._shards and not ref.site:
+            return tasks.execute(task, fetch, Table(specs, [self._shards.part(ref)]), self._cache)
+        source = self._sources.get(ref.site.dataset) if ref.site else None
+        if not (ref.site and source and source.fingerprint == ref.site.fingerprint):
+            raise Forbidden("This worker does not hold those rows.")
+        if task.name in questions.ANSWERS:
+            return questions.answer(task, fetch(task.inputs)[0], source, specs, ref.site.part)
+        return tasks.execute(task, fetch, source.table(specs, ref.site.part), self._cache)
+
+    def _fetch(self, job: str, names: Sequence[str]) -> list[Packed]:
+        values: Any = self._redis.hmget(job, list(names)) if names else []
+        if None in values:
+            raise ValuesLost
+        return list(values)
+
+    def _report(self, order: Order, report: Report, outputs: Mapping[str, Packed]) -> None:
+        job = keys.job(order.service, order.job)
+        pipe = self._redis.pipeline()
+        if outputs:
+            pipe.hset(job, mapping={name: memoryview(value).cast("B") for name, value in outputs.items()})
+        reports = report.model_dump_json(), Report(order=order.id, lost=True).model_dump_json()
+        pipe.eval(_REPORT, 3, job, keys.presence(order.service), keys.inbox(order.service), *reports)
+        pipe.execute()
+
+
+def _failed(order: Order, error: TallytreeError) -> Report:
+    return Report(order=order.id, problem=Problem.model_validate(error.problem()))
+
+
+@lru_cache(maxsize=8)
+def _read_specs(text: bytes) -> list[ColumnSpec]:
+    """The same objects from job to job, by which a part knows the columns that it has already read."""
+    return Manifest.model_validate_json(text).specs
