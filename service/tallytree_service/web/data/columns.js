@@ -1,0 +1,98 @@
+// A dataset's columns, their types, and what was decided while reading it.
+
+import { call, get } from "../lib/api.js";
+import { fill, h, refill } from "../lib/dom.js";
+import { count, percent, plural } from "../lib/format.js";
+import { href } from "../lib/route.js";
+import { holds, searchBox, select } from "../ui/controls.js";
+import { toast } from "../ui/feedback.js";
+import { heading } from "../ui/header.js";
+import { icon } from "../ui/icons.js";
+import { numeric, table } from "../ui/table.js";
+
+const TYPES = new Map([
+  ["text", "Text"],
+  ["integer", "Whole number"],
+  ["number", "Number"],
+  ["boolean", "True or false"],
+  ["date", "Date"],
+  ["datetime", "Date and time"],
+]);
+const NOTES_SHOWN_OPEN = 6;
+
+export const typeName = (column) => TYPES.get(column.type);
+
+export async function columnsView(params, signal) {
+  let info = await get(["datasets", params.get("dataset")], signal);
+  let search = "";
+  const dataset = info.name;
+  const [notes, list] = [h("div.contents"), h("div.card.flush")];
+
+  async function retype({ name }, type) {
+    try {
+      info = await call("PATCH", ["datasets", dataset], { json: { types: new Map([[name, type]]) } });
+      toast(`${name} is now read as ${TYPES.get(type).toLowerCase()}.`);
+    } finally {
+      draw();
+    }
+  }
+
+  function draw() {
+    const found = info.columns.filter(({ name }) => holds(name, search));
+    fill(notes, info.notes.length > 0 && notesCard(info.notes));
+    refill(list, found.length ? columnTable(info, found, retype) : h("p.nothing", "No column has such a name."));
+  }
+
+  draw();
+  const finder = searchBox("Find a column", (text) => {
+    search = text;
+    draw();
+  });
+  const top = heading(
+    dataset,
+    `${plural(info.rows, "row")} · ${plural(info.columns.length, "column")}`,
+    h("a.button", { href: href("explore", { dataset }) }, "Explore the data"),
+    h("a.button.primary", { href: href("train", { dataset }) }, "Train a tree", icon("arrow")),
+  );
+  const content = h(
+    "div.page.narrow",
+    top,
+    notes,
+    h("section.stack", h("div.row", h("h2.grow", "Columns"), finder), list),
+  );
+  return { title: "Columns", dataset, content };
+}
+
+function notesCard(notes) {
+  const summary = h("summary", `${plural(notes.length, "note")} on how the file was read`);
+  return h(
+    "details.card",
+    { open: notes.length <= NOTES_SHOWN_OPEN },
+    summary,
+    h(
+      "ul.notes",
+      notes.map((note) => h("li", note)),
+    ),
+  );
+}
+
+function columnTable(info, rows, retype) {
+  const type = (column) =>
+    select([...TYPES], column.type, {
+      "aria-label": `Type of ${column.name}`,
+      "data-key": column.name,
+      disabled: info.sites.length > 0,
+      onchange: (event) => retype(column, event.target.value),
+    });
+  const missing = (n) => (n ? [count(n), h("span.muted.aside", percent(n / info.rows))] : h("span.muted", "none"));
+  const predict = ({ name }) =>
+    h("a", { href: href("train", { dataset: info.name, settings: { target: name } }) }, "Predict this");
+  const columns = [
+    { title: "Name", cell: ({ name }) => h("span.name", name), sort: ({ name }) => name },
+    { title: "Type", cell: type, sort: typeName },
+    numeric("Values", ({ distinct }) => distinct, count),
+    numeric("Missing", ({ missing }) => missing, missing),
+    { title: h("span.unseen", "Train"), numeric: true, cell: predict },
+  ];
+  return table("Columns", columns, rows);
+}

@@ -1,0 +1,95 @@
+// One column's card. It is counted only while it is in sight, which keeps a table of 500 columns quick.
+
+import { h, refill } from "../lib/dom.js";
+import { plural } from "../lib/format.js";
+import { stringify } from "../lib/json.js";
+import { searchBox } from "../ui/controls.js";
+import { latest, loadInto } from "../ui/feedback.js";
+import { iconButton } from "../ui/icons.js";
+import { fetchBars, isCut, isGrouped, isQuantity, recounted, searchBars } from "./bars.js";
+import { barList, histogram } from "./charts.js";
+import { overlaps, ranged, takes, toggled, without } from "./filter.js";
+
+const RANGES = 24;
+const BARS_IN_SIGHT = 6;
+
+export class Card {
+  #explorer;
+  #body = h("div.chart", { "aria-busy": true });
+  #search = "";
+  #counted = null;
+  #overall = null;
+  #started = false;
+
+  /** `explorer` has the dataset's `info`, the `where` in force, a `signal`, `filter(changes)` and `cross(name)`. */
+  constructor(column, explorer) {
+    this.column = column;
+    this.#explorer = explorer;
+    this.element = h("section.card.column-card", { "aria-label": column.name });
+    this.update = latest(explorer.signal, (signal) => loadInto(this.#body, () => this.#load(signal)));
+  }
+
+  #start() {
+    const { name, distinct } = this.column;
+    const onsearch = (text) => {
+      this.#search = text.trim();
+      this.update();
+    };
+    const cross = iconButton("grid", `Put ${name} in a cross-table`, () => this.#explorer.cross(name));
+    this.element.append(
+      h("header", h("h2.clip.grow", { title: name }, name), h("span.muted", plural(distinct, "value")), cross),
+    );
+    if (distinct > (isQuantity(this.column) ? 100 : 2 * BARS_IN_SIGHT))
+      this.element.append(searchBox("Search values", onsearch));
+    this.element.append(this.#body);
+    this.#started = true;
+  }
+
+  async #load(signal) {
+    if (!this.#started) this.#start();
+    // A column's own condition only marks its bars, so the others stay there to be chosen too.
+    const where = without(this.#explorer.where, this.column.name);
+    const asked = stringify([where, this.#search]);
+    if (this.#counted?.asked !== asked) this.#counted = { asked, bars: await this.#count(where, signal) };
+    this.#draw(this.#counted.bars);
+  }
+
+  async #count(where, signal) {
+    const { name: dataset, rows } = this.#explorer.info;
+    const fetch = (filter) => fetchBars(dataset, this.column, filter, RANGES, signal);
+    const [overall, filtered] = await Promise.all([this.#overall ?? fetch(new Map()), where.size > 0 && fetch(where)]);
+    this.#overall = overall;
+    const { bars, total } = filtered || overall;
+    const withShares = (some) => some.map((bar) => ({ ...bar, share: bar.n / total || 0 }));
+    if (this.#search) return withShares(await searchBars(dataset, this.column, where, this.#search, signal));
+    if (isCut(this.column)) return withShares(bars);
+    // Bars keep the places that they have among all rows, so that a filter moves nothing under the pointer.
+    const ordered =
+      isQuantity(this.column) || this.column.order ? overall.bars : overall.bars.toSorted((a, b) => b.n - a.n);
+    return withShares(
+      recounted(
+        ordered.map((bar) => ({ ...bar, usual: filtered ? bar.n / rows : undefined })),
+        bars,
+      ),
+    );
+  }
+
+  #draw(counted) {
+    const { name } = this.column;
+    const condition = this.#explorer.where.get(name);
+    const chosen = ({ range, value }) => (range ? overlaps(condition, range) : takes(condition, value, this.column));
+    const bars = counted.map((bar) => ({ ...bar, chosen: condition !== undefined && chosen(bar) }));
+    const onpick = ({ range, value }, extend) => {
+      const now = this.#explorer.where.get(name);
+      this.#explorer.filter([[name, range ? ranged(now, range, extend) : toggled(now, value)]]);
+    };
+    const chart = isGrouped(this.column) && !this.#search ? histogram : barList;
+    const scrolled = this.#body.scrollTop;
+    this.element.classList.toggle("filtering", condition !== undefined);
+    refill(
+      this.#body,
+      bars.length ? chart(bars, onpick) : h("p.nothing", this.#search ? "No value matches." : "No rows match."),
+    );
+    if (scrolled) this.#body.scrollTop = scrolled;
+  }
+}

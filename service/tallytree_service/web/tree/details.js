@@ -1,0 +1,84 @@
+// The side panel: one node's rule and statistics.
+
+import { h } from "../lib/dom.js";
+import { count, number, percent, plural, pValue, times, valueText } from "../lib/format.js";
+import { href } from "../lib/route.js";
+import { icon } from "../ui/icons.js";
+import { swatch } from "./legend.js";
+
+const CLASSES_LISTED = 12;
+
+export function ruleOf(node) {
+  return node.id
+    ? h(
+        "ul.rule",
+        node.rule.map((clause) => h("li", clause)),
+      )
+    : h("ul.rule", h("li", "All rows"));
+}
+
+/** The test of a split or of a competitor, under a tree's `settings`. */
+export function testText({ statistic, df, df2 }, target, settings) {
+  if (!target.categories) return `F(${df}, ${count(df2)}) = ${number(statistic)}`;
+  const symbol = target.type === "ordinal" ? "H²" : settings.statistic === "likelihood_ratio" ? "G²" : "χ²";
+  return `${symbol}(${df}) = ${number(statistic)}`;
+}
+
+const facts = (...pairs) =>
+  h(
+    "dl.facts",
+    pairs.filter(Boolean).map(([term, value]) => [h("dt", term), h("dd", value)]),
+  );
+
+export function details(tree, node, outcome) {
+  const [root] = tree.nodes;
+  const interval = outcome.interval(node);
+  const lift = outcome.value(node) / outcome.value(root);
+  const link = href("explore", { dataset: tree.dataset, where: node.where });
+  return [
+    h("section", h("h2.overline", `${node.split_predictor === null ? "Segment" : "Node"} ${node.id}`), ruleOf(node)),
+    h(
+      "section",
+      h(
+        "div.row.baseline",
+        h("strong.big", outcome.format(outcome.value(node))),
+        outcome.classes && node.id > 0 && h("span.badge", `${times(lift)} overall`),
+      ),
+      h("p.muted", outcome.title),
+      outcome.classes && classTable(node, outcome),
+    ),
+    facts(
+      [
+        tree.settings.frequency ? "Weighted rows" : "Rows",
+        [count(node.n), h("span.muted.aside", percent(node.n / root.n))],
+      ],
+      interval && ["95% interval", interval.map(outcome.format).join(" to ")],
+      outcome.classes ? ["Predicts", valueText(node.predicted)] : ["Standard deviation", number(node.std_dev)],
+    ),
+    node.split_predictor === null ? h("p.muted.small", node.stop_reason) : splitFacts(tree, node),
+    h("a.button", { href: link }, "Explore these rows", icon("arrow")),
+  ];
+}
+
+function classTable(node, outcome) {
+  const all = [...node.counts.entries()];
+  const listed = all.length > CLASSES_LISTED ? all.sort((a, b) => b[1] - a[1]).slice(0, CLASSES_LISTED) : all;
+  const line = ([place, n]) =>
+    h(
+      "li",
+      swatch(outcome, place),
+      h("span.clip.grow", outcome.classes[place]),
+      h("span.figure", count(n)),
+      h("span.muted.aside", percent(n / node.n)),
+    );
+  const more = all.length > listed.length && h("li.muted", `and ${plural(all.length - listed.length, "smaller one")}`);
+  return [outcome.bar(node), h("ul.classes", listed.map(line), more)];
+}
+
+function splitFacts(tree, node) {
+  return facts(
+    ["Split by", [node.split_predictor, node.forced && h("span.badge", "forced")]],
+    ["Test", testText(node, tree.target, tree.settings)],
+    ["Adjusted p", pValue(node.log10_adj_p)],
+  );
+}
