@@ -8,7 +8,7 @@ from tallytree_service.access import Access
 from tallytree_service.engine import Engine
 from tallytree_service.gate import Gate
 from tallytree_service.problems import handle_errors
-from tallytree_service.routes import counts, datasets, page, predictions, status, trainings, trees
+from tallytree_service.routes import counts, datasets, page, predictions, status, trainings, trees, workers
 
 
 def create_app(engine: Engine, access: Access) -> FastAPI:
@@ -24,6 +24,6 @@ def create_app(engine: Engine, access: Access) -> FastAPI:
     app.add_middleware(Gate, access=access)
     handle_errors(app)
     # Routes are tried in order, and counts are by far the most frequent.
-    for routes in (counts, datasets, trainings, trees, predictions, status, page):
+    for routes in (counts, datasets, trainings, trees, workers, predictions, status, page):
         app.include_router(routes.router)
     return app
