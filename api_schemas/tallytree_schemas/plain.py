@@ -8,6 +8,7 @@ from enum import Enum
 from typing import Any, TypeVar
 
 import orjson
+from pydantic_core import to_json
 
 from tallytree_schemas.base import Answer, Request
 from tallytree_schemas.errors import InvalidRequest
@@ -36,8 +37,8 @@ def _as_it_is(payload: Any) -> bytes | None:
         body = orjson.dumps(payload)
     except TypeError:
         return None
-    # orjson writes an infinity as null, which would find the missing rows.
-    return None if b"null" in body else body
+    # orjson writes an infinity as null, which would find the missing rows. Pydantic spells it out.
+    return None if b"null" in body and b"Infinity" in to_json(payload, serialize_unknown=True) else body
 
 
 def _mended(payload: Any) -> Any:

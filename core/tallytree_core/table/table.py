@@ -113,8 +113,12 @@ class Column:
         if self._inherited and not fresh:
             return self._inherited
         values = pl.concat([piece.values for piece in fresh], rechunk=True)
-        dictionary = self._inherited.dictionary.extended(values) if self._inherited else Dictionary.of(values)
-        codes, start = dictionary.find(values).astype(code_type(len(dictionary))), 0
+        if self._inherited:
+            dictionary = self._inherited.dictionary.extended(values)
+            found = dictionary.find(values)
+        else:
+            dictionary, found = Dictionary.numbering(values)
+        codes, start = found.astype(code_type(len(dictionary))), 0
         for piece in fresh:
             recodes[piece.shard.id] = codes[start : start + len(piece.values)]
             start += len(piece.values)
@@ -155,13 +159,21 @@ class Column:
         for piece, recode in zip(self.pieces, self.recodes, strict=True):
             end = at + piece.shard.rows
             if end > 0:
-                recode.astype(dtype).take(piece.codes[max(-at, 0) :], out=codes[max(at, 0) : end], mode="clip")
+                _recode(piece.codes[max(-at, 0) :], recode.astype(dtype), codes[max(at, 0) : end])
             at = end
         return codes
 
     def info(self) -> ColumnInfo:
         missing = sum(piece.missing for piece in self.pieces)
         return ColumnInfo(**dict(self.spec), distinct=len(self.dictionary) - 1, missing=missing)
+
+
+def _recode(codes: Codes, recode: Codes, out: Codes) -> None:
+    """Sorted values often keep their order and only shift, and adding is many times faster than looking up."""
+    if recode.size and (np.diff(recode.astype(np.int64)) == 1).all():
+        np.add(codes, recode[0], out=out, casting="unsafe")
+    else:
+        recode.take(codes, out=out, mode="clip")
 
 
 class Table:

@@ -14,7 +14,7 @@ from tallytree_schemas import limits
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import InvalidRequest, InvalidValue, LimitExceeded
 
-_COMPARISONS = {"gt": operator.gt, "ge": operator.ge, "lt": operator.lt, "le": operator.le}
+COMPARISONS = {"gt": operator.gt, "ge": operator.ge, "lt": operator.lt, "le": operator.le}
 _COLLECTIONS = (list, tuple, set, frozenset, range)
 
 
@@ -24,15 +24,20 @@ def allowed(values: pl.Series, spec: ColumnSpec, condition: Any) -> NDArray[np.b
         return _among(values, spec, condition)
     if condition.keys() == {"not"}:
         return ~_among(values, spec, condition["not"])
+    return _within(values, spec, bounds_of(condition, spec), condition.get("missing", False))
+
+
+def bounds_of(condition: Mapping[str, Any], spec: ColumnSpec) -> dict[str, Any]:
+    """The bounds of a condition that is neither a value, a list nor a "not", and so has to be a range."""
     bounds = {name: bound for name, bound in condition.items() if name != "missing"}
-    if not bounds or not bounds.keys() <= _COMPARISONS.keys() or not isinstance(condition.get("missing", False), bool):
+    if not bounds or not bounds.keys() <= COMPARISONS.keys() or not isinstance(condition.get("missing", False), bool):
         raise InvalidRequest(
             f'The condition on {spec.name!r} must be a value, a list, {{"not": ...}}, '
             'or bounds "gt", "ge", "lt" and "le" with an optional "missing": true.',
             field="where",
             column=spec.name,
         )
-    return _within(values, spec, bounds, condition.get("missing", False))
+    return bounds
 
 
 def matching_rows(table: Table, where: Mapping[str, Any]) -> NDArray[np.bool_]:
@@ -73,7 +78,7 @@ def _within(values: pl.Series, spec: ColumnSpec, bounds: dict[str, Any], missing
         key = _sort_keys(read_values([bound], spec), spec)
         if key.has_nulls():
             raise InvalidValue(f"{bound!r} has no place in the order of column {spec.name!r}.", column=spec.name)
-        inside &= _COMPARISONS[name](keys, key).fill_null(False).to_numpy()
+        inside &= COMPARISONS[name](keys, key).fill_null(False).to_numpy()
     return inside | values.is_null().to_numpy() if missing else inside
 
 
