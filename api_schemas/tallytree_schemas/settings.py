@@ -36,6 +36,8 @@ class TreeSettings(Request):
     target: str
     predictors: list[str] | None = Field(None, min_length=1)
     """In tie-breaking order. By default every column but the weights, constants and identifiers."""
+    exclude: list[str] = []
+    """Columns to leave out of the default predictors."""
     types: dict[str, Scale] = {}
     """Column to nominal, ordinal or continuous."""
     order: dict[str, list[Value]] = {}

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from tallytree_schemas.base import Answer, Problem, Request
 from tallytree_schemas.settings import TreeSettings
-from tallytree_schemas.trees import Condition, Node
+from tallytree_schemas.trees import Condition, Node, Variable
 
 Status: TypeAlias = Literal["queued", "running", "waiting", "succeeded", "failed", "canceled"]
 ENDED: frozenset[Status] = frozenset({"succeeded", "failed", "canceled"})
@@ -51,6 +51,8 @@ class Competitor(Answer):
 
     predictor: str
     groups: list[Condition]
+    labels: list[str] = []
+    """Each group in words."""
     statistic: float
     df: int
     df2: int | float | None = None
@@ -69,6 +71,7 @@ class Contest(Answer):
 class Level(Answer):
     depth: int
     merged: bool
+    target: Variable
     nodes: list[Contest]
     tree: list[Node]
     """The tree so far."""

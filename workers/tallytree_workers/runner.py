@@ -10,7 +10,7 @@ Packed: TypeAlias = bytes | memoryview
 
 @dataclass(frozen=True)
 class Task:
-    """A pure function of its arguments, inputs and shard, so it may run twice and on any worker."""
+    """A pure function of its arguments, inputs and shards, so it may run twice and on any worker."""
 
     job: str
     """Names one run of the level loop. Every key starts with it, and no key is ever given a second meaning."""
@@ -21,8 +21,8 @@ class Task:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     """The keys of the values that it gives; never empty."""
-    shard: str | None = None
-    """The shard that it reads."""
+    shards: tuple[str, ...] = ()
+    """The shards that it reads, one after another."""
     place: int = 0
     """A reducer's number, or a mapper's. A mapper is faster on the worker that ran its place at the last level."""
 
@@ -37,6 +37,9 @@ class Runner(Protocol):
     @property
     def slots(self) -> int:
         """How many tasks can run at once; at least 1."""
+
+    def neighbours(self, shards: Sequence[str]) -> list[list[str]]:
+        """Divide `shards` into lists that one worker may read together, and so sum before the shuffle."""
 
     def put(self, key: str, value: Packed) -> None:
         """Hold `value` for tasks to read."""

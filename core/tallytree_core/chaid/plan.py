@@ -1,0 +1,73 @@
+"""The plan: what every task must know of a tree's columns. It speaks of values, since each shard has its own codes."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tallytree_core.chaid.checks import DATES
+from tallytree_core.chaid.exact import Layout
+from tallytree_core.chaid.packing import Record, starts_of
+from tallytree_core.chaid.sample import Sample
+from tallytree_core.table.values import DTYPES, to_wire
+from tallytree_schemas.base import Scale, Value
+from tallytree_schemas.datasets import ColumnSpec
+from tallytree_schemas.trees import Variable
+
+
+class Axis(Record):
+    """The target or a predictor, as a side of a cross-table: its categories or bins in order, then missing."""
+
+    name: str
+    scale: Scale
+    values: list[Any]
+    """The categories or, if continuous, the cuts. Dates are the numbers that they are stored as."""
+
+    @property
+    def size(self) -> int:
+        return len(self.values) + (2 if self.scale == "continuous" else 1)
+
+    @cached_property
+    def places(self) -> dict[Any, int]:
+        return {value: place for place, value in enumerate([*self.values, None])}
+
+    def variable(self, spec: ColumnSpec) -> Variable:
+        values: list[Value] = self.values
+        if spec.type in DATES:
+            values = to_wire(pl.Series(values, dtype=pl.Int64).cast(DTYPES[spec.type]))
+        elif spec.type == "number":
+            values = to_wire(pl.Series(values, dtype=pl.Float64))
+        if self.scale == "continuous":
+            return Variable(name=self.name, type=self.scale, column=spec, cuts=values)
+        return Variable(name=self.name, type=self.scale, column=spec, categories=values)
+
+
+class Plan(Record):
+    sample: Sample
+    target: Axis
+    predictors: list[Axis]
+    layout: Layout
+
+    @property
+    def classes(self) -> int:
+        """Cells in a row of a cross-table: one if the target is continuous."""
+        return len(self.target.values) or 1
+
+    @property
+    def cell_shape(self) -> tuple[int, int]:
+        return self.classes, self.layout.lanes
+
+    @cached_property
+    def sizes(self) -> NDArray[np.int64]:
+        """The rows of each predictor's cross-table."""
+        return np.array([axis.size for axis in self.predictors], np.int64)
+
+    @cached_property
+    def starts(self) -> NDArray[np.int64]:
+        return starts_of(self.sizes)
+
+    @cached_property
+    def ordinal(self) -> NDArray[np.bool_]:
+        return np.array([axis.scale != "nominal" for axis in self.predictors], np.bool_)

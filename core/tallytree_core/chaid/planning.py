@@ -1,0 +1,184 @@
+"""Planning: from the settings and a survey of the shards to the plan, with the reason for each decision."""
+
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from itertools import islice
+from typing import Any
+
+from tallytree_core.chaid.binning import Bracket, find_cuts
+from tallytree_core.chaid.checks import DATES, NUMBERS, check_target_options, refuse, stated_values
+from tallytree_core.chaid.columns import FEW_WHOLE_NUMBERS, Surveyed, settled_scale
+from tallytree_core.chaid.exact import Grid, Layout
+from tallytree_core.chaid.plan import Axis, Plan
+from tallytree_core.chaid.sample import Fold, Sample
+from tallytree_core.chaid.survey import Census, Questions
+from tallytree_core.scoring.risk import cost_matrix
+from tallytree_schemas import limits
+from tallytree_schemas.base import Scale
+from tallytree_schemas.datasets import ColumnSpec
+from tallytree_schemas.errors import LimitExceeded
+from tallytree_schemas.settings import TreeSettings
+from tallytree_schemas.trees import Decision, LeftOut
+
+_RUNS_AT_ONCE = 1 << 22
+_RUNS = 512
+_WEIGHT_BITS = 96
+_PRODUCT_BITS = 400  # Of w f y. Its square must fit a float, with room for the sums.
+_LARGEST = {"f": 1e15, "w": 1e15, "y": 1e150}
+
+
+class Planner:
+    """Plans one tree. `ask` puts questions to every shard; `shard_rows` has their sizes."""
+
+    def __init__(
+        self,
+        settings: TreeSettings,
+        specs: Sequence[ColumnSpec],
+        shard_rows: Sequence[int],
+        ask: Callable[[Questions], Census],
+    ) -> None:
+        self._settings, self._ask = settings, ask
+        self._specs = {spec.name: spec for spec in specs}
+        self._shards, self._rows = len(shard_rows), sum(shard_rows)
+        self._scales: dict[str, Scale | None] = {}
+        self._reasons: dict[str, str | None] = {}
+        self.decisions: list[Decision] = []
+        self.left_out: list[LeftOut] = []
+
+    def plan(self, held_out: Fold | None) -> Plan:
+        settings = self._settings
+        sample = Sample(**{field: getattr(settings, field) for field in _SAMPLE_FIELDS}, held_out=held_out)
+        names = self._candidates(sample)
+        for name in (settings.target, *names):
+            self._scales[name], self._reasons[name] = settled_scale(settings, self._specs[name])
+        census, columns = self._survey(sample, names)
+        self._decide_scale(columns[settings.target])
+        names = [name for name in names if self._serves(columns[name], census.rows)]
+        if not names:
+            refuse("predictors", "every other column is constant or an identifier. Name the predictors to use.")
+        if all(columns[name].missing for name in names):
+            sample = sample.model_copy(update={"predictors": names})
+            census, columns = self._survey(sample, names)
+        self.left_out = [LeftOut(rows=rows, reason=reason) for reason, rows in sorted(census.left_out.items())]
+
+        target, layout = self._target(columns[settings.target]), self._layout(census)
+        cuts = self._cuts(sample, census, {name: columns[name] for name in names if self._scales[name] == "continuous"})
+        predictors = [self._predictor(columns[name], cuts) for name in names]
+        plan = Plan(sample=sample, target=target, predictors=predictors, layout=layout)
+        widest = max(predictors, key=lambda axis: axis.size)
+        what = f"sums in the cross-table of {widest.name!r} by {target.name!r}"
+        cells = widest.size * plan.classes * layout.lanes
+        LimitExceeded.check(cells, limits.CROSSTAB_CELLS, what, field="predictors", column=widest.name)
+        return plan
+
+    def _candidates(self, sample: Sample) -> list[str]:
+        if self._settings.predictors:
+            return self._settings.predictors
+        skipped = dict.fromkeys(sample.weights.values(), "it holds the weights")
+        skipped |= dict.fromkeys(self._settings.exclude, "the settings exclude it")
+        self.decisions += [Decision(column=name, decision="left out", reason=why) for name, why in skipped.items()]
+        return [name for name in self._specs if name != sample.target and name not in skipped]
+
+    def _survey(self, sample: Sample, names: list[str]) -> tuple[Census, dict[str, Surveyed]]:
+        target, numeric = sample.target, (None, "continuous")
+        listed = {name: limits.CATEGORIES for name in names if self._scales[name] not in numeric}
+        ranked: dict[str, list[Bracket] | None] = {name: None for name in names if name not in listed}
+        listed[target] = FEW_WHOLE_NUMBERS if self._scales[target] in numeric else limits.CLASSES
+        measured = "".join(sample.weights) + "y" * (
+            self._scales[target] in numeric and self._specs[target].type in NUMBERS
+        )
+        runs = min(max(_RUNS_AT_ONCE // max(len(ranked) * self._shards, 1), 16), _RUNS)
+        census = self._ask(Questions(sample=sample, listed=listed, ranked=ranked, runs=runs, measured=measured))
+        if not census.rows:
+            self._refuse_no_rows(census)
+        return census, {name: Surveyed(self._specs[name], found) for name, found in census.columns.items()}
+
+    def _refuse_no_rows(self, census: Census) -> None:
+        reasons = "; ".join(f"{reason}: {rows:,}" for reason, rows in sorted(census.left_out.items()))
+        fields = {"held out": "validation", "predictor": "predictors", "influence": "influence"}
+        fields |= {"frequency": "frequency", "target": "target", "filter": "where"}
+        field = next((field for word, field in fields.items() if word in reasons), "dataset")
+        refuse(field, f"no row is left to train on ({reasons or 'the dataset is empty'}).")
+
+    def _decide_scale(self, column: Surveyed) -> None:
+        name = column.spec.name
+        scale, reason = self._scales[name], self._reasons[name]
+        if scale is None:
+            scale, reason = column.scale_by_values(is_target=name == self._settings.target)
+        self._scales[name] = scale
+        if reason:
+            self.decisions.append(Decision(column=name, decision=scale, reason=reason))
+
+    def _serves(self, column: Surveyed, rows: int) -> bool:
+        settings, name = self._settings, column.spec.name
+        asked_for = (
+            settings.predictors or name == settings.force_first or name in settings.cuts or name in settings.order
+        )
+        if not asked_for and (reason := column.useless(rows, self._rows)):
+            self.decisions.append(Decision(column=name, decision="left out", reason=reason))
+            return False
+        self._decide_scale(column)
+        return True
+
+    def _target(self, column: Surveyed) -> Axis:
+        settings, name = self._settings, column.spec.name
+        scale = self._scales[name] or "continuous"
+        check_target_options(settings, scale)
+        if scale == "continuous":
+            if column.spec.type in DATES:
+                refuse("target", f"{name!r} holds dates, which have no mean. Make it nominal or ordinal.", column=name)
+            return Axis(name=name, scale=scale, values=[])
+        target = Axis(name=name, scale=scale, values=column.categories(settings, limits.CLASSES, "target"))
+        if settings.costs:
+            cost_matrix(settings, target.variable(column.spec))
+        return target
+
+    def _predictor(self, column: Surveyed, cuts: Mapping[str, list[Any]]) -> Axis:
+        name = column.spec.name
+        values = cuts[name] if name in cuts else column.categories(self._settings, limits.CATEGORIES, "predictors")
+        return Axis(name=name, scale=self._scales[name] or "continuous", values=values)
+
+    def _layout(self, census: Census) -> Layout:
+        fields, grids = {"f": "frequency", "w": "influence", "y": "target"}, dict[str, Grid]()
+        for factor, extent in census.extents.items():
+            if factor == "y" and self._scales[self._settings.target] != "continuous":
+                continue
+            if extent.largest > _LARGEST[factor]:
+                name = getattr(self._settings, fields[factor])
+                reason = (
+                    f"column {name!r} holds a number of size {extent.largest:g}; the limit is {_LARGEST[factor]:g}."
+                )
+                refuse(fields[factor], reason, column=name)
+            most = _PRODUCT_BITS - sum(grid.bits for grid in grids.values()) if factor == "y" else _WEIGHT_BITS
+            grids[factor] = Grid.holding(extent, most)
+        return Layout(grids=grids, rows=census.rows)
+
+    def _cuts(self, sample: Sample, census: Census, columns: Mapping[str, Surveyed]) -> dict[str, list[Any]]:
+        """The cuts of each continuous predictor."""
+        cuts = {name: stated_values("cuts", given, self._specs[name]) for name, given in self._settings.cuts.items()}
+        grid = Grid.holding(census.extents["f"], 60 - census.rows.bit_length()) if sample.frequency else None
+        step = grid.step if grid else Fraction(1)
+
+        def settle(found: Mapping[str, Surveyed]) -> dict[str, list[Bracket] | None]:
+            unsettled: dict[str, list[Bracket] | None] = {}
+            for name, column in found.items():
+                points, brackets = find_cuts(column.runs(), self._settings.bins, step)
+                if points is None:
+                    unsettled[name] = brackets
+                else:
+                    cuts[name] = points
+            return unsettled
+
+        unknown = {name: column for name, column in columns.items() if name not in cuts}
+        # The first survey counted rows, since the frequencies' grid was not yet known.
+        waiting = iter((dict.fromkeys(unknown) if grid else settle(unknown)).items())
+        while ranked := dict(islice(waiting, max(_RUNS_AT_ONCE // (4 * _RUNS * self._shards), 1))):
+            runs = _RUNS
+            while ranked:
+                runs *= 2
+                found = self._ask(Questions(sample=sample, ranked=ranked, runs=runs, frequency=grid)).columns
+                ranked = settle({name: Surveyed(self._specs[name], found[name]) for name in ranked})
+        return cuts
+
+
+_SAMPLE_FIELDS = ("target", "where", "frequency", "round_frequency", "influence")

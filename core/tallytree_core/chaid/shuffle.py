@@ -1,0 +1,71 @@
+"""The shuffle: how a level's keys (predictor, node) are divided into batches, and each batch among the reducers."""
+
+import math
+from itertools import pairwise, product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallytree_core.chaid.plan import Plan
+
+_REDUCER_STEPS = 30_000, 30_000_000  # Less is not worth a task of its own; more would delay cancelling.
+
+
+class Keys(NamedTuple):
+    """Each of a range of predictors with each of a range of the level's open nodes."""
+
+    first_predictor: int
+    end_predictor: int
+    first_node: int
+    end_node: int
+
+    @property
+    def predictors(self) -> slice:
+        return slice(self.first_predictor, self.end_predictor)
+
+    @property
+    def nodes(self) -> int:
+        return self.end_node - self.first_node
+
+    def each(self) -> list[tuple[int, int]]:
+        return list(product(range(self.first_predictor, self.end_predictor), range(self.first_node, self.end_node)))
+
+    def shape(self, plan: Plan) -> tuple[int, ...]:
+        """Of their tables: all the predictors' categories, by nodes, by classes, by lanes."""
+        return int(plan.sizes[self.predictors].sum()), self.nodes, *plan.cell_shape
+
+    def within(self, outer: "Keys", plan: Plan) -> tuple[slice, slice]:
+        """Where their tables are among those of `outer`."""
+        base, node = plan.starts[outer.first_predictor], outer.first_node
+        categories = slice(plan.starts[self.first_predictor] - base, plan.starts[self.end_predictor] - base)
+        return categories, slice(self.first_node - node, self.end_node - node)
+
+
+def batches(plan: Plan, nodes: int, most_bytes: int) -> list[Keys]:
+    """A level's keys, in batches whose tables take about `most_bytes` at most."""
+    costs = 8.0 * plan.sizes * math.prod(plan.cell_shape)
+    return _divide(Keys(0, len(costs), 0, nodes), costs, math.ceil(costs.sum() * nodes / most_bytes))
+
+
+def reducers(plan: Plan, batch: Keys, slots: int) -> list[Keys]:
+    """Each reducer's keys. Merging compares all pairs of nominal categories, but only ordinal neighbours."""
+    sizes = plan.sizes[batch.predictors].astype(np.float64)
+    costs = sizes * np.where(plan.ordinal[batch.predictors], 4, sizes + 4) * plan.classes
+    least, most = _REDUCER_STEPS
+    steps = costs.sum() * batch.nodes
+    return _divide(batch, costs, min(math.ceil(steps / least), slots * math.ceil(steps / (most * slots))))
+
+
+def _divide(keys: Keys, costs: NDArray[np.float64], parts: int) -> list[Keys]:
+    """About `parts` parts of like cost, given that of each predictor's keys. A dear predictor is divided by nodes."""
+    shares = costs * (parts / costs.sum())
+    dear = shares > 1.01
+    part_of = np.floor(np.cumsum(shares) - shares / 2)
+    breaks = np.flatnonzero((np.diff(part_of) > 0) | dear[1:] | dear[:-1]) + 1
+    divided = []
+    for first, end in pairwise([0, *breaks.tolist(), len(costs)]):
+        pieces = min(math.ceil(shares[first]), keys.nodes) if dear[first] else 1
+        edges = [keys.first_node + keys.nodes * piece // pieces for piece in range(pieces + 1)]
+        divided += [Keys(keys.first_predictor + first, keys.first_predictor + end, *nodes) for nodes in pairwise(edges)]
+    return divided

@@ -1,0 +1,200 @@
+"""The stages of a training as tasks for a runner: who reads which rows, and which values go where."""
+
+import math
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate, count
+from typing import TypeVar
+
+import numpy as np
+
+from tallytree_core.chaid.counting import Sums
+from tallytree_core.chaid.packing import unpack
+from tallytree_core.chaid.reducer import Offers, add_up
+from tallytree_core.chaid.sample import Sample
+from tallytree_core.chaid.sapling import Sapling
+from tallytree_core.chaid.shuffle import Keys, batches, reducers
+from tallytree_core.chaid.survey import Census, Questions
+from tallytree_core.scoring.tally import Tally
+from tallytree_schemas import limits
+from tallytree_schemas.errors import TrainingFailed
+from tallytree_schemas.trainings import Progress
+from tallytree_schemas.trees import Tree
+from tallytree_workers.runner import Packed, Runner, Task, ValuesLost
+from tallytree_workers.tasks import EvaluateOrder, MapOrder, ReduceOrder, Span, SurveyOrder
+
+T = TypeVar("T")
+
+TASK_CELLS = 1 << 21, 1 << 30
+"""Fewer cells are not worth a task of their own, and more would delay cancelling and other trainings."""
+BATCH_BYTES = 32 << 20
+"""Of one mapper's tables."""
+SHUFFLE_BYTES = 128 << 20
+"""Of all mappers' tables."""
+_ROW_CELLS = 16  # Placing a row costs about as much as counting so many cells.
+_FEWEST_COMPETITORS = 10
+_ATTEMPTS = 100
+
+
+class Stages:
+    """Runs stages over `shards`, each an id and a number of rows. A stage whose values are lost is done again."""
+
+    def __init__(self, shards: Sequence[tuple[str, int]], runner: Runner, report: Callable[[Progress], None]) -> None:
+        self.job = uuid.uuid4().hex
+        self.prefix = ""
+        """Goes before the name of each stage in reports."""
+        self._runner, self._report, self._numbers = runner, report, count()
+        firsts = accumulate((rows for _, rows in shards), initial=0)
+        self._shards = {id: Span(id, first, 0, rows) for (id, rows), first in zip(shards, firsts, strict=False) if rows}
+        self._plan: tuple[Sapling, str] | None = None
+
+    def survey(self, questions: Questions) -> Census:
+        columns = len(questions.listed) + len(questions.ranked)
+
+        def attempt() -> Census:
+            orders = [SurveyOrder(spans=spans, questions=questions) for spans in self._mappers(columns, whole=True)]
+            census = Census()
+            for value in self._gather(self._tasks("survey", orders), "surveying the columns", 0):
+                census.add_bytes(value)
+            return census
+
+        return self._persist(attempt)
+
+    def root(self, sapling: Sapling) -> Sums:
+        """The sums over all training rows, from the first predictor's table."""
+        keys = Keys(0, 1, 0, 1)
+
+        def attempt() -> Sums:
+            with self._held(sapling.frontier().to_bytes()) as frontier:
+                orders = [MapOrder(spans=spans, batch=keys, reducers=[keys]) for spans in self._level_mappers(sapling)]
+                tasks = self._tasks("map", orders, (self._plan_key(sapling), frontier))
+                values = self._gather(tasks, "counting the root", 0)
+            return np.asarray(add_up(sapling.plan, keys, values).sum(axis=(0, 1)))
+
+        return self._persist(attempt)
+
+    def level(self, sapling: Sapling) -> Offers:
+        """Map, shuffle and reduce the keys of the open nodes, a batch at a time."""
+        plan, nodes = sapling.plan, len(sapling.open)
+        competitors = max(limits.COMPETITORS // nodes, _FEWEST_COMPETITORS)
+        most_bytes = min(BATCH_BYTES, SHUFFLE_BYTES // len(self._level_mappers(sapling)))
+        frontier, offers = sapling.frontier().to_bytes(), list[Offers]()
+        for batch in batches(plan, nodes, most_bytes):
+            found = self._persist(lambda batch=batch: self._batch(sapling, frontier, batch, competitors))  # type: ignore[misc]
+            offers += found
+            offers = [Offers.joined(offers).best(competitors)] if len(offers) > 1 else offers
+        return offers[0]
+
+    def evaluate(self, tree: Tree, sample: Sample, held_out: bool) -> Tally:
+        """The tally of the rows that `sample` holds out, or else of those that it trains on."""
+
+        def attempt() -> Tally:
+            with self._held(tree.model_dump_json().encode()) as key:
+                mappers = self._mappers(_ROW_CELLS, whole=True)
+                orders = [EvaluateOrder(spans=spans, sample=sample, held_out=held_out) for spans in mappers]
+                values = self._gather(self._tasks("evaluate", orders, (key,)), "scoring", tree.nodes[-1].depth)
+            tallies = {first: tally for value in values for first, tally in zip(*unpack(value), strict=True)}
+            return np.asarray(sum(tallies[first] for first in sorted(tallies)))
+
+        return self._persist(attempt)
+
+    def _batch(self, sapling: Sapling, frontier: bytes, batch: Keys, competitors: int) -> list[Offers]:
+        shares, plan, depth = reducers(sapling.plan, batch, self._runner.slots), self._plan_key(sapling), sapling.depth
+        with self._held(frontier) as frontier_key:
+            orders = [MapOrder(spans=spans, batch=batch, reducers=shares) for spans in self._level_mappers(sapling)]
+            maps = self._tasks("map", orders, (plan, frontier_key), outputs=len(shares))
+            try:
+                self._run(maps, "counting", depth)
+                rules, reduces = sapling.rules(), []
+                for place, keys in enumerate(shares):
+                    order = ReduceOrder(keys=keys, rules=rules, depth=depth, competitors=competitors)
+                    inputs = plan, *(task.outputs[place] for task in maps)
+                    reduces.append(Task(self.job, "reduce", order.model_dump_json(), inputs, (self._key(),), (), place))
+                return [Offers.from_bytes(value)[1] for value in self._gather(reduces, "merging categories", depth)]
+            finally:
+                self._runner.drop([key for task in maps for key in task.outputs])
+
+    def _level_mappers(self, sapling: Sapling) -> list[list[Span]]:
+        lanes = sapling.plan.layout.lanes
+        return self._mappers(len(sapling.plan.predictors) * math.ceil(lanes / 3), whole=False)
+
+    def _mappers(self, columns: int, whole: bool) -> list[list[Span]]:
+        """The rows of each mapper, in even shares. Shards are divided too, unless they must be read `whole`."""
+        least, most = (max(cells // (columns + _ROW_CELLS), 1) for cells in TASK_CELLS)
+        slots, total = self._runner.slots, sum(span.stop for span in self._shards.values())
+        mappers = []
+        for shards in filter(None, self._runner.neighbours(list(self._shards))):
+            spans = [self._shards[shard] for shard in shards]
+            rows = sum(span.stop for span in spans)
+            workers = max(round(slots * rows / total), 1)
+            mappers += _share(spans, max(min(rows // least, workers * math.ceil(rows / (most * workers))), 1), whole)
+        return mappers
+
+    def _tasks(
+        self,
+        name: str,
+        orders: Sequence[SurveyOrder | MapOrder | EvaluateOrder],
+        inputs: tuple[str, ...] = (),
+        outputs: int = 1,
+    ) -> list[Task]:
+        tasks = []
+        for place, order in enumerate(orders):
+            keys, shards = tuple(self._key() for _ in range(outputs)), tuple(span.shard for span in order.spans)
+            tasks.append(Task(self.job, name, order.model_dump_json(), inputs, keys, shards, place))
+        return tasks
+
+    def _run(self, tasks: Sequence[Task], stage: str, depth: int) -> None:
+        def tick(done: int) -> None:
+            self._report(Progress(stage=self.prefix + stage, depth=depth, done=done, total=len(tasks)))
+
+        tick(0)
+        if tasks:
+            self._runner.run(tasks, tick)
+
+    def _gather(self, tasks: Sequence[Task], stage: str, depth: int) -> list[Packed]:
+        """Run tasks whose outputs are for the controller."""
+        keys = [key for task in tasks for key in task.outputs]
+        self._run(tasks, stage, depth)
+        values = self._runner.get(keys) if keys else []
+        self._runner.drop(keys)
+        return values
+
+    def _persist(self, attempt: Callable[[], T]) -> T:
+        for _ in range(_ATTEMPTS):
+            try:
+                return attempt()
+            except ValuesLost:
+                self._plan = None
+        raise TrainingFailed(f"The values between tasks were lost {_ATTEMPTS} times running. Is Redis short of memory?")
+
+    def _plan_key(self, sapling: Sapling) -> str:
+        if self._plan is None or self._plan[0] is not sapling:
+            key = self._key()
+            self._runner.put(key, sapling.plan.model_dump_json().encode())
+            self._plan = sapling, key
+        return self._plan[1]
+
+    @contextmanager
+    def _held(self, value: Packed) -> Iterator[str]:
+        key = self._key()
+        self._runner.put(key, value)
+        yield key
+        self._runner.drop([key])
+
+    def _key(self) -> str:
+        return f"{self.job}:{next(self._numbers)}"
+
+
+def _share(spans: Sequence[Span], parts: int, whole: bool) -> list[list[Span]]:
+    """Divide whole shards' rows into at most `parts` lists, cutting a shard only where a large piece is at stake."""
+    size = math.ceil(sum(span.stop for span in spans) / parts)
+    shares: list[list[Span]] = [[] for _ in range(parts)]
+    before = 0
+    for span in spans:
+        cuts = [] if whole else range(-before % size, span.stop, size)
+        inner = [cut for cut in cuts if size / 50 < cut < span.stop - size / 50]
+        for start, stop in zip([0, *inner], [*inner, span.stop], strict=True):
+            shares[(before + (start + stop) // 2) // size].append(span._replace(start=start, stop=stop))
+        before += span.stop
+    return [share for share in shares if share]

@@ -1,0 +1,154 @@
+"""The tasks of a training. Each is a pure function, whatever it finds in the cache."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tallytree_core.chaid.mapper import Counting, Frontier, ShardMapper
+from tallytree_core.chaid.merging import Rules
+from tallytree_core.chaid.packing import Record, pack
+from tallytree_core.chaid.plan import Plan
+from tallytree_core.chaid.reducer import add_up, reduce_keys
+from tallytree_core.chaid.sample import Sample
+from tallytree_core.chaid.shuffle import Keys
+from tallytree_core.chaid.survey import Census, Questions
+from tallytree_core.scoring.routing import Router
+from tallytree_core.scoring.tally import tally
+from tallytree_core.table.table import Table
+from tallytree_schemas.trees import Tree
+from tallytree_workers.cache import Cache
+from tallytree_workers.runner import Packed, Task
+
+__all__ = ["TASKS", "Cache", "execute", "reduced_keys"]
+
+
+class Span(NamedTuple):
+    """The rows from `start` to `stop` of a shard, whose first row is the dataset's `first_row`."""
+
+    shard: str
+    first_row: int
+    start: int
+    stop: int
+
+
+class SurveyOrder(Record):
+    spans: list[Span]
+    questions: Questions
+
+
+class MapOrder(Record):
+    """Its inputs are the plan and the frontier; it has an output for each reducer."""
+
+    spans: list[Span]
+    batch: Keys
+    reducers: list[Keys]
+
+
+class ReduceOrder(Record):
+    """Its inputs are the plan, and a value from each mapper."""
+
+    keys: Keys
+    rules: Rules
+    depth: int
+    competitors: int
+
+
+class EvaluateOrder(Record):
+    """Its input is the tree."""
+
+    spans: list[Span]
+    sample: Sample
+    held_out: bool
+
+
+@dataclass(frozen=True)
+class _Bench:
+    """A task, and what the process that runs it has at hand."""
+
+    task: Task
+    fetch: Callable[[Sequence[str]], list[Packed]]
+    open_shard: Callable[[str], Table]
+    cache: Cache
+
+    def plan(self) -> Plan:
+        plan: Plan | None = self.cache.get(self.task.job, self.task.inputs[0])
+        if plan is None:
+            (packed,) = self.fetch(self.task.inputs[:1])
+            plan = Plan.model_validate_json(bytes(packed))
+            self.cache.put(self.task.job, self.task.inputs[0], plan, 20 * len(packed))
+        return plan
+
+    def mapper(self, plan: Plan, span: Span) -> ShardMapper:
+        key = "mapper", self.task.inputs[0], span.shard
+        mapper: ShardMapper | None = self.cache.get(self.task.job, key)
+        if mapper is None:
+            mapper = ShardMapper(plan, self.open_shard(span.shard), span.first_row)
+            self.cache.put(self.task.job, key, mapper, mapper.nbytes)
+        return mapper
+
+
+def execute(
+    task: Task, fetch: Callable[[Sequence[str]], list[Packed]], open_shard: Callable[[str], Table], cache: Cache
+) -> dict[str, Packed]:
+    """Run `task`, and give its outputs by key. `open_shard` gives a shard as a table of its own."""
+    return dict(zip(task.outputs, TASKS[task.name](_Bench(task, fetch, open_shard, cache)), strict=True))
+
+
+def reduced_keys(task: Task) -> list[tuple[int, int]]:
+    """The keys of a reduce task: a predictor's number, and a node's place among the level's open ones."""
+    return ReduceOrder.model_validate_json(task.arguments).keys.each()
+
+
+def _survey(bench: _Bench) -> list[Packed]:
+    order, census = SurveyOrder.model_validate_json(bench.task.arguments), Census()
+    for span in order.spans:
+        census.take(order.questions, bench.open_shard(span.shard), span.first_row)
+    return [census.to_bytes()]
+
+
+def _map(bench: _Bench) -> list[Packed]:
+    task, cache, plan = bench.task, bench.cache, bench.plan()
+    order, frontier = MapOrder.model_validate_json(task.arguments), Frontier.from_bytes(*bench.fetch(task.inputs[1:]))
+    batch, level = order.batch, Keys(0, len(plan.predictors), 0, len(frontier.open))
+    tables_key = "tables", task.inputs[0], *order.spans
+    depth, parents = cache.get(task.job, tables_key) or (None, None)
+    parents = parents[batch.within(level, plan)[0]] if depth == frontier.depth - 1 else None
+
+    counting = Counting(plan, frontier, batch, parents)
+    for span in order.spans:
+        mapper, placed_key = bench.mapper(plan, span), ("placed", task.inputs[0], span)
+        placed = mapper.place(frontier, span.start, span.stop, cache.get(task.job, placed_key))
+        cache.put(task.job, placed_key, placed, placed.nodes.nbytes)
+        mapper.count(batch, span.start, placed.nodes, counting.places, counting.share, counting.tables)
+    tables = counting.finish()
+    if batch == level:
+        cache.put(task.job, tables_key, (frontier.depth, tables), tables.nbytes)
+    return [tables[keys.within(batch, plan)].ravel().view(np.uint8).data for keys in order.reducers]
+
+
+def _reduce(bench: _Bench) -> list[Packed]:
+    order, plan = ReduceOrder.model_validate_json(bench.task.arguments), bench.plan()
+    tables = add_up(plan, order.keys, bench.fetch(bench.task.inputs[1:]))
+    return [reduce_keys(plan, order.rules, order.keys, tables).best(order.competitors).to_bytes(order.depth)]
+
+
+def _evaluate(bench: _Bench) -> list[Packed]:
+    """A tally for each shard. They are floats, so the controller adds them, always in the same order."""
+    order = EvaluateOrder.model_validate_json(bench.task.arguments)
+    tree = Tree.model_validate_json(bytes(*bench.fetch(bench.task.inputs)))
+    router, sample, tallies = Router(tree), order.sample, []
+    for span in order.spans:
+        shard = bench.open_shard(span.shard)
+        rows = sample.test_rows(shard, span.first_row) if order.held_out else sample.choose(shard, span.first_row)[0]
+        tallies.append(tally(tree, shard, rows, router))
+    return [pack([span.first_row for span in order.spans], tallies)]
+
+
+TASKS: dict[str, Callable[[_Bench], list[Packed]]] = {
+    "survey": _survey,
+    "map": _map,
+    "reduce": _reduce,
+    "evaluate": _evaluate,
+}
