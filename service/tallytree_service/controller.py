@@ -1,13 +1,149 @@
-"""The controller: it runs each training level by level."""
+"""The controller: it admits trainings, runs each level by level, and resumes them after a restart."""
 
-from tallytree_service.datasets import Datasets
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from tallytree_core.table.table import Table
+from tallytree_schemas import limits
+from tallytree_schemas.errors import Conflict, NotFound, TooManyTrainings
+from tallytree_schemas.trainings import ENDED, Level, MergeRequest, Training, TrainingList, TrainingRequest, WorkerList
+from tallytree_service.datasets import Datasets, no_redis_for_sites
 from tallytree_service.store.store import Store
+from tallytree_service.training import metrics
+from tallytree_service.training.records import Records
+from tallytree_service.training.run import Run
+from tallytree_service.training.status import LiveStatus
 from tallytree_service.trees import Trees
+from tallytree_workers.runner import Runner
+from tallytree_workers.threads import ThreadRunner
+from tallytree_workers.training import check, read_level
+
+if TYPE_CHECKING:
+    from tallytree_service.cluster.cluster import Cluster
 
 
 class Controller:
-    def __init__(self, store: Store, datasets: Datasets, trees: Trees, redis_url: str | None, threads: int) -> None:
-        self._store = store
+    """Every admitted training runs at once, and they take turns at the threads or workers."""
+
+    def __init__(self, store: Store, datasets: Datasets, trees: Trees, cluster: "Cluster | None", threads: int) -> None:
+        self._datasets = datasets
+        self._cluster = cluster
+        self._threads = threads
+        self._records = Records(store.catalogue, trees)
+        self._runs: dict[str, Run] = {}
+        self._admitting = threading.Lock()
+        for training, manifest, checkpoint in self._records.unfinished():
+            run = self._enrol(training, store.open_table(manifest))
+            if training.status != "waiting":
+                run.start(checkpoint)
+
+    def start(self, request: TrainingRequest) -> Training:
+        return self.launch(request).training
+
+    def launch(self, request: TrainingRequest) -> LiveStatus:
+        """Start a training. It is on disk when this returns, and has been running meanwhile."""
+        dataset = self._datasets.get(request.dataset)
+        check(request, dataset.table.specs)
+        training = Training(
+            id=uuid.uuid4().hex,
+            status="queued",
+            request=request,
+            version=dataset.version,
+            created=datetime.now(UTC),
+            reason=self._hindrance(dataset.table),
+        )
+        with self._admitting:
+            self._check_room()
+            recorded = self._records.add(training, dataset.table)
+            run = self._enrol(training, dataset.table)
+            run.start(None)
+        if error := recorded.exception():
+            run.stop()
+            self._forget(training.id)
+            raise error
+        return run.status
+
+    def status(self, id: str) -> LiveStatus:
+        run = self._runs.get(id)
+        return run.status if run else LiveStatus(self._records.get(id))
+
+    def get(self, id: str, wait: float = 0) -> Training:
+        """The training as soon as it ends or waits, or as it is after `wait` seconds."""
+        return self.status(id).settled(wait)
+
+    def events(self, id: str) -> Iterator[Training]:
+        return self.status(id).changes()
+
+    def all(self) -> TrainingList:
+        live = {id: run.status.training for id, run in self._runs.copy().items()}
+        stored = self._records.newest()
+        return TrainingList(trainings=[each if each.status in ENDED else live.get(each.id, each) for each in stored])
+
+    def cancel(self, id: str) -> Training:
+        if run := self._runs.get(id):
+            run.cancel()
+        return self.get(id)
+
+    def level(self, id: str, depth: int) -> Level:
+        training = self.get(id)
+        if stored := self._records.level(id, depth):
+            return read_level(*stored)
+        lack = "has no" if training.status in ENDED else "has not yet counted"
+        raise NotFound(f"Training {id} {lack} level {depth}.")
+
+    def merge(self, id: str, depth: int, request: MergeRequest) -> Level:
+        """The paper's controller step. For a level that is merged already, it only checks that the choices agree."""
+        if (run := self._runs.get(id)) and run.merge(depth, request.choose):
+            return self.level(id, depth)
+        level = self.level(id, depth)
+        if not level.merged:
+            raise Conflict(f"The training is {self.get(id).status}, and does not wait for level {depth}.")
+        chosen = {contest.node: contest.chosen for contest in level.nodes}
+        if others := [node for node, choice in request.choose.items() if node not in chosen or chosen[node] != choice]:
+            raise Conflict(f"Level {depth} has been merged, and not with that choice for node {others[0]}.")
+        return level
+
+    def workers(self) -> WorkerList:
+        return self._cluster.workers() if self._cluster else WorkerList(workers=[])
 
     def close(self) -> None:
-        pass
+        """Unfinished trainings stay in the catalogue, and resume when the store is next opened."""
+        with self._admitting:
+            runs = self._runs.copy()
+            for run in runs.values():
+                run.stop()
+            for id, run in runs.items():
+                run.join()
+                self._forget(id)
+            self._records.close()
+
+    def _check_room(self) -> None:
+        waiting = [run.status.training.status == "waiting" for run in self._runs.copy().values()]
+        advice = "Wait for some to end, or cancel them."
+        TooManyTrainings.check(waiting.count(False) + 1, limits.QUEUED_TRAININGS, "trainings in the queue", advice)
+
+    def _hindrance(self, table: Table) -> str | None:
+        if self._cluster:
+            return self._cluster.hindrance(table)
+        if table.parts[0].site:
+            raise no_redis_for_sites()
+        return None
+
+    def _open_runner(self, table: Table, held_up: Callable[[str | None], None]) -> AbstractContextManager[Runner]:
+        if self._cluster:
+            return self._cluster.runner(table, held_up)
+        held_up(self._hindrance(table))
+        return ThreadRunner(table, self._threads)
+
+    def _enrol(self, training: Training, table: Table) -> Run:
+        run = self._runs[training.id] = Run(training, table, self._records, self._open_runner, self._forget)
+        metrics.UNFINISHED.inc()
+        return run
+
+    def _forget(self, id: str) -> None:
+        if self._runs.pop(id, None):
+            metrics.UNFINISHED.dec()

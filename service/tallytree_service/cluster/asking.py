@@ -24,7 +24,7 @@ def ask(
             raise Unavailable(f"The sites cannot be reached. {dispatcher.trouble}")
 
     parts = [PartRef(shard=str(number), rows=0, checksum="", site=site) for number, site in enumerate(sites)]
-    tasks = [Task("", question, "", ("body",), (part.shard,), part.shard) for part in parts]
+    tasks = [Task("", question, "", ("body",), (part.shard,), (part.shard,)) for part in parts]
     for _ in range(_TRIES):
         with (
             suppress(ValuesLost),

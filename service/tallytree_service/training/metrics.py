@@ -25,6 +25,9 @@ class MeteredRunner:
     def slots(self) -> int:
         return self._runner.slots
 
+    def neighbours(self, shards: Sequence[str]) -> list[list[str]]:
+        return self._runner.neighbours(shards)
+
     def put(self, key: str, value: Packed) -> None:
         self._runner.put(key, value)
 

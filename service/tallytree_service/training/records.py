@@ -45,7 +45,7 @@ class Records:
             row = (training.model_dump_json(), training.id)
             db.execute("UPDATE trainings SET training = ?, manifest = NULL WHERE id = ?", row)
             if tree:
-                self._trees.save(db, tree)
+                self._trees.save(db, tree, training.created)
 
         return self._write(write)
 

@@ -8,28 +8,21 @@ from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
-from tallytree_workers.training import Growth, merge_level
-
 from tallytree_core.table.table import Table
 from tallytree_schemas.base import Problem
 from tallytree_schemas.errors import Conflict, TallytreeError, TrainingCanceled, TrainingFailed
-from tallytree_schemas.settings import TreeSettings
 from tallytree_schemas.trainings import ENDED, Progress, Status, Training
 from tallytree_schemas.trees import Tree
 from tallytree_service.training import metrics
 from tallytree_service.training.records import Records
 from tallytree_service.training.status import LiveStatus
 from tallytree_workers.runner import Runner
+from tallytree_workers.training import Growth, merge_level
 
 OpenRunner: TypeAlias = Callable[[Table, Callable[[str | None], None]], AbstractContextManager[Runner]]
 """Gives a runner for a table. The runner tells the callback why its tasks cannot run, and None when they can."""
 
 log = logging.getLogger(__name__)
-
-
-def tree_settings(request: TreeSettings) -> TreeSettings:
-    fields = {name: getattr(request, name) for name in TreeSettings.model_fields}
-    return TreeSettings.model_construct(request.model_fields_set & fields.keys(), **fields)
 
 
 class Run:
@@ -91,7 +84,7 @@ class Run:
         training = self.status.training
         shards = [(part.shard.id, part.rows) for part in self._table.parts]
         with self._open_runner(self._table, self._held_up) as runner:
-            settings, specs = tree_settings(training.request), self._table.specs
+            settings, specs = training.request, self._table.specs
             growth = Growth(settings, specs, shards, metrics.MeteredRunner(runner), self._report, checkpoint)
             while (contests := _count_level(growth)) is not None:
                 if training.request.step:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tallytree_core.table.manifest import Manifest, PartRef
+from tallytree_core.table.manifest import Manifest
 from tallytree_core.table.table import Site
 from tallytree_schemas.errors import SiteMissing
 from tallytree_workers.cluster.dispatcher import Dispatcher
@@ -17,9 +17,9 @@ class Crew:
     def members(self) -> list[Heartbeat]:
         return list(filter(self._belongs, self._dispatcher.workers.values()))
 
-    def suited(self, part: PartRef | None) -> Callable[[Heartbeat], bool]:
-        """The test of whether a worker may run a task on this part, or on none."""
-        if part and (site := part.site):
+    def suited(self, site: Site | None) -> Callable[[Heartbeat], bool]:
+        """The test of whether a worker may run a task on this site's rows, or on none."""
+        if site:
             return lambda worker: worker.serves(site)
         return self._belongs
 

@@ -149,7 +149,7 @@ class Dispatcher:
             leases = list(self._schedule.assign(workers, time.monotonic()))
         for lease in leases:
             ticket = lease.ticket
-            order = Order(id=lease.order, service=self.id, job=lease.batch.job, task=ticket.task, part=ticket.part)
+            order = Order(id=lease.order, service=self.id, job=lease.batch.job, task=ticket.task, parts=ticket.parts)
             self._broker.send(lease.worker, order)
 
     def _review(self) -> None:

@@ -33,6 +33,8 @@ class Heartbeat(Answer):
     release: str = RELEASE
     service: Id | None = None
     """The service whose stored shards it can reach."""
+    fetches: bool = False
+    """Whether it must fetch a shard that it does not hold."""
     site: Name | None = None
     sources: dict[Name, Id] = {}
     """A site's datasets, each with the fingerprint of its files."""
@@ -58,7 +60,7 @@ class Order(Answer):
     service: Id
     job: Id
     task: Task
-    part: PartRef | None = None
+    parts: list[PartRef] = []
 
 
 class Report(Answer):

@@ -11,11 +11,11 @@ from typing import Any
 from pydantic import ValidationError
 from redis import Redis, RedisError, ResponseError
 
-from tallytree_core.table.manifest import Manifest
-from tallytree_core.table.table import Table
+from tallytree_core.table.manifest import Manifest, PartRef
+from tallytree_core.table.table import Site, Table
 from tallytree_schemas.base import Problem
 from tallytree_schemas.datasets import ColumnSpec
-from tallytree_schemas.errors import Forbidden, TallytreeError
+from tallytree_schemas.errors import Forbidden, InvalidRequest, TallytreeError
 from tallytree_workers import tasks
 from tallytree_workers.cluster import keys
 from tallytree_workers.cluster.messages import Order, Report
@@ -97,20 +97,32 @@ class Performer:
         return Report(order=order.id, seconds=time.perf_counter() - start, written=written), outputs
 
     def _execute(self, order: Order) -> Mapping[str, Packed]:
-        task, ref, key = order.task, order.part, keys.job(order.service, order.job)
-        fetch = partial(self._fetch, key)
-        if ref is None:
-            return tasks.execute(task, fetch, None, self._cache)
-        if (specs := self._specs.get(key)) is None:
-            specs = self._specs[key] = _read_specs(bytes(fetch([keys.SPECS])[0]))
-        if self._shards and not ref.site:
-            return tasks.execute(task, fetch, Table(specs, [self._shards.part(ref)]), self._cache)
-        source = self._sources.get(ref.site.dataset) if ref.site else None
-        if not (ref.site and source and source.fingerprint == ref.site.fingerprint):
+        task, job = order.task, keys.job(order.service, order.job)
+        fetch, refs = partial(self._fetch, job), {ref.shard: ref for ref in order.parts}
+        if (specs := self._specs.get(job)) is None:
+            specs = self._specs[job] = _read_specs(bytes(fetch([keys.SPECS])[0]))
+        if task.name in tasks.TASKS:
+            return tasks.execute(task, fetch, lambda shard: self._open(refs[shard], specs), self._cache)
+        if task.name in questions.ANSWERS and (site := order.parts[0].site):
+            return questions.answer(task, fetch(task.inputs)[0], self._source(site), specs, site.part)
+        raise InvalidRequest(f"There is no task {task.name!r}.")
+
+    def _open(self, ref: PartRef, specs: list[ColumnSpec]) -> Table:
+        if ref.site:
+            return self._source(ref.site).table(specs, ref.site.part)
+        if self._shards is None:
+            raise Forbidden("A site reads only its own rows.")
+        return Table(specs, [self._shards.part(ref, on_overflow=self._drop_cache)])
+
+    def _source(self, site: Site) -> Source:
+        source = self._sources.get(site.dataset)
+        if source is None or source.fingerprint != site.fingerprint:
             raise Forbidden("This worker does not hold those rows.")
-        if task.name in questions.ANSWERS:
-            return questions.answer(task, fetch(task.inputs)[0], source, specs, ref.site.part)
-        return tasks.execute(task, fetch, source.table(specs, ref.site.part), self._cache)
+        return source
+
+    def _drop_cache(self) -> None:
+        """Its mappers would keep open the shards that have just been let go."""
+        self._cache = tasks.Cache()
 
     def _fetch(self, job: str, names: Sequence[str]) -> list[Packed]:
         values: Any = self._redis.hmget(job, list(names)) if names else []

@@ -1,8 +1,7 @@
 """The Redis runner: one job's values in a hash, and its tasks on the workers."""
 
-import math
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -16,6 +15,8 @@ from tallytree_workers.cluster import keys
 from tallytree_workers.cluster.broker import RETRY_SECONDS
 from tallytree_workers.cluster.crew import Crew
 from tallytree_workers.cluster.dispatcher import Dispatcher
+from tallytree_workers.cluster.homes import find_homes
+from tallytree_workers.cluster.messages import Heartbeat
 from tallytree_workers.cluster.schedule import Ticket
 from tallytree_workers.runner import Packed, Task, ValuesLost
 
@@ -45,12 +46,22 @@ class RedisRunner:
         self._parts = {part.shard: part for part in manifest.parts}
         self._crew = Crew(dispatcher, manifest)
         self._held_up = held_up
-        self._last_ran: dict[str | int, str | None] = {}
+        self._member_ids: set[str] = set()
+        self._homes: dict[str, str] = {}
+        self._last_ran: dict[tuple[int, tuple[str, ...]], str | None] = {}
+        """Who ran each mapper at the last level, and so has its rows' nodes and its parents' tables."""
 
     @property
     def slots(self) -> int:
-        self._patiently(lambda: None)
-        return max(1, sum(worker.threads for worker in self._crew.members()))
+        return max(1, sum(worker.threads for worker in self._members()))
+
+    def neighbours(self, shards: Sequence[str]) -> list[list[str]]:
+        self._members()
+        lists: defaultdict[str | None, list[str]] = defaultdict(list)
+        for shard in shards:
+            site = self._parts[shard].site
+            lists[site.name if site else self._homes.get(shard)].append(shard)
+        return list(lists.values())
 
     def put(self, key: str, value: Packed) -> None:
         self._patiently(lambda: self._open({key: value}))
@@ -67,7 +78,7 @@ class RedisRunner:
 
     def run(self, tasks: Sequence[Task], tick: Callable[[int], None]) -> None:
         self._patiently(lambda: self._redis.hexists(self._key, keys.SPECS) or self._open({}))
-        tickets = self._tickets(tasks)
+        tickets = [self._ticket(task) for task in tasks]
         with self._dispatcher.batch(self._job, tickets) as batch:
             while batch.done < len(tickets):
                 batch.changed.wait(RETRY_SECONDS)
@@ -76,7 +87,7 @@ class RedisRunner:
                     raise batch.error
                 tick(batch.done)
                 self._held_up(self._crew.hindrance())
-        self._last_ran |= {_place(ticket.task): ticket.worker for ticket in tickets}
+        self._last_ran |= {(ticket.task.place, ticket.task.shards): ticket.worker for ticket in tickets if ticket.parts}
 
     def _open(self, values: dict[str, Packed]) -> None:
         """Redis may have been emptied, so every write makes the hash whole again."""
@@ -97,27 +108,19 @@ class RedisRunner:
             self._held_up(hindrance)
             time.sleep(RETRY_SECONDS / 2)
 
-    def _tickets(self, tasks: Sequence[Task]) -> list[Ticket]:
-        """Each task prefers the worker that ran it at the last level, or holds its shard, up to a fair share."""
-        workers = {worker.id: worker for worker in self._crew.members()}
-        slots = sum(worker.threads for worker in workers.values())
-        holders: dict[str | None, list[str]] = {}
-        for worker in workers.values():
-            for shard in worker.shards:
-                holders.setdefault(shard, []).append(worker.id)
-        given: Counter[str] = Counter()
-        tickets = []
-        for task in tasks:
-            part = self._parts[task.shard] if task.shard else None
-            ticket = Ticket(task, self._crew.suited(part), part)
-            for id in [self._last_ran.get(_place(task)), *sorted(holders.get(task.shard, []), key=given.__getitem__)]:
-                if id in workers and given[id] < math.ceil(len(tasks) * workers[id].threads / slots):
-                    ticket.worker = id
-                    given[id] += 1
-                    break
-            tickets.append(ticket)
-        return tickets
+    def _members(self) -> list[Heartbeat]:
+        """The workers, once there are any. When they have changed, the shards are dealt anew."""
+        members = self._patiently(self._crew.members)
+        if (ids := {worker.id for worker in members}) != self._member_ids:
+            rows = {shard: part.rows for shard, part in self._parts.items() if not part.site}
+            # With fewer shards than workers, it pays for several to fetch the same one.
+            dealt = any(worker.fetches for worker in members) and len(rows) >= len(members)
+            self._member_ids, self._homes, self._last_ran = ids, find_homes(rows, members) if dealt else {}, {}
+        return members
 
-
-def _place(task: Task) -> str | int:
-    return task.shard or task.place
+    def _ticket(self, task: Task) -> Ticket:
+        parts = [self._parts[shard] for shard in task.shards]
+        if not parts:
+            return Ticket(task, self._crew.suited(None))
+        worker = self._last_ran.get((task.place, task.shards)) or self._homes.get(task.shards[0])
+        return Ticket(task, self._crew.suited(parts[0].site), parts, worker)

@@ -33,7 +33,7 @@ class Ticket:
 
     task: Task
     suits: Callable[[Heartbeat], bool]
-    part: PartRef | None = None
+    parts: list[PartRef] = field(default_factory=list)
     worker: str | None = None
     """The worker that it prefers and, once it is done, the one that ran it."""
     failed_on: list[str] = field(default_factory=list)

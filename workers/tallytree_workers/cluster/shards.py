@@ -6,7 +6,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,7 @@ from tallytree_core.table.table import Part
 from tallytree_schemas.errors import DamagedShard, InvalidRequest, Unauthorized, Unavailable
 from tallytree_workers.cluster.messages import ID_PATTERN, OWNER_FILE, Owner
 
-_MOST_OPEN = 512
+MOST_OPEN = 8192
 """Each open shard holds a file descriptor."""
 _IDLE_SECONDS = 600
 """An unused shard is let go after this long, since its dataset may have been deleted."""
@@ -50,7 +50,8 @@ class Shards(ABC):
     def _open(self, ref: PartRef) -> tuple[StoredShard, int]:
         """The shard, and the bytes that keeping it takes."""
 
-    def part(self, ref: PartRef) -> Part:
+    def part(self, ref: PartRef, on_overflow: Callable[[], None] = lambda: None) -> Part:
+        """`on_overflow` is called if other shards had to go to make room."""
         if not re.fullmatch(ID_PATTERN, ref.shard):
             raise InvalidRequest(f"{ref.shard!r} is not the id of a shard.")
         held = self._held.get(ref.shard)
@@ -67,7 +68,8 @@ class Shards(ABC):
             held.used = time.monotonic()
             self._held[ref.shard] = held
             self._held.move_to_end(ref.shard)
-            self._trim()
+            if self._trim():
+                on_overflow()
         return held.part
 
     def at_hand(self) -> list[str]:
@@ -75,12 +77,14 @@ class Shards(ABC):
             self._trim()
             return list(self._held)
 
-    def _trim(self) -> None:
+    def _trim(self) -> bool:
+        before = len(self._held)
         size, stale = sum(held.size for held in self._held.values()), time.monotonic() - _IDLE_SECONDS
         for id, held in list(self._held.items()):
-            if size <= self._most_bytes and len(self._held) <= _MOST_OPEN and held.used > stale:
+            if size <= self._most_bytes and len(self._held) <= MOST_OPEN and held.used > stale:
                 break
             size -= self._held.pop(id).size
+        return len(self._held) < before
 
 
 class SharedDisk(Shards):
