@@ -22,7 +22,7 @@ class Trees:
         self._catalogue = store.catalogue
         self._datasets = datasets
         self._threads = threads
-        self._ready_scorer = lru_cache(_READY_SCORERS)(self._new_scorer)
+        self._ready_scorer = lru_cache(_READY_SCORERS)(lambda id: self.scorer(self.get(id)))
 
     def save(self, db: sqlite3.Connection, tree: Tree, created: datetime) -> None:
         """Insert a tree in the caller's transaction, so that its training ends and it appears at once."""
@@ -54,26 +54,26 @@ class Trees:
             db.execute("DELETE FROM trees WHERE id = ?", (id,))
             db.execute("DELETE FROM trainings WHERE id = ?", (id,))
 
-    def scorer(self, id: str) -> "Scorer":
-        # A tree never changes, so a cached scorer is right for as long as the catalogue has its id.
-        return self._ready_scorer(self._stored("id", id))
+    def scorer(self, tree: str | Tree) -> "Scorer":
+        """For a stored tree's id, or for any tree."""
+        if isinstance(tree, Tree):
+            from tallytree_core.scoring.scorer import Scorer  # It brings in numba.
 
-    def predict(self, id: str, request: PredictRequest) -> "Scores":
-        scorer = self.scorer(id)
+            return Scorer(tree, self._threads)
+        # A tree never changes, so a cached scorer is right for as long as the catalogue has its id.
+        return self._ready_scorer(self._stored("id", tree))
+
+    def predict(self, tree: str | Tree, request: PredictRequest) -> "Scores":
+        scorer = self.scorer(tree)
         if request.dataset is None:
             return scorer.score(request.rows)
         return scorer.score(self._datasets.get(request.dataset).table, where=request.where)
 
-    def evaluate(self, id: str, request: EvaluateRequest) -> Evaluation:
-        scorer = self.scorer(id)
+    def evaluate(self, tree: str | Tree, request: EvaluateRequest) -> Evaluation:
+        scorer = self.scorer(tree)
         dataset = self._datasets.get((scorer.tree.dataset or "") if request.dataset is None else request.dataset)
         start = 0 if request.since_version is None else self._datasets.rows_at(dataset.name, request.since_version)
         return scorer.evaluate(dataset.table, where=request.where, start=start)
-
-    def _new_scorer(self, id: str) -> "Scorer":
-        from tallytree_core.scoring.scorer import Scorer
-
-        return Scorer(self.get(id), self._threads)
 
     def _stored(self, column: str, id: str) -> str:
         found = self._catalogue.query(f"SELECT {column} FROM trees WHERE id = ?", id)

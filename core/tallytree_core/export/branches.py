@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from tallytree_core.scoring.regions import Region, stated_regions
+from tallytree_core.scoring.regions import Region, magnitude, stated_regions
 from tallytree_schemas.base import Value
 from tallytree_schemas.trees import Node, Variable
 
@@ -13,6 +13,11 @@ def tests_then_default(siblings: Sequence[Node]) -> list[tuple[Region | None, No
     tests = zip(stated_regions(siblings), siblings, strict=True)
     default = next(child for child in siblings if child.default_child)
     return [*((region, child) for region, child in tests if child is not default), (None, default)]
+
+
+def native(value: Value, variable: Variable) -> Value:
+    """A value of the tree, with an infinity as a float."""
+    return magnitude(value) if variable.column.type == "number" else value
 
 
 def missing_markers(predictor: Variable) -> list[Value]:

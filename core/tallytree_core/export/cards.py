@@ -12,7 +12,6 @@ from tallytree_core.scoring.structure import class_shares
 from tallytree_schemas.trees import Node, Tree
 
 WIDTH = 236
-SMALL = Font(11, colours.MUTED)
 
 _PADDING = 11
 _INNER = WIDTH - 2 * _PADDING
@@ -20,6 +19,7 @@ _LINE = 15
 _BAR = 9
 _BELOW_LINES = 47
 _BRANCH = Font(12, bold=True)
+_SMALL = Font(11, colours.MUTED)
 _OUTCOME = Font(11)
 _LISTED_CLASSES = 12
 
@@ -29,7 +29,7 @@ class Cards:
         self._tree = tree
         self.bands = colours.class_bands(tree)
         named = {predictor.name: predictor for predictor in tree.predictors}
-        beside_id = _INNER - SMALL.width(f" #{len(tree.nodes)}")
+        beside_id = _INNER - _SMALL.width(f" #{len(tree.nodes)}")
         self._lines = [branch_lines(node, named, beside_id, _BRANCH.width) for node in tree.nodes]
         ends = [end for node in tree.nodes for end in _spread(node)]
         self.scale = min(ends), max(ends)
@@ -42,14 +42,14 @@ class Cards:
         card = add(parent, "g", data_node=node.id, transform=f"translate({number(x)} {number(y)})")
         add(card, "title", "\n".join(self._tooltip(node)))
         box(card, 0, 0, WIDTH, self.height(node), colours.CARD, rx=7, stroke=colours.BORDER)
-        text(card, WIDTH - _PADDING, 19, f"#{node.id}", SMALL, "end")
+        text(card, WIDTH - _PADDING, 19, f"#{node.id}", _SMALL, "end")
         for place, line in enumerate(self._lines[node.id]):
             text(card, _PADDING, 19 + place * _LINE, line, _BRANCH)
         top = _LINE * len(self._lines[node.id]) + 12
         (self._class_bar if self.bands else self._mean_bar)(card, node, top)
         rows = wording.counted(node.n, "row")
-        text(card, WIDTH - _PADDING, top + 25, rows, SMALL, "end")
-        self._outcome(card, node, top + 25, _INNER - SMALL.width(f"  {rows}"))
+        text(card, WIDTH - _PADDING, top + 25, rows, _SMALL, "end")
+        self._outcome(card, node, top + 25, _INNER - _SMALL.width(f"  {rows}"))
 
     def _class_bar(self, card: Element, node: Node, top: float) -> None:
         left = float(_PADDING)

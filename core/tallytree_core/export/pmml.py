@@ -6,24 +6,15 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tallytree_core.export import wording
 from tallytree_core.export.branches import missing_markers, tests_then_default
-from tallytree_core.export.printable import printable
+from tallytree_core.export.pmml_fields import Field, field_for, xml_text
 from tallytree_core.scoring.regions import Listed, Region
 from tallytree_core.scoring.structure import children_of, free_names, splitting_predictors
 from tallytree_schemas.base import Value
-from tallytree_schemas.errors import InvalidRequest
 from tallytree_schemas.trees import Node, Tree, Variable
 
-_DATA_TYPES = {
-    "text": "string",
-    "integer": "integer",
-    "number": "double",
-    "boolean": "boolean",
-    "date": "date",
-    "datetime": "dateTime",
-}
-_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-# Readers differ on how an Array escapes quotes and keeps white space, so other values get a predicate each.
-_FITS_AN_ARRAY = re.compile(r'[^\s"\\]+( [^\s"\\]+)*')
+_DATA_TYPES = {"integer": "integer", "number": "double", "boolean": "boolean"}
+# Scorers differ on escapes and white space in an Array, so other values get a predicate each.
+_FITS_AN_ARRAY = re.compile(r"[\w.,:/+()-]+( [\w.,:/+()-]+)*")
 
 
 def write(tree: Tree) -> str:
@@ -42,9 +33,22 @@ def write(tree: Tree) -> str:
         missingValueStrategy="none",
     )
     model.extend([_mining_schema(tree, predictors), _output(tree, predictors)])
-    model.append(_node(tree, tree.nodes[0], Element("True"), children_of(tree.nodes)))
+    fields = _fields(tree, predictors)
+    if derivations := [field.derivation for field in fields.values() if field.derivation is not None]:
+        SubElement(model, "LocalTransformations").extend(derivations)
+    model.append(_node(tree, tree.nodes[0], Element("True"), children_of(tree.nodes), fields))
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _fields(tree: Tree, predictors: list[Variable]) -> dict[str, Field]:
+    names = [predictor.name for predictor in predictors]
+    spare_names = free_names((f"compared_{place}" for place in range(len(names))), [tree.target.name, *names])
+    conditions = [node.condition for node in tree.nodes if node.condition]
+    return {
+        name: field_for(predictor, [each for each in conditions if each.predictor == name], spare_name)
+        for name, predictor, spare_name in zip(names, predictors, spare_names, strict=True)
+    }
 
 
 def _data_dictionary(tree: Tree, predictors: list[Variable]) -> Element:
@@ -52,33 +56,36 @@ def _data_dictionary(tree: Tree, predictors: list[Variable]) -> Element:
     ranged = {node.condition.predictor for node in tree.nodes if node.condition and node.condition.values is None}
     for predictor in predictors:
         # A predictor's categories are not listed: that would make an unseen one invalid.
-        field = _data_field(dictionary, predictor, "continuous" if predictor.name in ranged else "categorical")
+        measured = predictor.column.type == "number" or (
+            predictor.column.type == "integer" and predictor.name in ranged
+        )
+        field = _data_field(dictionary, predictor, "continuous" if measured else "categorical")
         for marker in missing_markers(predictor):
-            SubElement(field, "Value", value=_text(marker), property="missing")
+            SubElement(field, "Value", value=xml_text(marker), property="missing")
     optype = {"nominal": "categorical"}.get(tree.target.type, tree.target.type)
     field = _data_field(dictionary, tree.target, optype)
     for category in tree.target.categories or []:
-        SubElement(field, "Value", value=_text(category))
+        SubElement(field, "Value", value=xml_text(category))
     return dictionary
 
 
 def _data_field(dictionary: Element, variable: Variable, optype: str) -> Element:
     return SubElement(
-        dictionary, "DataField", name=_text(variable.name), optype=optype, dataType=_data_type(variable, optype)
+        dictionary, "DataField", name=xml_text(variable.name), optype=optype, dataType=_data_type(variable, optype)
     )
 
 
 def _data_type(variable: Variable, optype: str) -> str:
     counts_as_double = optype == "continuous" and variable.column.type in ("integer", "boolean")
-    return "double" if counts_as_double else _DATA_TYPES[variable.column.type]
+    return "double" if counts_as_double else _DATA_TYPES.get(variable.column.type, "string")
 
 
 def _mining_schema(tree: Tree, predictors: list[Variable]) -> Element:
     schema = Element("MiningSchema")
-    SubElement(schema, "MiningField", name=_text(tree.target.name), usageType="target")
+    SubElement(schema, "MiningField", name=xml_text(tree.target.name), usageType="target")
     for predictor in predictors:
-        importance = _text(tree.importance.get(predictor.name, 0))
-        SubElement(schema, "MiningField", name=_text(predictor.name), importance=importance)
+        importance = xml_text(tree.importance.get(predictor.name, 0))
+        SubElement(schema, "MiningField", name=xml_text(predictor.name), importance=importance)
     return schema
 
 
@@ -88,7 +95,7 @@ def _output(tree: Tree, predictors: list[Variable]) -> Element:
         "node": {"feature": "entityId", "optype": "categorical", "dataType": "string"},
         "predicted": {"feature": "predictedValue", "optype": optype, "dataType": _data_type(tree.target, optype)},
     }
-    for category in map(_text, tree.target.categories or []):
+    for category in map(xml_text, tree.target.categories or []):
         probability = {"feature": "probability", "optype": "continuous", "dataType": "double", "value": category}
         fields[f"probability_{category}"] = probability
     output = Element("Output")
@@ -98,22 +105,22 @@ def _output(tree: Tree, predictors: list[Variable]) -> Element:
     return output
 
 
-def _node(tree: Tree, node: Node, predicate: Element, children: list[list[Node]]) -> Element:
-    element = Element("Node", id=str(node.id), score=_text(node.predicted), recordCount=_text(node.n))
+def _node(tree: Tree, node: Node, predicate: Element, children: list[list[Node]], fields: dict[str, Field]) -> Element:
+    element = Element("Node", id=str(node.id), score=xml_text(node.predicted), recordCount=xml_text(node.n))
     element.append(predicate)
     for category, count in zip(tree.target.categories or [], node.counts or [], strict=True):
-        SubElement(element, "ScoreDistribution", value=_text(category), recordCount=_text(count))
+        SubElement(element, "ScoreDistribution", value=xml_text(category), recordCount=xml_text(count))
     if node.split_predictor is not None:
-        predictor = next(each for each in tree.predictors if each.name == node.split_predictor)
         for region, child in tests_then_default(children[node.id]):
-            element.append(_node(tree, child, _predicate(region, predictor) if region else Element("True"), children))
+            test = _predicate(region, fields[node.split_predictor]) if region else Element("True")
+            element.append(_node(tree, child, test, children, fields))
     return element
 
 
-def _predicate(region: Region, predictor: Variable) -> Element:
+def _predicate(region: Region, field: Field) -> Element:
     def compare(operator: str, value: Value = None) -> Element:
-        operand = {} if value is None else {"value": _text(value)}
-        return Element("SimplePredicate", {"field": _text(predictor.name), "operator": operator, **operand})
+        operand = {} if value is None else {"value": field.spell(value)}
+        return Element("SimplePredicate", {"field": field.name, "operator": operator, **operand})
 
     if not isinstance(region, Listed):
         ends = [
@@ -122,19 +129,18 @@ def _predicate(region: Region, predictor: Variable) -> Element:
             if end is not None
         ]
         tests = [_compound("and", ends or [compare("isNotMissing")])]
-    elif region.values[1:] and (members := _set_predicate(region, predictor)) is not None:
+    elif region.values[1:] and (members := _set_predicate(region, field)) is not None:
         tests = [members]
     else:
         tests = [compare("equal", value) for value in region.values]
     return _compound("or", tests + [compare("isMissing")] * region.missing)
 
 
-def _set_predicate(region: Listed, predictor: Variable) -> Element | None:
-    kind = {"text": "string", "integer": "int", "number": "real"}.get(predictor.column.type)
-    values = [_text(value) for value in region.values]
+def _set_predicate(region: Listed, field: Field) -> Element | None:
+    kind, values = field.array_type, [field.spell(value) for value in region.values]
     if kind is None or not all(map(_FITS_AN_ARRAY.fullmatch, values)):
         return None
-    predicate = Element("SimpleSetPredicate", field=_text(predictor.name), booleanOperator="isIn")
+    predicate = Element("SimpleSetPredicate", field=field.name, booleanOperator="isIn")
     array = SubElement(predicate, "Array", n=str(len(values)), type=kind)
     array.text = " ".join(f'"{value}"' if kind == "string" else value for value in values)
     return predicate
@@ -146,12 +152,3 @@ def _compound(operator: str, predicates: list[Element]) -> Element:
     compound = Element("CompoundPredicate", booleanOperator=operator)
     compound.extend(predicates)
     return compound
-
-
-def _text(value: Value) -> str:
-    text = wording.as_text(value)
-    if _NOT_XML.search(text):
-        raise InvalidRequest(
-            f"PMML is XML, which cannot hold the control character in '{printable(text)}'.", field="format"
-        )
-    return text

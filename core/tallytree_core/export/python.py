@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from datetime import date, datetime
 
-from tallytree_core.export.branches import missing_markers, tests_then_default
+from tallytree_core.export.branches import missing_markers, native, tests_then_default
 from tallytree_core.scoring.regions import Listed, Region
 from tallytree_core.scoring.structure import children_of, class_shares, leaves_of, splitting_predictors
 from tallytree_schemas.base import Value
@@ -24,55 +24,50 @@ def predict(row):
 def read(row, name, convert, markers=()):
     """The column's value in the type that training gave it, or None if it is missing."""
     value = row.get(name)
-    value = value.strip() if isinstance(value, str) else value
-    if str(value) in ("", "None", "nan", "NaT", "<NA>") and not (isinstance(value, str) and value):
+    text = str(value).strip().lower()
+    is_word = convert is as_text and isinstance(value, str)
+    if not text or (not is_word and text in ("none", "null", "nan", "nat", "<na>", "na", "n/a", "?", ".", "-")):
         return None
     value = convert(value)
     return None if value in markers else value
 '''
 _NUMBER = """
 def as_number(value):
-    if str(value).lstrip("+-").isdigit():
-        return int(value)
-    return None if str(value).lower() in ("na", "n/a", "nan", "null", "none", "?", ".", "-") else float(value)
+    return int(value) if str(value).lstrip("+-").isdigit() else float(str(value))
 """
-_READERS = {
-    "text": ("str", ""),
-    "integer": ("as_number", _NUMBER),
-    "number": ("as_number", _NUMBER),
-    "boolean": (
-        "as_boolean",
-        """
+_TEXT = """
+def as_text(value):
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+"""
+_BOOLEAN = """
 def as_boolean(value):
-    return {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}[str(value).lower()]
-""",
-    ),
-    "date": (
-        "as_date",
-        """
-def as_date(value):
-    return datetime.datetime.fromisoformat(str(value)).date()
-""",
-    ),
-    "datetime": (
-        "as_datetime",
-        """
-def as_datetime(value):
+    return str(value).lower() in ("true", "t", "yes", "y", "1", "1.0")
+"""
+_MOMENT = """
+def as_moment(value):
     moment = datetime.datetime.fromisoformat(str(value))
     return moment.astimezone(datetime.timezone.utc).replace(tzinfo=None) if moment.tzinfo else moment
-""",
-    ),
+"""
+_READERS = {
+    "text": ("as_text", _TEXT),
+    "integer": ("as_number", _NUMBER),
+    "number": ("as_number", _NUMBER),
+    "boolean": ("as_boolean", _BOOLEAN),
+    "date": ("as_moment", _MOMENT),
+    "datetime": ("as_moment", _MOMENT),
 }
 
 
 def write(tree: Tree) -> str:
     predictors = splitting_predictors(tree)
-    readers = dict.fromkeys(_READERS[predictor.column.type][1] for predictor in predictors)
+    readers = dict.fromkeys([_TEXT, *(_READERS[predictor.column.type][1] for predictor in predictors)])
     named = {predictor.name: predictor for predictor in predictors}
     body = _descent(tree.nodes[0], children_of(tree.nodes), named, "    ")
     leaves = [f"    {leaf.id}: {_leaf(tree, leaf)}," for leaf in leaves_of(tree)]
     blocks = [_HEAD, *readers, "\n".join(["def find_node(row):", *body]), "\n".join(["LEAVES = {", *leaves, "}"])]
-    return "\n\n\n".join(block.strip() for block in blocks if block) + "\n"
+    return "\n\n\n".join(block.strip() for block in blocks) + "\n"
 
 
 def _descent(node: Node, children: list[list[Node]], named: dict[str, Variable], indent: str) -> Iterator[str]:
@@ -80,7 +75,7 @@ def _descent(node: Node, children: list[list[Node]], named: dict[str, Variable],
         yield f"{indent}return {node.id}"
         return
     predictor = named[node.split_predictor]
-    markers = f", {markers!r}" if (markers := missing_markers(predictor)) else ""
+    markers = f", {declared!r}" if (declared := missing_markers(predictor)) else ""
     yield f"{indent}value = read(row, {predictor.name!r}, {_READERS[predictor.column.type][0]}{markers})"
     for region, child in tests_then_default(children[node.id]):
         if region:
@@ -90,10 +85,10 @@ def _descent(node: Node, children: list[list[Node]], named: dict[str, Variable],
 
 def _test(region: Region, predictor: Variable) -> str:
     if isinstance(region, Listed):
-        values = [_literal(value, predictor) for value in region.values] + ["None"] * region.missing
+        values = [_operand(value, predictor) for value in region.values] + ["None"] * region.missing
         return f"value in {{{', '.join(values)}}}"
-    lower = "" if region.gt is None else f"{_literal(region.gt, predictor)} < "
-    upper = "" if region.le is None else f" <= {_literal(region.le, predictor)}"
+    lower = "" if region.gt is None else f"{_operand(region.gt, predictor)} < "
+    upper = "" if region.le is None else f" <= {_operand(region.le, predictor)}"
     within = f"{lower}value{upper}" if lower or upper else "True"
     return f"value is None or {within}" if region.missing else f"value is not None and {within}"
 
@@ -106,7 +101,12 @@ def _leaf(tree: Tree, leaf: Node) -> str:
     return f"{{'predicted': {_literal(leaf.predicted, tree.target)}, 'probabilities': {{{rates}}}}}"
 
 
+def _operand(value: Value, predictor: Variable) -> str:
+    return repr(datetime.fromisoformat(str(value))) if predictor.column.type == "date" else _literal(value, predictor)
+
+
 def _literal(value: Value, variable: Variable) -> str:
+    value = native(value, variable)
     if isinstance(value, float) and math.isinf(value):
         return f"float('{value}')"
     if moment := {"date": date, "datetime": datetime}.get(variable.column.type):

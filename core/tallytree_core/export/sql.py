@@ -1,12 +1,13 @@
 """The tree as one SELECT that adds `node` and `predicted` to a table's columns."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from typing import get_args
 
 from sqlglot import exp
 
-from tallytree_core.export.branches import missing_markers, tests_then_default
+from tallytree_core.export.branches import missing_markers, native, tests_then_default
 from tallytree_core.scoring.regions import Listed, Region
 from tallytree_core.scoring.structure import children_of, free_names
 from tallytree_schemas.base import Value
@@ -117,7 +118,7 @@ class _Query:
         if predictor.column.type in ("date", "datetime"):
             # Bare text takes on the column's type in every dialect, be that a date, a time stamp or a zoned one.
             return self._on_time_line(self._literal(str(value).replace("T", " ")))
-        return self._literal(value)
+        return self._literal(native(value, predictor))
 
     def _on_time_line(self, moment: exp.Expr) -> exp.Expr:
         return exp.Anonymous(this="JULIANDAY", expressions=[moment]) if self._dialect == "sqlite" else moment
@@ -129,7 +130,7 @@ class _Query:
         if target.column.type in ("date", "datetime") and self._dialect != "sqlite":
             kind = "DATE" if target.column.type == "date" else "TIMESTAMP"
             return exp.cast(self._operand(leaf.predicted, target), kind)
-        return self._literal(leaf.predicted)
+        return self._literal(native(leaf.predicted, target))
 
     def _literal(self, value: Value) -> exp.Expr:
         if isinstance(value, float):
@@ -140,5 +141,8 @@ class _Query:
 
     def _float(self, value: float, as_double: bool) -> exp.Expr:
         """Without an exponent a literal is a decimal, and a long decimal may not convert to the nearest double."""
-        digits = repr(value).replace("inf", "9e999")
+        if math.isinf(value) and self._dialect not in ("sqlite", "mysql"):
+            return exp.cast(exp.Literal.string(repr(value)), "DOUBLE")
+        # MySQL has no infinity, and SQLite spells it as too large a number.
+        digits = repr(value).replace("inf", "9e999" if self._dialect == "sqlite" else repr(sys.float_info.max))
         return exp.Literal(this=f"{digits}e0" if as_double and "e" not in digits else digits, is_string=False)

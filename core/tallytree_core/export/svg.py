@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from tallytree_core.export import cards, colours, wording
 from tallytree_core.export.canvas import FONT_FAMILY, Font, add, box, number, text
-from tallytree_core.export.cards import SMALL, Cards
+from tallytree_core.export.cards import Cards
 from tallytree_core.export.layout import wrapped
 from tallytree_core.export.printable import printable
 from tallytree_core.scoring.structure import children_of, depth_first

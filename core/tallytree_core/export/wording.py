@@ -4,10 +4,9 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
-from typing import Any
 
 from tallytree_core.export.printable import printable
-from tallytree_core.scoring.regions import Listed, Range, Region, path_regions, stated_region
+from tallytree_core.scoring.regions import Listed, Range, Region, magnitude, path_regions, stated_region
 from tallytree_schemas.base import Value
 from tallytree_schemas.trees import Condition, Node, Risk, Tree, Variable
 
@@ -58,10 +57,9 @@ def _clause(region: Region, predictor: Variable, most: int | None) -> str:
 
 def _simplest(region: Region, predictor: Variable) -> Region:
     """A range that holds just one of an ordinal predictor's categories reads best as that category."""
-    categories: list[Any] = predictor.categories or []
-    if isinstance(region, Range) and categories:
-        first = 0 if region.gt is None else bisect_right(categories, region.gt)
-        end = len(categories) if region.le is None else bisect_right(categories, region.le)
+    if isinstance(region, Range) and (categories := predictor.categories):
+        first = 0 if region.gt is None else bisect_right(categories, magnitude(region.gt), key=magnitude)
+        end = len(categories) if region.le is None else bisect_right(categories, magnitude(region.le), key=magnitude)
         if end == first + 1:
             return Listed((categories[first],), region.missing)
     return region

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from tallytree_core.chaid.ties import exceeds
 from tallytree_core.export.wording import name_nodes
 from tallytree_core.scoring.regions import as_where, path_regions
 from tallytree_core.scoring.risk import cost_matrix, risk
@@ -14,7 +15,6 @@ from tallytree_schemas.settings import TreeSettings
 from tallytree_schemas.trees import Node, Risk, Tree, Variable
 
 _Z = 1.959963984540054  # The normal quantile that leaves 2.5% above it.
-_TIE = 1e-12  # Sums of fractional frequencies this close, relatively, are equal but for rounding.
 
 
 def finish(settings: TreeSettings, target: Variable, predictors: Sequence[Variable], nodes: Sequence[Node]) -> Tree:
@@ -31,7 +31,7 @@ def finish(settings: TreeSettings, target: Variable, predictors: Sequence[Variab
     )
     children = children_of(tree.nodes)
     for siblings in filter(None, children):
-        largest = _first_least(np.array([-child.n for child in siblings], np.float64))
+        largest = _first_least(np.array([1 / child.n for child in siblings]))
         for place, child in enumerate(siblings):
             child.default_child = bool(place == largest)
     for node, path in zip(tree.nodes, path_regions(tree.nodes, routed=True), strict=True):
@@ -46,9 +46,8 @@ def finish(settings: TreeSettings, target: Variable, predictors: Sequence[Variab
 
 
 def _first_least(values: NDArray[np.float64]) -> NDArray[np.intp]:
-    """The place of the least value along the last axis, the first if equal."""
-    least = values.min(axis=-1, keepdims=True)
-    return np.asarray((values <= least + _TIE * np.abs(least)).argmax(axis=-1))
+    """The place of the least value along the last axis, the first of those that differ only by rounding."""
+    return np.asarray(exceeds(values, values.min(axis=-1, keepdims=True)).argmin(axis=-1))
 
 
 def _predict_classes(tree: Tree) -> None:

@@ -1,68 +1,79 @@
-"""Finding a tree's columns in the rows, table or file that it is given."""
+"""Finding a tree's columns in the rows, frame, file or table that it is given."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-import polars as pl
-
-from tallytree_core.scoring.routing import Values
-from tallytree_core.table.load import retype
+from tallytree_core.table.load import load
+from tallytree_core.table.read.faults import first_fault
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Part, Table
-from tallytree_core.table.values import read_values
-from tallytree_schemas.datasets import ColumnSpec
+from tallytree_core.table.values import PLAIN
+from tallytree_schemas.datasets import ColumnSpec, ReadOptions
 from tallytree_schemas.errors import DoesNotFit
 
-_NUMERIC = {"integer", "number"}
+_COMPARABLE = ({"integer", "number"}, {"date", "datetime"})
 
 
-def find_column(name: str, present: Collection[str]) -> str | None:
-    """The column called `name`, or else the only one that differs from it in letter case alone."""
+def find_column(name: str, present: Collection[Any]) -> Any:
+    """The column called `name`, or else the only one that differs from it in letter case alone, or else None."""
     if name in present:
         return name
-    alike = [each for each in present if str(each).strip().casefold() == name.casefold()]
+    alike = [each for each in present if str(each).casefold() == name.casefold()]
     return alike[0] if len(alike) == 1 else None
 
 
-def needed_column(name: str, present: Collection[str]) -> str:
+def read_needed(source: Any, options: ReadOptions | None, specs: Sequence[ColumnSpec]) -> Table:
+    """A table with at least these columns of `source`. Reading the others is avoided where that is easy."""
+    if isinstance(source, list) and all(isinstance(row, Mapping) for row in source):
+        source = _columns_of(source, specs)
+    elif specs and hasattr(source, "dtypes") and hasattr(source, "__len__"):
+        names = [find_column(spec.name, list(source.columns)) for spec in specs]
+        source = source if None in names else source[names]
+    return load(source, options, like=specs, keep_extra=True).table
+
+
+def _columns_of(rows: list[Mapping[str, Any]], specs: Sequence[ColumnSpec]) -> dict[str, list[Any]]:
+    """A row may leave out a missing value, but some row must name each column: else a misspelling would pass."""
+    present: set[str] = set().union(*rows) if rows else {spec.name for spec in specs}
+    keys = {spec.name: _needed(spec.name, present) for spec in specs}
+    return {name: [row.get(key) for row in rows] for name, key in keys.items()} or {"row": list(range(len(rows)))}
+
+
+def _needed(name: str, present: Collection[str]) -> Any:
     if (found := find_column(name, present)) is None:
-        raise DoesNotFit(f"The tree needs a column {name!r}, and these rows have none.", column=name)
+        raise DoesNotFit(f"The rows lack {name!r}, which the tree needs.", column=name)
     return found
 
 
-def row_values(rows: Sequence[Mapping[str, Any]], specs: Sequence[ColumnSpec]) -> list[Values]:
-    """These columns of some records. A record may leave out a missing value, but some record must name each column."""
-    present: set[str] = set().union(*rows) if rows else {spec.name for spec in specs}
-    keys = [needed_column(spec.name, present) for spec in specs]
-    return [(read_values([row.get(key) for row in rows], spec), None) for key, spec in zip(keys, specs, strict=True)]
-
-
 def conformed(table: Table, specs: Sequence[ColumnSpec]) -> Table:
-    """The table's columns that `specs` name, under those names and as those types. Whole numbers may be decimals."""
-    theirs = [table.column(needed_column(spec.name, table.columns)).spec for spec in specs]
-    pairs = list(zip(specs, theirs, strict=True))
-    if any(ours.name != their.name for ours, their in pairs):
-        names = {their.name: ours.name for ours, their in pairs}
-        renamed = [their.model_copy(update={"name": ours.name}) for ours, their in pairs]
-        table = Table(renamed, [_renamed(part, names) for part in table.parts])
-    types = {
-        ours.name: ours.type for ours, their in pairs if ours.type != their.type and {ours.type, their.type} != _NUMERIC
-    }
-    return retype(table, types) if types else table
+    """The table's columns that `specs` describe, under those names, and read as training read them."""
+    theirs = {spec.name: table.column(_needed(spec.name, table.columns)).spec for spec in specs}
+    readings = [_reading(spec, theirs[spec.name]) for spec in specs]
+    if readings == list(theirs.values()):
+        return table
+    parts = [_renamed(part, {name: spec.name for name, spec in theirs.items()}) for part in table.parts]
+    for spec in readings:
+        if spec.type != theirs[spec.name].type:
+            spellings = [part.spellings.get(spec.name, PLAIN) for part in parts]
+            if fault := first_fault([part.shard for part in parts], spec, spellings, exact=False):
+                raise fault.error(spec, "The tree cannot score it.")
+    return Table(readings, parts)
 
 
-def _renamed(part: Part, names: Mapping[str, str]) -> Part:
-    columns = {new: part.shard.columns[old] for old, new in names.items()}
-    spellings = {new: part.spellings[old] for old, new in names.items() if old in part.spellings}
-    return Part(Shard(part.rows, columns), spellings)
-
-
-def as_written(table: Table) -> pl.DataFrame:
-    """The table's rows as its file had them."""
-    return pl.concat(
-        [
-            pl.DataFrame({name: coded.written.gather(coded.codes) for name, coded in part.shard.columns.items()})
-            for part in table.parts
-        ],
-        how="vertical_relaxed",
+def _reading(trained: ColumnSpec, found: ColumnSpec) -> ColumnSpec:
+    """How to read the column that was `found`: what either calls missing is so, and codes get their labels."""
+    return found.model_copy(
+        update={
+            "name": trained.name,
+            "type": found.type if {trained.type, found.type} in _COMPARABLE else trained.type,
+            "labels": found.labels or trained.labels,
+            "missing_values": list(dict.fromkeys(found.missing_values + trained.missing_values)),
+            "missing_ranges": list(dict.fromkeys(found.missing_ranges + trained.missing_ranges)),
+        }
     )
+
+
+def _renamed(part: Part, old_names: Mapping[str, str]) -> Part:
+    columns = {new: part.shard.columns[old] for new, old in old_names.items()}
+    spellings = {new: part.spellings[old] for new, old in old_names.items() if old in part.spellings}
+    return Part(Shard(part.rows, columns), spellings)

@@ -3,6 +3,7 @@
 Routing, each node's `where` and the exports all start from here, so they cannot disagree.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -31,6 +32,11 @@ class Range:
 
 
 Region: TypeAlias = Listed | Range
+
+
+def magnitude(bound: Any) -> Any:
+    """A number or date of a tree in a form that compares rightly. JSON has no infinity, so that is text in a tree."""
+    return {"Infinity": math.inf, "-Infinity": -math.inf}.get(bound, bound)
 
 
 def stated_region(condition: Condition) -> Region:
@@ -88,8 +94,8 @@ def _as_condition(region: Region) -> Value | list[Value] | dict[str, Value | lis
 def _overlap(above: Region, below: Region) -> Region:
     missing = above.missing and below.missing
     if isinstance(above, Range) and isinstance(below, Range):
-        gt = max((bound for bound in (above.gt, below.gt) if bound is not None), default=None)
-        le = min((bound for bound in (above.le, below.le) if bound is not None), default=None)
+        gt = max((bound for bound in (above.gt, below.gt) if bound is not None), key=magnitude, default=None)
+        le = min((bound for bound in (above.le, below.le) if bound is not None), key=magnitude, default=None)
         return Range(gt, le, missing)
     if isinstance(above, Range) or isinstance(below, Range):
         return Listed((), missing)  # Among ranges, the only listed branch is that for missing alone.

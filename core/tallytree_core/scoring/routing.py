@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.kernel import kernel
@@ -17,16 +16,13 @@ from tallytree_core.scoring.regions import stated_regions
 from tallytree_core.scoring.slots import Slots, slots_for
 from tallytree_core.scoring.structure import children_of, splitting_predictors
 from tallytree_core.table.shard import Codes
-from tallytree_core.table.table import Part, Table
+from tallytree_core.table.table import Part, Piece, Table
 from tallytree_schemas import limits
 from tallytree_schemas.errors import LimitExceeded
 from tallytree_schemas.trees import Node, Tree
 
 Routed: TypeAlias = tuple[NDArray[np.int32], NDArray[np.bool_]]
 """Each row's leaf, and whether it met a split that had no branch for its value."""
-
-Values: TypeAlias = tuple[pl.Series, Codes | None]
-"""A column whose row r holds `values[codes[r]]`, or with no codes, `values[r]`."""
 
 _BLOCK_ROWS = 1 << 15
 
@@ -58,31 +54,21 @@ class Router:
 
         def route_part(part: Part, end: int) -> None:
             pieces, rows = [part.piece(spec) for spec in specs], slice(end - part.rows, end)
-            self._route([(piece.values, piece.codes) for piece in pieces], node[rows], unseen[rows])
+            self._route(pieces, node[rows], unseen[rows])
 
         ends = np.cumsum([part.rows for part in table.parts]).tolist()
         with ThreadPoolExecutor(threads) as pool:
             list((pool.map if min(threads, len(ends)) > 1 else map)(route_part, table.parts, ends))
         return node, unseen
 
-    def route_values(self, columns: Sequence[Values], rows: int) -> Routed:
-        """Route typed columns, one for each of `predictors`. Codes must be below the number of their values."""
-        node, unseen = np.empty(rows, np.int32), np.empty(rows, np.bool_)
-        self._route(columns, node, unseen)
-        return node, unseen
-
-    def _route(self, columns: Sequence[Values], node: NDArray[np.int32], unseen: NDArray[np.bool_]) -> None:
-        if any(len(values if codes is None else codes) != len(node) for values, codes in columns):
-            raise IndexError("the columns differ in length")
-        found = [(slots.of(values), codes) for slots, (values, codes) in zip(self._slots, columns, strict=True)]
+    def _route(self, pieces: Sequence[Piece], node: NDArray[np.int32], unseen: NDArray[np.bool_]) -> None:
+        # A piece has a code for each of its shard's rows, each below the number of its values.
+        found = [(slots.of(piece.values), piece.codes) for slots, piece in zip(self._slots, pieces, strict=True)]
         block = np.zeros((len(found) + 1, min(len(node), _BLOCK_ROWS)), np.uint16)
         for start in range(0, len(node), _BLOCK_ROWS):
             rows = slice(start, start + _BLOCK_ROWS)
             for line, (slots, codes) in zip(block, found, strict=False):
-                if codes is None:
-                    line[: len(node[rows])] = slots[rows]
-                else:
-                    _look_up(slots, codes[rows], line)
+                _look_up(slots, codes[rows], line)
             _descend(block, self._columns, self._starts, self._steps, self._depth, node[rows], unseen[rows])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 from pydantic import ValidationError
 
-from tallytree_core.scoring.regions import Listed, Range, stated_regions
+from tallytree_core.scoring.regions import Listed, Range, magnitude, stated_regions
 from tallytree_core.scoring.structure import children_of
 from tallytree_schemas import limits
 from tallytree_schemas.base import Value, invalid_request
@@ -110,7 +110,10 @@ def _check_split(node: Node, siblings: list[Node], predictor: Variable) -> bool:
         cuts = [each.le for each in ranges[:-1]]
         _check_values(cuts, predictor)
         joined = [each.gt for each in ranges] == [None, *cuts] and ranges[-1].le is None
-        _require(joined and all(a < b for a, b in pairwise(cuts)), f"the ranges in {split} overlap or leave a gap")
+        _require(
+            joined and all(a < b for a, b in pairwise(map(magnitude, cuts))),
+            f"the ranges in {split} overlap or leave a gap",
+        )
     return bool(ranges)
 
 
@@ -127,7 +130,7 @@ def _distinct(values: Iterable[Any]) -> bool:
 
 def _is_of(value: Value, kind: str) -> bool:
     if kind in ("integer", "number"):
-        return type(value) is float or (type(value) is int and -(2**63) <= value < 2**63)
+        return type(magnitude(value)) is float or (type(value) is int and -(2**63) <= value < 2**63)
     if not isinstance(value, str):
         return kind == "boolean" and isinstance(value, bool)
     try:

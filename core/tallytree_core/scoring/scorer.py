@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.scoring.evaluation import evaluation
-from tallytree_core.scoring.inputs import as_written, conformed, find_column, row_values
+from tallytree_core.scoring.inputs import conformed, find_column, read_needed
 from tallytree_core.scoring.routing import Router
 from tallytree_core.scoring.scores import Scores
 from tallytree_core.scoring.tally import tally
@@ -21,7 +21,7 @@ from tallytree_schemas.trees import Evaluation, Tree
 
 
 class Scorer:
-    """A `source` is a Table, a file's path, a data frame, or for `score` also a list of dicts.
+    """A `source` is a Table, a file's path, a data frame or a list of dicts.
 
     It needs the predictors that split, in any order and letter case. Other columns are ignored.
     """
@@ -34,9 +34,7 @@ class Scorer:
 
     def score(self, source: Any, options: ReadOptions | None = None, where: Mapping[str, Any] | None = None) -> Scores:
         """Score the rows of `source`. `where` picks among those of a Table."""
-        if isinstance(source, list):
-            return Scores(self.tree, *self._router.route_values(row_values(source, self._specs), len(source)))
-        table = _table(source, options, self._specs)
+        table = source if isinstance(source, Table) else read_needed(source, options, self._specs)
         node, unseen = self._router.route(conformed(table, self._specs), self._threads)
         if where:
             chosen = matching_rows(table, where)
@@ -45,16 +43,16 @@ class Scorer:
 
     def scored_file(self, source: Path | Any, options: ReadOptions | None = None) -> pl.DataFrame:
         """The source's own columns, then ours."""
-        table = _table(source, options, self._specs)
-        given = as_written(table)
-        return given.hstack(self.score(table).to_frame(beside=given.columns))
+        loaded = load(source, options, like=self._specs, keep_extra=True)
+        given = pl.concat(loaded.as_written(), how="vertical_relaxed")
+        return given.hstack(self.score(loaded.table).to_frame(beside=given.columns))
 
     def evaluate(
         self, source: Any, options: ReadOptions | None = None, where: Mapping[str, Any] | None = None, start: int = 0
     ) -> Evaluation:
         """Judge the tree on the rows from `start` on that match `where`."""
         tree, specs = self.tree, [*self._specs, self.tree.target.column]
-        table = _table(source, options, specs)
+        table = source if isinstance(source, Table) else load(source, options, like=specs, keep_extra=True).table
         chosen = matching_rows(table, where or {})
         chosen[:start] = False
         notes = _drop_blank_rows(tree, table, chosen)
@@ -71,10 +69,6 @@ class Scorer:
         found = evaluation(tree, tally(tree, table, chosen, self._router))
         found.notes += notes
         return found
-
-
-def _table(source: Any, options: ReadOptions | None, specs: list[ColumnSpec]) -> Table:
-    return source if isinstance(source, Table) else load(source, options, like=specs, keep_extra=True).table
 
 
 def _missing(table: Table, name: str) -> NDArray[np.bool_]:

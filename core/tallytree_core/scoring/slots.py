@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tallytree_core.scoring.regions import Listed, Range, Region, stated_region
 from tallytree_core.table.dictionary import ABSENT, MISSING, Dictionary
-from tallytree_core.table.values import read_values
+from tallytree_core.table.values import DTYPES, read_values
 from tallytree_schemas.base import Value
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import LimitExceeded
@@ -24,7 +24,7 @@ class ValueSlots:
 
     def __init__(self, values: Iterable[Value], spec: ColumnSpec) -> None:
         named = list(dict.fromkeys(values))
-        typed = read_values(named, spec)
+        typed = _on_one_line(read_values(named, spec))
         self._dictionary = Dictionary.of(typed)
         self.slot = dict(zip(named, self._dictionary.find(typed).tolist(), strict=True))
         self.size = len(self._dictionary) + 1
@@ -37,7 +37,7 @@ class ValueSlots:
         """The slot of each typed value."""
         if self._dictionary.values.dtype == pl.Float64:
             values = values.cast(pl.Float64)
-        codes = self._dictionary.find(values)
+        codes = self._dictionary.find(_on_one_line(values))
         return np.where(codes == ABSENT, self.size - 1, codes).astype(np.uint16)
 
 
@@ -46,7 +46,7 @@ class RangeSlots:
 
     def __init__(self, bounds: Iterable[Value], spec: ColumnSpec) -> None:
         named = list(set(bounds))
-        self._bounds, places = np.unique(read_values(named, spec).to_physical().to_numpy(), return_inverse=True)
+        self._bounds, places = np.unique(_on_one_line(read_values(named, spec)).to_numpy(), return_inverse=True)
         self._slot_up_to = dict(zip(named, (places + 1).tolist(), strict=True))
         self.size = len(self._bounds) + 2
 
@@ -58,7 +58,7 @@ class RangeSlots:
 
     def of(self, values: pl.Series) -> NDArray[np.uint16]:
         """The slot of each typed value."""
-        numbers = values.to_physical().fill_null(0).to_numpy()
+        numbers = _on_one_line(values).fill_null(0).to_numpy()
         slots = np.ones(len(numbers), np.uint16)
         if len(self._bounds) <= _FEW_BOUNDS:
             for bound in self._bounds:  # Several times faster than a binary search, whose branches mispredict.
@@ -71,6 +71,11 @@ class RangeSlots:
 
 
 Slots: TypeAlias = ValueSlots | RangeSlots
+
+
+def _on_one_line(values: pl.Series) -> pl.Series:
+    """Dates and times as microseconds, so that the two compare."""
+    return values.cast(DTYPES["datetime"]).to_physical() if values.dtype.is_temporal() else values
 
 
 def slots_for(predictor: Variable, nodes: Sequence[Node]) -> Slots:

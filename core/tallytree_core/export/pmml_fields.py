@@ -1,0 +1,70 @@
+"""The field that a PMML predicate reads for a predictor: the column itself, or one that is derived from it."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element, SubElement
+
+from tallytree_core.export.wording import as_text
+from tallytree_schemas.base import Value
+from tallytree_schemas.trees import Condition, Variable
+
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_WHOLE_DIGITS = 14  # Those of a time down to its seconds.
+
+
+def xml_text(value: Value) -> str:
+    """A name or a value. What XML cannot hold becomes a sign that stands for it, such as ␛."""
+    return _NOT_XML.sub(lambda found: chr(0x2400 + ord(found[0]) % 256), as_text(value))
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    spell: Callable[[Value], str] = xml_text
+    array_type: str | None = None
+    derivation: Element | None = None
+
+
+def field_for(predictor: Variable, conditions: Sequence[Condition], spare_name: str) -> Field:
+    name, kind = xml_text(predictor.name), predictor.column.type
+    column = Element("FieldRef", field=name)
+    if kind in ("date", "datetime"):
+        return Field(spare_name, _moment, None, _derived(spare_name, name, "double", _moment_of(column)))
+    if kind != "text":
+        return Field(name, array_type="int" if kind == "integer" else None)
+    text = "".join(str(value) for condition in conditions for value in condition.values or [])
+    if not (signs := sorted(set(_NOT_XML.findall(text)))):
+        return Field(name, array_type="string")
+    for sign in signs:
+        column = _apply("replace", column, f"\\u{ord(sign):04x}", xml_text(sign))
+    return Field(spare_name, xml_text, "string", _derived(spare_name, name, "string", column))
+
+
+def _moment(value: Value) -> str:
+    """ISO text as a number in the same order: 2020-12-31T23:59 is 20201231235900. Few scorers can compare dates."""
+    digits = re.sub("[^0-9]", "", str(value)).ljust(_WHOLE_DIGITS + 1, "0")
+    return f"{digits[:_WHOLE_DIGITS]}.{digits[_WHOLE_DIGITS:]}"
+
+
+def _moment_of(column: Element) -> Element:
+    """The expression that does what `_moment` does."""
+    digits = _apply("concat", _apply("replace", column, r"(\d)\D+", "$1"), "0" * _WHOLE_DIGITS)
+    return _apply("replace", digits, rf"^(\d{{{_WHOLE_DIGITS}}})", "$1.")
+
+
+def _apply(function: str, first: Element, *constants: str) -> Element:
+    applied = Element("Apply", function=function)
+    applied.append(first)
+    for constant in constants:
+        SubElement(applied, "Constant", dataType="string").text = constant
+    return applied
+
+
+def _derived(name: str, source: str, data_type: str, expression: Element) -> Element:
+    """A field that is missing where `source` is."""
+    optype = "categorical" if data_type == "string" else "continuous"
+    derived = Element("DerivedField", name=name, optype=optype, dataType=data_type)
+    choice = SubElement(derived, "Apply", function="if")
+    choice.extend([_apply("isNotMissing", Element("FieldRef", field=source)), expression])
+    return derived
