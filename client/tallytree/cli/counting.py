@@ -141,6 +141,7 @@ class Variant:
         str | None, Option(metavar="SHARE|none", help="Delete a Clump node once this share is expanded.")
     ] = None
     leaf_list: Annotated[int | None, Option(metavar="N", help="A node with fewer rows keeps a list of them.")] = None
+    eager: Annotated[bool | None, Option("--eager", help="Expand each node on its first visit.")] = None
     depth: Annotated[int | None, Option(metavar="N", help="Build the tree ahead to this depth.")] = None
 
 

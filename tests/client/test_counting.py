@@ -1,0 +1,199 @@
+import enum
+import math
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime
+from decimal import Decimal
+from types import MappingProxyType
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import tallytree
+
+TABLE = pl.DataFrame(
+    {
+        "colour": ["red", "red", "blue", None],
+        "size": [1, 2, 3, None],
+        "ratio": [0.1, 0.5, 0.1, None],
+        "fine": [True, False, True, True],
+        "day": [date(2024, 1, 1), date(2024, 1, 2), date(2024, 1, 2), None],
+        "at": [datetime(2024, 1, 1, hour, 30) for hour in (1, 2, 3, 3)],
+        "7": ["a", "a", "a", "b"],
+    }
+)
+Colour = enum.Enum("Colour", {"RED": "red"})
+
+FILTERS = [
+    ({"size": np.int8(2)}, 1),
+    ({"ratio": np.float64(0.1)}, 2),
+    ({"ratio": np.float32(0.1)}, 2),
+    ({"ratio": Decimal("0.5")}, 1),
+    ({"colour": np.str_("red")}, 2),
+    ({"colour": Colour.RED}, 2),
+    ({"colour": pa.scalar("red")}, 2),
+    ({"fine": np.True_}, 3),
+    ({"size": (1, 3)}, 2),
+    ({"size": {1, None}}, 2),
+    ({"size": frozenset()}, 0),
+    ({"size": range(2, 9)}, 2),
+    ({"size": np.array([1, 2])}, 2),
+    ({"colour": np.array(["red", "blue"])}, 3),
+    ({"colour": pd.Series(["blue"])}, 1),
+    ({"colour": pl.Series(["red"])}, 2),
+    ({"colour": {"red": 0}.keys()}, 2),
+    ({"colour": {"not": ("red",)}}, 2),
+    ({"size": {"ge": np.int64(2), "missing": np.True_}}, 3),
+    ({"day": date(2024, 1, 2)}, 2),
+    ({"day": np.datetime64("2024-01-02")}, 2),
+    ({"day": {"lt": date(2024, 1, 2)}}, 1),
+    ({"at": datetime(2024, 1, 1, 3, 30)}, 2),
+    ({"at": pd.Timestamp("2024-01-01 03:30")}, 2),
+    ({"at": np.datetime64("2024-01-01T03:30", "ns")}, 2),
+    ({"ratio": math.nan}, 1),
+    ({"colour": math.nan}, 1),
+    ({"colour": pd.NA}, 1),
+    ({"day": pd.NaT}, 1),
+    ({"ratio": {"lt": math.inf}}, 3),
+    ({"ratio": math.inf}, 0),
+    ({7: "a"}, 3),
+    (MappingProxyType({"size": "1"}), 1),
+]
+
+
+@pytest.fixture
+def small(client, name):
+    return client.upload(name, TABLE)
+
+
+def test_filters_may_hold_what_python_callers_hold(small):
+    filters, expected = map(list, zip(*FILTERS, strict=True))
+    for where, count in FILTERS:
+        assert (small.count(where), small.counts([where]), small.crosstab("fine", where).total) == (
+            count,
+            [count],
+            count,
+        ), where
+    assert small.counts(filters) == expected
+
+
+@pytest.mark.parametrize(
+    ("where", "error"),
+    [
+        ({"color": "red"}, tallytree.UnknownColumn),
+        ({"size": "big"}, tallytree.InvalidValue),
+        ({"size": {"under": 3}}, tallytree.InvalidRequest),
+        ({"colour": {"lt": "red"}}, tallytree.InvalidRequest),
+        ({"colour": [["red"]]}, tallytree.InvalidRequest),
+        ({"colour": object()}, tallytree.InvalidRequest),
+        ({"colour": b"red"}, tallytree.InvalidRequest),
+        ({"colour": "\ud800"}, tallytree.InvalidRequest),
+        ("colour=red", tallytree.InvalidRequest),
+        ([], tallytree.InvalidRequest),
+    ],
+    ids=ascii,
+)
+def test_a_bad_filter_raises_the_same_error_on_both_transports(service, name, where, error):
+    def refusals(client):
+        with client:
+            dataset = client.upload(name, TABLE)
+            for call in (dataset.count, lambda w: dataset.counts([{}, w]), lambda w: dataset.crosstab("fine", w)):
+                with pytest.raises(error) as raised:
+                    call(where)
+                yield type(raised.value), raised.value.detail, raised.value.extra
+
+    assert list(refusals(tallytree.open())) == list(refusals(tallytree.connect(service.url)))
+
+
+def test_counts_takes_any_collection_of_filters_and_gives_ints(small):
+    filters = [{"colour": "red"}, {}, {"size": [1, 3]}]
+    for given in (filters, tuple(filters), iter(filters), dict(enumerate(filters)).values(), np.array(filters)):
+        found = small.counts(given)
+        assert found == [2, 4, 2]
+        assert {type(count) for count in found} == {int}
+    assert small.counts([]) == []
+    with pytest.raises(tallytree.InvalidRequest, match="use count"):
+        small.counts({"colour": "red"})
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pd.DataFrame, pa.table])
+def test_counts_takes_a_frame_whose_empty_cells_are_no_condition(small, make):
+    assert small.counts(make({"colour": ["red", None, "red", "green"], "size": [None, 3, 2, 1]})) == [2, 1, 1, 0]
+
+
+def test_threads_share_a_client(dataset, customers):
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(lambda age: dataset.count({"age": age}), range(18, 86)))
+    ages = Counter(customers["age"])
+    assert found == [ages[age] for age in range(18, 86)]
+
+
+def test_a_crosstab_equals_a_scan_in_every_form(dataset, customers):
+    cells = dataset.crosstab(["plan", "satisfaction"], {"age": {"lt": 40}})
+    young = customers.filter(pl.col("age") < 40)
+    expected = Counter(young.select("plan", "satisfaction").iter_rows())
+    assert cells.to_dict() == {(plan, level): count for plan, level, count in cells} == expected
+    assert (cells.total, cells.version, len(cells)) == (young.height, 1, 18)
+    assert cells.categories == {"plan": ["basic", "plus", "premium"], "satisfaction": [1, 2, 3, 4, 5, None]}
+    plans, levels = cells.categories.values()
+    assert cells.to_numpy().tolist() == [[expected[plan, level] for level in levels] for plan in plans]
+    assert cells.to_polars().to_dict(as_series=False) == cells.columns | {"count": cells.counts}
+    assert pl.from_pandas(cells.to_pandas()).equals(cells.to_polars())
+
+
+def test_dense_axes_follow_the_declared_order(client, name):
+    grades = pl.Series(["high", "low", "mid", "low"], dtype=pl.Enum(["low", "mid", "high"]))
+    cells = client.upload(name, pl.DataFrame({"group": list("abbb"), "grade": grades})).crosstab(["group", "grade"])
+    assert cells.categories["grade"] == ["low", "mid", "high"]
+    assert cells.to_numpy().tolist() == [[0, 0, 1], [2, 1, 0]]
+    assert list(cells.to_pandas()["grade"].cat.categories) == ["low", "mid", "high"]
+
+
+def test_top_bins_and_no_rows(dataset, customers):
+    top = dataset.crosstab(["region", "plan"], top=2)
+    assert top.counts == sorted(Counter(customers.select("region", "plan").iter_rows()).values())[:-3:-1]
+    assert top.total == customers.height
+    binned = dataset.crosstab("age", bins={"age": 4})
+    assert binned.columns["age"] == binned.edges["age"]
+    assert sum(binned.counts) == customers.height
+    empty = dataset.crosstab(["region", "plan"], {"age": 0})
+    assert (len(empty), empty.to_numpy().shape, empty.to_pandas().shape) == (0, (0, 0), (0, 3))
+    assert "0 rows" in repr(empty)
+
+
+def test_a_dense_form_past_the_limit_is_refused(client, name):
+    random = np.random.default_rng(0)
+    columns = {f"c{number}": random.integers(4, size=200) for number in range(40)}
+    cells = client.upload(name, columns).crosstab(list(columns))
+    assert sum(cells.counts) == 200
+    with pytest.raises(tallytree.LimitExceeded) as raised:
+        cells.to_numpy()
+    assert raised.value.extra["size"] == 4**40
+
+
+def test_changing_an_answer_does_not_change_the_next(small):
+    first = small.crosstab("colour")
+    frame, table = first.to_polars(), first.to_pandas()
+    frame[0, "count"], frame[0, "colour"], table.loc[0, "count"], first.counts[0] = 99, "pink", 99, 99
+    small.columns.clear()
+    assert small.crosstab("colour").to_dict() == {("blue",): 1, ("red",): 2, (None,): 1}
+    assert len(small.columns) == TABLE.width
+
+
+def test_independence(client, name):
+    rows = {"x": ["a"] * 40 + ["b"] * 40, "y": ["no"] * 30 + ["yes"] * 10 + ["no"] * 10 + ["yes"] * 30}
+    dataset = client.upload(name, rows | {"same": rows["x"]})
+    test = dataset.independence("x", "y")
+    assert (test.statistic, test.df, test.p) == (pytest.approx(20), 1, pytest.approx(7.744e-06, rel=1e-3))
+    assert dataset.independence("x", "y", statistic="likelihood_ratio").statistic == pytest.approx(20.930, abs=1e-3)
+    assert dataset.independence("x", "y", "same").p == dataset.independence("x", "y", where={"x": "a"}).p == 1
+
+
+def test_the_adtree_takes_options(dataset, customers):
+    info = dataset.configure_adtree(clump_ratio=None, leaf_list=4, depth=1)
+    assert (info.options.clump_ratio, info.options.leaf_list) == (None, 4)
+    assert dataset.adtree().options == info.options
+    assert dataset.count({"plan": "plus"}) == (customers["plan"] == "plus").sum()
