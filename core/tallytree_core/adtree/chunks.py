@@ -16,6 +16,7 @@ from tallytree_core.adtree.keys import Keys
 from tallytree_core.adtree.machine import NONE, Bytes, Ints, step
 from tallytree_core.kernel import kernel
 from tallytree_schemas import limits
+from tallytree_schemas.counts import CountsQuery
 from tallytree_schemas.errors import InvalidRequest, LimitExceeded, TallytreeError
 from tallytree_schemas.plain import dumps
 
@@ -83,6 +84,17 @@ def of_body(body: bytes) -> Iterator[Chunk]:
     if len(body) > len(b"{},") * limits.BATCH_QUERIES:
         _check_batch(sum(chunk.offsets.size - 1 for chunk in _of_json(body, opening.end(), end, 0)))
     return _of_json(body, opening.end(), end, 0)
+
+
+def parse_body(body: bytes) -> list[Any]:
+    """The queries of a body that `of_body` found irregular, or what is wrong with all else in it."""
+    try:
+        fields = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise InvalidRequest(f"The body is not valid JSON: {error}.") from None
+    listed = type(fields) is dict and type(fields.get("queries")) is list
+    CountsQuery.parse(fields | {"queries": []} if listed else fields)
+    return list(fields["queries"])
 
 
 def _of_json(text: bytes, start: int, end: int, position: int) -> Iterator[Chunk]:

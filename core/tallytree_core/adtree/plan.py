@@ -7,7 +7,8 @@ import numpy as np
 
 from tallytree_core.adtree.columns import CodeCopies, Columns, rows_between
 from tallytree_core.adtree.machine import NONE, Ints, Records, record, step
-from tallytree_core.adtree.terms import IS_SET, RANK_SHIFT, Edges, Queries
+from tallytree_core.adtree.meanings import Edges
+from tallytree_core.adtree.terms import IS_SET, RANK_SHIFT, Queries
 from tallytree_core.kernel import kernel
 from tallytree_core.table.shard import code_type
 from tallytree_core.table.table import Table
@@ -18,7 +19,7 @@ DENSE = 64
 """A term is dense, and worth a bitmap, if at least one row in this many meets it."""
 FEW_EDGES = 64
 
-_TERM = record(column=np.int64, first=np.int64, last=np.int64, bits=np.int64, rows=np.int64)
+_TERM = record(column=np.int64, first=np.int64, last=np.int64, bits=np.int64, rows=np.int64, uses=np.int64)
 """Its edges are `edges[first:last]`. If they are many, a bit for each code follows from `edges[bits]` on."""
 _CODES_PER_EDGE = 1 << 13
 
@@ -56,6 +57,7 @@ class Plan:
         )
         self.has_codes = bool(read)
         terms, edges = _lay_out(self.numbers, sets, self.columns.records)
+        terms["uses"] = np.bincount(members)
         self.conditions = Conditions(self.columns.records, terms, edges, members, queries.offsets)
 
     def pieces(self, since: int) -> Iterator[tuple[int, int, Columns]]:

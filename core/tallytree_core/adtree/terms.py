@@ -7,32 +7,25 @@ condition, a serial number: that of a set of codes, which an append may enlarge.
 import bisect
 import itertools
 import threading
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 
 from tallytree_core.adtree.budget import Account
 from tallytree_core.adtree.chunks import Chunk, Irregular, at_position
 from tallytree_core.adtree.keys import Keys, KeyTable, distinct
 from tallytree_core.adtree.machine import NONE, Ints, sort
+from tallytree_core.adtree.meanings import Edges, Meaning, edges_of, meanings
 from tallytree_core.adtree.shelf import Shelf
 from tallytree_core.kernel import kernel
 from tallytree_core.table.dictionary import ABSENT
 from tallytree_core.table.table import Column, Table
-from tallytree_core.table.values import read_values
-from tallytree_core.table.where import allowed
-from tallytree_schemas import limits
 from tallytree_schemas.errors import InvalidRequest, TallytreeError
 
 RANK_SHIFT = 48
 IS_SET = 1 << 47
-
-Edges: TypeAlias = NDArray[np.uint32]
-"""A set of codes as runs: it holds those from `edges[0]` up to `edges[1]`, from `edges[2]` up to `edges[3]`..."""
 
 
 class Queries(NamedTuple):
@@ -95,9 +88,9 @@ class Vocabulary:
                 found[term] = edges
         if lost := [term for term in sets.tolist() if term not in found]:
             terms, firsts = np.unique(written, return_index=True)
-            meanings = _meanings(table, chunk.terms.take(firsts[terms.searchsorted(lost)]).spelled())
-            for term, (column, meaning) in zip(lost, meanings, strict=True):
-                found[term] = self._keep(term, column, meaning)
+            spellings = chunk.terms.take(firsts[terms.searchsorted(lost)]).spelled()
+            for term, (name, meaning) in zip(lost, _parse(table, spellings), strict=True):
+                found[term] = self._keep(term, table.columns[name], meaning)
         return [found[term] for term in sets.tolist()]
 
     def _learn(self, table: Table, chunk: Chunk, terms: Ints) -> None:
@@ -107,15 +100,15 @@ class Vocabulary:
         keys = chunk.terms.take(unseen[firsts])
         spellings = keys.spelled()
         try:
-            meanings = _meanings(table, spellings)
+            parsed = _parse(table, spellings)
         except InvalidRequest as error:
             culprit, fault = _first_fault(table, spellings)
             raise at_position(fault or error, chunk.position_of(unseen[firsts[culprit]])) from None
-        learnt = np.array([self._number(*meaning) for meaning in meanings], np.int64)
+        learnt = np.array([self._number(table.columns[name], meaning) for name, meaning in parsed], np.int64)
         self._terms.put(keys, learnt)
         terms[unseen] = learnt[which]
 
-    def _number(self, column: Column, meaning: int | Edges) -> int:
+    def _number(self, column: Column, meaning: Meaning) -> int:
         rank = self._ranks[column.name] << RANK_SHIFT
         if isinstance(meaning, int) and meaning != ABSENT:
             return rank | meaning
@@ -123,24 +116,19 @@ class Vocabulary:
         self._keep(term, column, meaning)
         return term
 
-    def _keep(self, term: int, column: Column, meaning: int | Edges) -> Edges:
-        if isinstance(meaning, int):
-            meaning = np.array([] if meaning == ABSENT else [meaning, meaning + 1], np.uint32)
-        self._sets.put(term, (len(column.dictionary), meaning), meaning.nbytes)
-        return meaning
+    def _keep(self, term: int, column: Column, meaning: Meaning) -> Edges:
+        edges = np.array(sorted(edges_of([meaning])), np.uint32) if isinstance(meaning, int) else meaning
+        self._sets.put(term, (len(column.dictionary), edges), edges.nbytes)
+        return edges
 
 
-def _meanings(table: Table, spellings: Sequence[bytes]) -> list[tuple[Column, int | Edges]]:
-    """Each term's column, and the code of its value or the edges of its set."""
+def _parse(table: Table, spellings: Sequence[bytes]) -> list[tuple[str, Meaning]]:
+    """Each term's column and meaning."""
     try:
-        members = [next(iter(orjson.loads(b"{%b}" % spelling).items())) for spelling in spellings]
-    except (orjson.JSONDecodeError, StopIteration):
+        terms = [orjson.loads(b"{%b}" % spelling).popitem() for spelling in spellings]
+    except (orjson.JSONDecodeError, KeyError):
         raise Irregular from None
-    conditions = defaultdict(list)
-    for name, condition in members:
-        conditions[name].append(condition)
-    meanings = {name: iter(_read(table.column(name), each)) for name, each in conditions.items()}
-    return [(table.columns[name], next(meanings[name])) for name, _ in members]
+    return [(name, meaning) for (name, _), meaning in zip(terms, meanings(table, terms), strict=True)]
 
 
 def _first_fault(table: Table, spellings: Sequence[bytes]) -> tuple[int, TallytreeError | None]:
@@ -148,49 +136,13 @@ def _first_fault(table: Table, spellings: Sequence[bytes]) -> tuple[int, Tallytr
 
     def fault(last: int) -> TallytreeError | None:
         try:
-            _meanings(table, spellings[: last + 1])
+            _parse(table, spellings[: last + 1])
         except InvalidRequest as error:
             return error
         return None
 
     culprit = bisect.bisect(range(len(spellings) - 1), False, key=lambda last: fault(last) is not None)
     return culprit, fault(culprit)
-
-
-def _read(column: Column, conditions: Sequence[Any]) -> list[int | Edges]:
-    """Values and lists are all looked up at once, at a cost that follows their number and not the column's."""
-    listings = [_listing(condition) for condition in conditions]
-    values = [value for listing in listings if listing for value in listing]
-    typed = read_values(values, column.spec)
-    if typed.dtype != column.dictionary.values.dtype and len(conditions) > 1:
-        # One fraction among whole numbers would make all of them floats, and round the large ones.
-        return _read(column, conditions[: len(conditions) // 2]) + _read(column, conditions[len(conditions) // 2 :])
-    codes = iter(column.dictionary.find(typed).tolist())
-    meanings: list[int | Edges] = []
-    for condition, listing in zip(conditions, listings, strict=True):
-        if listing is None:
-            inside = allowed(column.dictionary.values, column.spec, condition)
-            meanings.append(np.flatnonzero(np.diff(inside, prepend=False, append=False)).astype(np.uint32))
-        elif isinstance(condition, list | dict):
-            listed = set(itertools.islice(codes, len(listing))) - {ABSENT}
-            edges = listed ^ {code + 1 for code in listed}
-            if isinstance(condition, dict):
-                edges ^= {0, len(column.dictionary)}
-            meanings.append(np.array(sorted(edges), np.uint32))
-        else:
-            meanings.append(next(codes))
-    return meanings
-
-
-def _listing(condition: Any) -> list[Any] | None:
-    """The values that a condition takes or leaves. None for a range, or whatever else `allowed` has to judge."""
-    if type(condition) is dict:
-        if condition.keys() != {"not"}:
-            return None
-        condition = condition["not"]
-    if type(condition) is not list:
-        return [condition]
-    return condition if len(condition) <= limits.FILTER_VALUES else None
 
 
 @kernel

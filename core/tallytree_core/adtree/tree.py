@@ -33,7 +33,7 @@ from tallytree_core.table.shard import Codes
 from tallytree_core.table.table import Table
 from tallytree_core.table.where import matching_rows
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeOptions
-from tallytree_schemas.counts import CountQuery, CountsQuery
+from tallytree_schemas.counts import CountQuery
 from tallytree_schemas.errors import DamagedShard, InvalidRequest
 from tallytree_schemas.plain import dumps
 
@@ -79,16 +79,16 @@ class ADTree:
         return answer
 
     def counts(self, queries: Sequence[Mapping[str, Any]]) -> tuple[Ints, int]:
-        return self._count_all(chunks.of_list(queries))
+        try:
+            return self._count_all(chunks.of_list(queries))
+        except Irregular as error:
+            raise InvalidRequest(error.detail, **error.extra) from None
 
     def counts_json(self, body: bytes) -> tuple[Ints, int]:
         """Count a CountsQuery that has not been parsed."""
         with suppress(Irregular):
             return self._count_all(chunks.of_body(body))
-        try:
-            return self.counts(CountsQuery.parse(orjson.loads(body)).queries)
-        except orjson.JSONDecodeError as error:
-            raise InvalidRequest(f"The body is not valid JSON: {error}.") from None
+        return self.counts(chunks.parse_body(body))
 
     def counts_table(self, queries: pl.DataFrame) -> tuple[Ints, int]:
         """Each row is a query, and a null cell is no condition on its column."""

@@ -32,11 +32,13 @@ NO_ROOM = -3
 # Costs, in units of about a nanosecond.
 _VISIT = 16
 _TALLY_ROW = 2
+_NEW_NODE = 16
 _DEAL_ROW = 4
 _SIEVE_ROW = 1
 _WORDS_ANDED = 16
 _FILL_WORD = 2
 _FILL_WORD_BY_ROW = 64
+_SHARERS = 32
 _STROLL = 1024
 """Each query may spend this much more, but not pay it down."""
 _PLENTY = 1 << 60
@@ -141,11 +143,10 @@ def _answer(
 
 @step
 def _bitmap_cost(term: Records, rows: int, pending: int) -> int:
-    words = pending // 64
-    if term.rows * DENSE >= rows and pending == rows:
-        return words // _WORDS_ANDED
-    edges = term.last - term.first
-    return int(words * (_FILL_WORD * edges // 2 if edges <= FEW_EDGES else _FILL_WORD_BY_ROW))
+    """A dense term's bitmap is kept. Another's is filled anew, though once for all the queries of a turn."""
+    words, edges = pending // 64, term.last - term.first
+    fill = words * (_FILL_WORD * edges // 2 if edges <= FEW_EDGES else _FILL_WORD_BY_ROW) // min(term.uses, _SHARERS)
+    return int(words // _WORDS_ANDED + (0 if term.rows * DENSE >= rows and pending == rows else fill))
 
 
 @step
@@ -270,7 +271,7 @@ def _vary(store: Store, rules: Records, columns: Records, path: Records, depth: 
         return start
     if not has_room(store, min(count, column.arity) + 1, np.int64(0)):
         return NO_ROOM
-    if not _pay(store.state[0], store.varies[index], _TALLY_ROW * count):
+    if not _pay(store.state[0], store.varies[index], _TALLY_ROW * count + _NEW_NODE * min(count, column.arity)):
         return UNPAID
     _expand(store, rules, store.varies[index], tally_rows(store, column, start, count), count)
     return index

@@ -1,0 +1,119 @@
+"""What conditions mean in codes. It is `where.allowed` for many at once, at a cost that follows what they say and not
+how many values the column has."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tallytree_core.table.dictionary import ABSENT, MISSING
+from tallytree_core.table.table import Column, Table
+from tallytree_core.table.values import is_ordered, read_values
+from tallytree_core.table.where import COMPARISONS, allowed, bounds_of
+from tallytree_schemas import limits
+from tallytree_schemas.errors import InvalidValue
+
+Edges: TypeAlias = NDArray[np.uint32]
+"""A set of codes as runs: it holds those from `edges[0]` up to `edges[1]`, from `edges[2]` up to `edges[3]`..."""
+Meaning: TypeAlias = int | Edges
+"""A value's code, which may be ABSENT, or a set."""
+
+
+def meanings(table: Table, terms: Sequence[tuple[str, Any]]) -> list[Meaning]:
+    """The meaning of each condition on its column."""
+    by_column = defaultdict(list)
+    for name, condition in terms:
+        by_column[name].append(condition)
+    found = {name: iter(_read(table.column(name), conditions)) for name, conditions in by_column.items()}
+    return [next(found[name]) for name, _ in terms]
+
+
+def edges_of(codes: Iterable[int]) -> set[int]:
+    present = set(codes) - {ABSENT}
+    return present ^ {code + 1 for code in present}
+
+
+def _read(column: Column, conditions: Sequence[Any]) -> list[Meaning]:
+    plain = {list, dict}.isdisjoint(map(type, conditions))
+    mentions = [] if plain else [_mentioned(column, condition) for condition in conditions]
+    try:
+        typed = read_values(conditions if plain else [each for values in mentions for each in values], column.spec)
+    except InvalidValue:
+        if len(conditions) == 1:
+            raise
+        # Values that can each be read may still not fit one type, such as a fraction and a very long whole number.
+        return _read(column, conditions[: len(conditions) // 2]) + _read(column, conditions[len(conditions) // 2 :])
+    codes: list[Any] = column.dictionary.find(typed).tolist()
+    if plain:
+        return codes
+    reader, ends = _Reader(column, typed, codes), itertools.accumulate(map(len, mentions))
+    spans = (slice(end - len(values), end) for values, end in zip(mentions, ends, strict=True))
+    return list(map(reader.meaning, conditions, spans))
+
+
+def _mentioned(column: Column, condition: Any) -> list[Any]:
+    """The values that a condition lists, or its bounds."""
+    if type(condition) is dict and condition.keys() != {"not"}:
+        return list(bounds_of(condition, column.spec).values())
+    listed = condition["not"] if type(condition) is dict else condition
+    return listed if type(listed) is list else [listed]
+
+
+class _Reader:
+    """`typed` and `codes` hold all values that a column's conditions mention."""
+
+    def __init__(self, column: Column, typed: pl.Series, codes: list[int]) -> None:
+        self._column = column
+        self._typed = typed
+        self._codes = codes
+
+    def meaning(self, condition: Any, mentions: slice) -> Meaning:
+        codes, spec = self._codes[mentions], self._column.spec
+        if type(condition) not in (list, dict):
+            return codes[0]
+        if len(codes) > limits.FILTER_VALUES:
+            return self._by_values(condition)
+        if type(condition) is list:
+            return np.array(sorted(edges_of(codes)), np.uint32)
+        if "not" in condition:
+            return np.array(sorted(edges_of(codes) ^ {0, len(self._column.dictionary)}), np.uint32)
+        if MISSING in codes or spec.order is not None or not is_ordered(spec):
+            return self._by_values(condition)
+        return self._range(dict(zip(bounds_of(condition, spec), self._keys[mentions], strict=True)), condition)
+
+    def _by_values(self, condition: Any) -> Edges:
+        """A declared order, and whatever is an error, is left to the plain way."""
+        return _edges_in(allowed(self._column.dictionary.values, self._column.spec, condition), 0)
+
+    def _range(self, bounds: dict[str, Any], condition: dict[str, Any]) -> Edges:
+        ascending, later = self._values
+        low, high, inside = 0, ascending.size, np.ones(later.size, np.bool_)
+        for name, bound in bounds.items():
+            place = int(ascending.searchsorted(bound, "right" if name in ("gt", "le") else "left"))
+            low, high = (max(low, place), high) if name in ("gt", "ge") else (low, min(high, place))
+            inside &= COMPARISONS[name](later, bound)
+        edges = {MISSING, MISSING + 1} if condition.get("missing") else set()
+        edges ^= {low + 1, high + 1} if low < high else set()
+        first = np.array(sorted(edges), np.uint32)
+        return np.setxor1d(first, _edges_in(inside, ascending.size + 1), assume_unique=True) if later.size else first
+
+    @cached_property
+    def _keys(self) -> NDArray[Any]:
+        return self._typed.to_physical().fill_null(0).to_numpy()
+
+    @cached_property
+    def _values(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The values from code 1 on: as many as ascend, and the rest, which appends brought."""
+        values = self._column.dictionary.values[1:].to_physical().to_numpy().astype(self._keys.dtype, copy=False)
+        falls = np.flatnonzero(values[1:] < values[:-1])
+        ascending = falls[0] + 1 if falls.size else values.size
+        return values[:ascending], values[ascending:]
+
+
+def _edges_in(inside: NDArray[np.bool_], first_code: int) -> Edges:
+    return (np.flatnonzero(np.diff(inside, prepend=False, append=False)) + first_code).astype(np.uint32)
