@@ -11,6 +11,7 @@ from typing import Any
 
 from xxhash import xxh3_128
 
+from tallytree_core.table.census import describe_columns
 from tallytree_core.table.compact import merge_parts, mergeable_tail
 from tallytree_core.table.load import load, retype
 from tallytree_core.table.manifest import Manifest
@@ -170,7 +171,8 @@ class Datasets:
     def _next(self, name: str, table: Table, notes: list[str], grown_from: Dataset | None = None) -> Dataset:
         LimitExceeded.check(table.rows, limits.ROWS, "rows in the dataset")
         version = self._current[name].version + 1 if name in self._current else 1
-        columns = [column.info() for column in table.columns.values()]
+        # After an append the dictionaries are there already, and only grow.
+        columns = [column.info() for column in table.columns.values()] if grown_from else describe_columns(table)
         sites = [site.name for site in table.sites]
         info = DatasetInfo(name=name, rows=table.rows, version=version, columns=columns, notes=notes, sites=sites)
         if grown_from and grown_from.table.specs == table.specs:

@@ -12,6 +12,9 @@ MISSING = 0
 ABSENT = -1
 """What `find` gives for a value that the column does not hold."""
 
+_FEW = 512
+"""Up to this many values, Python's own dict is quicker than a few calls of Polars."""
+
 
 class Dictionary:
     """Code c stands for `values[c]`. Immutable: `extended` gives a dictionary that starts with this one."""
@@ -22,8 +25,21 @@ class Dictionary:
 
     @classmethod
     def of(cls, values: pl.Series) -> Self:
-        distinct = values.drop_nulls().unique().sort()
-        return cls(pl.concat([distinct.clear(1), distinct], rechunk=True), np.arange(1, len(distinct) + 1))
+        return cls.numbering(values)[0]
+
+    @classmethod
+    def numbering(cls, values: pl.Series) -> tuple[Self, NDArray[np.int64]]:
+        """The dictionary of `values`, and the code of each: one sort gives both."""
+        if len(values) <= _FEW:
+            listed = values.to_list()
+            codes = {value: code for code, value in enumerate([None, *sorted(set(listed) - {None})])}
+            dictionary = cls(pl.Series(list(codes), dtype=values.dtype), np.arange(1, len(codes)))
+            return dictionary, np.array([codes[value] for value in listed], np.int64)
+        ranks = values.rank("dense").fill_null(MISSING).to_numpy().astype(np.int64)
+        places = np.zeros(ranks.max() + 1, np.uint32)
+        places[ranks] = np.arange(len(ranks))
+        distinct = pl.concat([values.clear(1), values.gather(places[1:])], rechunk=True)
+        return cls(distinct, np.arange(1, len(places))), ranks
 
     def __len__(self) -> int:
         return len(self.values)
@@ -34,6 +50,9 @@ class Dictionary:
 
     def find(self, values: pl.Series) -> NDArray[np.int64]:
         """The code of each typed value: MISSING for null, ABSENT for a value that the column does not hold."""
+        if len(self) + len(values) <= _FEW and values.dtype == self.values.dtype:
+            own = {value: code for code, value in enumerate(self.values.to_list())}
+            return np.array([own.get(value, ABSENT) for value in values.to_list()], np.int64)
         codes = np.full(len(values), ABSENT)
         if self._ascending.size and len(values):
             known = self._sorted

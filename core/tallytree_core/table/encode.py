@@ -116,6 +116,7 @@ def hash_slots(values: int) -> NDArray[np.int32]:
 
 def join(blocks: Sequence[Shard]) -> Shard:
     """One shard with the rows of all `blocks`, whose columns have the same names and types."""
+    blocks = [block for block in blocks if block.rows] or blocks[:1]
     if len(blocks) == 1:
         return blocks[0]
     columns = {name: _join_column([block.columns[name] for block in blocks]) for name in blocks[0].columns}

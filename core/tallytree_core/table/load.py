@@ -132,6 +132,7 @@ def _keep_shards(source: Source, surveys: dict[str, Survey], keep: Callable[[Sha
             check_cells(name, shard.columns[name].written)
             survey.see(shard.columns[name].written)
         kept.append(keep(Shard(shard.rows, {each.spec.name: shard.columns[name] for name, each in surveys.items()})))
+        del shard  # Or it would stay in memory while the next is built.
     return kept
 
 

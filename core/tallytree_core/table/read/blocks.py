@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 
 from tallytree_core.table.encode import SEED, coded, hash_slots
 from tallytree_core.table.read import kernels
-from tallytree_core.table.read.cells import Dictionaries
+from tallytree_core.table.read.cells import Decode, Dictionaries
 from tallytree_core.table.read.machine import in_parallel
 from tallytree_core.table.read.source import ENTRY_BYTES, SHARD_DICTIONARY_BYTES, rows_per_shard
 from tallytree_core.table.shard import Coded, Shard, code_type
 
 _BLOCK_ROWS = 1 << 16
+_TASK_ENTRIES = 1 << 15
+_MOST_TASKS = 12
 _LENGTH = 0xFFFFFFFF
 
 
@@ -52,16 +54,22 @@ class _Block:
         return int(self.codes.shape[1])
 
 
+def padded(block: bytes) -> NDArray[np.uint8]:
+    text = np.empty(len(block) + kernels.PADDING, np.uint8)
+    text[: len(block)], text[len(block) :] = np.frombuffer(block, np.uint8), ord("\n")
+    return text
+
+
 def split(block: bytes, delimiter: bytes, width: int, keep_empty: bool) -> tuple[Split, int, int, int]:
     """The rows of `block`, the bytes that they take, the empty rows left out, and a ragged row's cells or 0."""
-    text = np.empty(len(block) + 2 * kernels.PADDING, np.uint8)
-    text[: len(block)], text[len(block) :] = np.frombuffer(block, np.uint8), ord("\n")
-    spans = np.empty(len(block) + 1, np.int64)
+    text, spans = padded(block), np.empty(len(block) + 1, np.int64)
     rows, used, empty, ragged = kernels.split_rows(text, len(block), delimiter[0], width, keep_empty, spans)
     return Split(text, spans[: rows * width].reshape(rows, width)), used, empty, ragged
 
 
-def code_splits(splits: Iterable[Split], names: Sequence[str], shard_rows: int | None) -> Iterator[Shard]:
+def code_splits(
+    splits: Iterable[Split], names: Sequence[str], shard_rows: int | None, decode: Decode
+) -> Iterator[Shard]:
     most = rows_per_shard(len(names), shard_rows)
     step = min(most, _BLOCK_ROWS)
     pieces = (
@@ -71,13 +79,13 @@ def code_splits(splits: Iterable[Split], names: Sequence[str], shard_rows: int |
     rows = size = 0
     for block in in_parallel(_code_block, pieces):
         if rows and block.rows and (rows + block.rows > most or size > SHARD_DICTIONARY_BYTES):
-            yield _merge(held, names)
+            yield _merge(held, names, decode)
             held, rows, size = [], 0, 0
         if block.rows or not held:
             held.append(block)
         rows += block.rows
         size += block.distinct.text.size + ENTRY_BYTES * block.distinct.spans.size
-    yield _merge(held, names)
+    yield _merge(held, names, decode)
 
 
 def _code_block(piece: Split) -> _Block:
@@ -99,7 +107,7 @@ def _number(
     return _Distinct(packed, kept, counts, np.diff(ends, prepend=0)), codes
 
 
-def _merge(blocks: Sequence[_Block], names: Sequence[str]) -> Shard:
+def _merge(blocks: Sequence[_Block], names: Sequence[str], decode: Decode) -> Shard:
     """Each thread takes a run of columns, with about as many distinct cells as the others."""
     parts = [block.distinct for block in blocks]
     text = np.concatenate([part.text for part in parts])
@@ -115,12 +123,13 @@ def _merge(blocks: Sequence[_Block], names: Sequence[str]) -> Shard:
         )
         counts = np.concatenate([part.counts[run] for part, run in zip(parts, runs, strict=True)])
         order, places = _by_column(own)
-        dictionaries, new_codes = _dictionaries(text, spans[order], counts[order], own.sum(axis=0))
+        dictionaries, new_codes = _dictionaries(text, spans[order], counts[order], own.sum(axis=0), decode)
         codes = _recoded(blocks, columns, places, new_codes, dictionaries.sizes)
         return [coded(*dictionaries[index], codes[index]) for index in range(len(columns))]
 
     work = np.cumsum(sizes.sum(axis=0) + sum(block.rows for block in blocks) // 50 + 1)
-    runs = np.split(np.arange(len(names)), np.flatnonzero(np.diff(8 * (work - 1) // work[-1])) + 1)
+    tasks = min(work[-1] // _TASK_ENTRIES + 1, _MOST_TASKS)
+    runs = np.split(np.arange(len(names)), np.flatnonzero(np.diff(tasks * (work - 1) // work[-1])) + 1)
     columns = [column for run in in_parallel(merge_columns, runs) for column in run]
     return Shard(sum(block.rows for block in blocks), dict(zip(names, columns, strict=True)))
 
@@ -135,14 +144,18 @@ def _by_column(sizes: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.
 
 
 def _dictionaries(
-    text: NDArray[np.uint8], spans: NDArray[np.int64], counts: NDArray[np.int64], sizes: NDArray[np.int64]
+    text: NDArray[np.uint8],
+    spans: NDArray[np.int64],
+    counts: NDArray[np.int64],
+    sizes: NDArray[np.int64],
+    decode: Decode,
 ) -> tuple[Dictionaries, NDArray[np.uint32]]:
     """The dictionaries of the blocks' entries, and each entry's code in them."""
     distinct, codes = _number(text, spans, np.cumsum(sizes) - sizes, sizes, 1)
     merged = codes + np.repeat(np.cumsum(distinct.sizes) - distinct.sizes, sizes)
     starts, lengths = pl.Series(distinct.spans >> 32), pl.Series(distinct.spans & _LENGTH)
     cells = pl.select(pl.lit(distinct.text.tobytes()).bin.slice(starts, lengths)).to_series()
-    dictionaries = Dictionaries(cells, np.bincount(merged, counts).astype(np.int64), distinct.sizes)
+    dictionaries = Dictionaries(cells, np.bincount(merged, counts).astype(np.int64), distinct.sizes, decode)
     return dictionaries, dictionaries.codes[merged]
 
 

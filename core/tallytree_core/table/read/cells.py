@@ -1,5 +1,8 @@
 """Cells as people leave them: padded, quoted, and with accents composed in either way."""
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -7,6 +10,9 @@ from numpy.typing import NDArray
 from tallytree_core.table.encode import SORTED_VALUES
 from tallytree_core.table.read.rows import QUOTED
 from tallytree_core.table.read.text import undecodable
+
+Decode: TypeAlias = Callable[[pl.Series], pl.Series]
+"""From cells as a format writes them to their text."""
 
 
 def tidy_cells(cells: pl.Series) -> pl.Series:
@@ -20,9 +26,9 @@ def tidy_cells(cells: pl.Series) -> pl.Series:
 class Dictionaries:
     """The dictionaries of a delimited shard. All columns are tidied in one go, since there may be thousands."""
 
-    def __init__(self, cells: pl.Series, counts: NDArray[np.int64], sizes: NDArray[np.int64]) -> None:
+    def __init__(self, cells: pl.Series, counts: NDArray[np.int64], sizes: NDArray[np.int64], decode: Decode) -> None:
         """`cells` holds the bytes of each column's distinct cells, `sizes[c]` of them for column c."""
-        texts = tidy_cells(_unquoted(cells))
+        texts = tidy_cells(decode(_utf8(cells)))
         column = np.repeat(np.arange(len(sizes)), sizes)
         order = _order(texts, column, sizes)
         texts = texts.gather(order)
@@ -54,12 +60,16 @@ def _order(texts: pl.Series, column: NDArray[np.int64], sizes: NDArray[np.int64]
     return order
 
 
-def _unquoted(cells: pl.Series) -> pl.Series:
+def _utf8(cells: pl.Series) -> pl.Series:
     try:
-        texts = cells.cast(pl.String)
+        return cells.cast(pl.String)
     except pl.exceptions.PolarsError:
         raise undecodable() from None
-    if not texts.str.contains('"', literal=True).any():
-        return texts
-    inner = texts.str.strip_chars(" ").str.strip_prefix('"').str.strip_suffix('"')
-    return inner.str.replace_all('""', '"', literal=True).zip_with(texts.str.contains(QUOTED), texts)
+
+
+def unquoted(cells: pl.Series) -> pl.Series:
+    quoted = cells.str.contains(QUOTED).arg_true()
+    if quoted.is_empty():
+        return cells
+    inner = cells.gather(quoted).str.strip_chars(" ").str.strip_prefix('"').str.strip_suffix('"')
+    return cells.scatter(quoted, inner.str.replace_all('""', '"', literal=True))

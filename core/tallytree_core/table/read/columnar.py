@@ -1,16 +1,15 @@
 """Parquet and Arrow files, a shard's worth at a time."""
 
+import mmap
 import struct
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
 
 import polars as pl
 
 from tallytree_core.table.read.frames import code_frame, code_frames, declare
 from tallytree_core.table.read.source import (
-    BLOCK_CELLS,
     ENTRY_BYTES,
     SHARD_DICTIONARY_BYTES,
     Source,
@@ -23,6 +22,7 @@ from tallytree_schemas.errors import LimitExceeded, TooLarge, UnreadableFile
 
 _SAMPLE_CELLS = 1 << 18
 _BLOCK_BYTES = 64 << 20
+_STREAM_BYTES = 16 << 20
 _RECORD_BATCH = 3
 
 
@@ -58,6 +58,7 @@ def _shards(scan: pl.LazyFrame, rows: int, names: list[str], shard_rows: int | N
         yield shard
         start += step or 1
         step = min(most, step * SHARD_DICTIONARY_BYTES // max(dictionary_bytes(shard), 1))
+        del shard  # Or it would stay in memory while the next is built.
 
 
 def _mostly_distinct(sample: pl.Series) -> bool:
@@ -79,45 +80,48 @@ def _read_slice(scan: pl.LazyFrame, names: list[str], column_bytes: list[float])
 
 def read_arrow_stream(path: Path, shard_rows: int | None) -> Source:
     frames = _stream_frames(path)
-    first = next(frames)
-    source = Source(first.columns)
-    declare(source, first.schema)
-    source.shards = code_frames(chain([first], frames), source, shard_rows)
+    empty = next(frames)
+    source = Source(empty.columns)
+    declare(source, empty.schema)
+    source.shards = code_frames(chain([empty], frames), source, shard_rows)
     return source
 
 
 def _stream_frames(path: Path) -> Iterator[pl.DataFrame]:
     """Polars reads a stream whole, so it is given short ones: the schema, the dictionaries so far, a few batches."""
-    preamble: list[bytes] = []
-    messages: list[bytes] = []
-    size = 0
     with path.open("rb") as file:
-        for kind, message in _messages(file, path.stat().st_size):
-            if size >= 4 * BLOCK_CELLS:
-                yield pl.read_ipc_stream(b"".join(messages))
-                messages, size = list(preamble), 0
-            messages.append(message)
-            if kind == _RECORD_BATCH:
-                size += len(message)
-            else:
-                preamble.append(message)
+        mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    preamble: list[memoryview] = []
+    messages: list[memoryview] = []
+    size = _STREAM_BYTES  # So that the first frame has the columns alone.
+    for kind, message in _messages(mapped):
+        if kind == _RECORD_BATCH and size >= _STREAM_BYTES:
+            yield pl.read_ipc_stream(b"".join(messages))
+            messages, size = list(preamble), 0
+        messages.append(message)
+        if kind == _RECORD_BATCH:
+            size += len(message)
+        else:
+            preamble.append(message)
     yield pl.read_ipc_stream(b"".join(messages))
 
 
-def _messages(file: BinaryIO, size: int) -> Iterator[tuple[int, bytes]]:
+def _messages(rest: memoryview) -> Iterator[tuple[int, memoryview]]:
     """A message is a marker, a length, that many bytes of FlatBuffers table, and the body that the table measures."""
-    while (prefix := file.read(8)) and prefix[4:] != bytes(4):
+    while rest and rest[4:8] != bytes(4):
         try:
-            table = file.read(min(struct.unpack("<4xI", prefix)[0], size))
+            table = rest[8 : 8 + struct.unpack_from("<4xI", rest)[0]]
             kind, body = _field(table, 1, "<B"), _field(table, 3, "<Q")
         except struct.error:
             raise UnreadableFile("The Arrow stream is damaged.") from None
-        if body > size - file.tell():
+        size = 8 + len(table) + body
+        if size > len(rest):
             raise UnreadableFile("The Arrow stream is cut short.")
-        yield kind, prefix + table + file.read(body)
+        yield kind, rest[:size]
+        rest = rest[size:]
 
 
-def _field(table: bytes, number: int, layout: str) -> int:
+def _field(table: memoryview, number: int, layout: str) -> int:
     (root,) = struct.unpack_from("<I", table)
     fields = root - struct.unpack_from("<i", table, root)[0]
     entry = 4 + 2 * number

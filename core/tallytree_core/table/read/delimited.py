@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tallytree_core.table.encode import coded
-from tallytree_core.table.read.cells import Dictionaries
+from tallytree_core.table.read.cells import Dictionaries, unquoted
 from tallytree_core.table.read.layout import find_layout
 from tallytree_core.table.read.machine import kernels_pay
 from tallytree_core.table.read.rows import split_rows
@@ -29,11 +29,13 @@ _BYTES_PER_CELL = 3
 
 def read_delimited(text: Text, options: ReadOptions, shard_rows: int | None) -> Source:
     blocks = text.blocks()
-    head: list[bytes] = []
-    while not (large := kernels_pay(sum(map(len, head)) // _BYTES_PER_CELL)) and (block := next(blocks, None)):
-        head.append(block)
-    reader = _Reader(text, b"".join(head), options)
-    rest = chain([b"".join(head)[reader.layout.start :]], blocks)
+    head = b""
+    for block in blocks:
+        head += block
+        if kernels_pay(len(head) // _BYTES_PER_CELL):
+            break
+    reader, large = _Reader(text, head, options), kernels_pay(len(head) // _BYTES_PER_CELL)
+    rest = chain([head[reader.layout.start :]], blocks)
     shards = reader.large(rest, shard_rows) if large else reader.small(rest, shard_rows)
     reader.source.shards = without_totals(shards, reader.source.notes)
     return reader.source
@@ -51,7 +53,7 @@ class _Reader:
         from tallytree_core.table.read.blocks import code_splits, split
 
         splits = self._split(blocks, lambda block: split(block, self.layout.delimiter, self._width, self._keep_empty))
-        return code_splits(splits, self.source.names, shard_rows)
+        return code_splits(splits, self.source.names, shard_rows, unquoted)
 
     def small(self, blocks: Iterable[bytes], shard_rows: int | None) -> Iterator[Shard]:
         rows = list(chain.from_iterable(self._split(blocks, self._split_plainly)))
@@ -109,6 +111,7 @@ def _code_rows(rows: list[list[bytes]], names: list[str]) -> Shard:
         pl.Series(list(chain.from_iterable(tallies)), dtype=pl.Binary),
         np.array([count for tally in tallies for count in tally.values()], np.int64),
         np.array([len(tally) for tally in tallies]),
+        unquoted,
     )
     new_codes, coded_columns = iter(dictionaries.codes.tolist()), {}
     for index, (name, column, tally) in enumerate(zip(names, columns, tallies, strict=True)):

@@ -79,9 +79,9 @@ def why_text(shards: Sequence[Shard], survey: Survey, options: ReadOptions) -> s
                 f"Check: column {shown(name)} is text, since row {row} holds {shown(value)} among {noun}. "
                 "Correct that cell, or name it in `missing`."
             )
-    if units := [text for text in sample if _WITH_UNIT.fullmatch(text)]:
-        if sum(sample[text] for text in units) >= half:
-            return f"Check: column {shown(name)} is text, since its numbers have units, as in {shown(units[0])}."
+    units = [text for text in sample if _WITH_UNIT.fullmatch(text)]
+    if sum(sample[text] for text in units) >= half:
+        return f"Check: column {shown(name)} is text, since its numbers have units, as in {shown(units[0])}."
     return None
 
 

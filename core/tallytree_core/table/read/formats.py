@@ -66,7 +66,7 @@ def _open_file(path: Path, options: ReadOptions, shard_rows: int | None) -> Sour
     text = Text(path, options.encoding)
     with closing(text.blocks()) as blocks:
         head = next(blocks, b"")
-    return read_json(text, shard_rows) if is_json(head) else read_delimited(text, options, shard_rows)
+    return read_json(text, head, shard_rows) if is_json(head) else read_delimited(text, options, shard_rows)
 
 
 def _refuse_other_formats(path: Path, magic: bytes) -> None:

@@ -23,7 +23,7 @@ _FIRST_DAY, _LAST_DAY = ((moment - datetime(1970, 1, 1)).days for moment in (dat
 
 
 def to_polars(source: Any) -> pl.DataFrame:
-    """Any data frame, a list of dicts or a dict of lists. Written as an Arrow file, the result loads as `source` does."""
+    """A data frame, a list of dicts or a dict of lists. As an Arrow file, the result loads as `source` does."""
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return source.lazy().collect() if isinstance(source, pl.LazyFrame) else source
     try:

@@ -38,7 +38,8 @@ def _may_be_title(row: Cells, below: Sequence[Cells]) -> bool:
     # A data frame's index has no name.
     if len(row) > 1 and not row[0] and all(row[1:]) and all(len(other) == len(row) for other in below):
         return False
-    return row[0].startswith("#") or any(_filled(other) > _filled(row) for other in below)
+    filled = _filled(row)
+    return row[0].startswith("#") or any(len(other) > filled and _filled(other) > filled for other in below)
 
 
 def _heads(row: Cells, below: Sequence[Cells], after_gap: bool) -> bool:

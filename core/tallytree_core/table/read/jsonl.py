@@ -2,15 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import orjson
 
+from tallytree_core.table.read.machine import in_parallel, kernels_pay
 from tallytree_core.table.read.objects import code_cells
 from tallytree_core.table.read.source import Source, check_columns, shown
-from tallytree_core.table.read.text import Text, undecodable
+from tallytree_core.table.read.text import Text, check_unpacked, undecodable
+from tallytree_core.table.shard import Shard
 from tallytree_schemas import limits
 from tallytree_schemas.errors import TooLarge, UnreadableFile
 
@@ -20,22 +25,78 @@ _STARTS_JSON = re.compile(rb'\s*(?:(?://|```)[^\r\n]*\s+)*(?:\[\s*)?(?:\{\s*(?:"
 _ARRAY = re.compile(rb"\s*\[")
 _DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
 _BLOCK_CELLS = 1 << 18
+_BYTES_PER_CELL = 8
 
 
 def is_json(head: bytes) -> bool:
     return _STARTS_JSON.match(head) is not None
 
 
-def read_json(text: Text, shard_rows: int | None) -> Source:
+def read_json(text: Text, head: bytes, shard_rows: int | None) -> Source:
     """The file is read twice, since a key may first occur in its last record."""
-    keys: Record = {}
+    size = text.path.stat().st_size
+    if not _ARRAY.match(head) and kernels_pay(max(size, len(head)) // _BYTES_PER_CELL):
+        return _read_large(text, shard_rows)
+    keys = _Keys(size)
     for records in _records(text):
-        for record in records:
-            keys |= record
-        check_columns(len(keys))
-    source = Source(list(keys), notes=text.notes)
-    source.shards = code_cells(_blocks(text, list(keys), shard_rows), source, shard_rows)
+        keys.add(records)
+    source = Source(list(keys.known), notes=text.notes)
+    source.shards = code_cells(_blocks(text, source.headings, shard_rows), source, shard_rows)
     return source
+
+
+class _Keys:
+    def __init__(self, file_bytes: int) -> None:
+        self.known: Record = {}
+        self._rows = 0
+        self._file_bytes = file_bytes
+
+    def add(self, records: list[Record], other_rows: int = 0) -> None:
+        for record in records:
+            self.known |= record
+        self._rows += len(records) + other_rows
+        check_columns(len(self.known))
+        check_unpacked(self._rows * len(self.known), self._file_bytes)  # An absent key takes a cell too.
+
+
+def _read_large(text: Text, shard_rows: int | None) -> Source:
+    from tallytree_core.table.read.blocks import Split, code_splits
+    from tallytree_core.table.read.records import Splitter, decoded
+
+    keys, splitter, offset = _Keys(text.path.stat().st_size), Splitter([]), 0
+    irregular = set()
+
+    def counted(block: bytes) -> tuple[bytes, int | None]:
+        return block, splitter.count(block)
+
+    for number, (block, rows) in enumerate(in_parallel(counted, text.blocks())):
+        if rows is None and (rows := splitter.count(block)) is None:
+            keys.add(_lines(block, partial(text.line_at, offset)))
+            splitter = Splitter(keys.known)
+            if splitter.count(block) is None:
+                irregular.add(number)
+        keys.add([], rows or 0)
+        offset += len(block)
+    source, splitter = Source(list(keys.known), notes=text.notes), Splitter(keys.known)
+
+    def splits() -> Iterator[Split]:
+        for number, block in enumerate(text.blocks()):
+            yield from filter(None, splitter.splits(_regular(block) if number in irregular else block))
+        source.quoted = {name for name, bare in zip(source.names, splitter.bare, strict=True) if not bare}
+
+    def shards() -> Iterator[Shard]:
+        try:
+            yield from code_splits(splits(), source.names, shard_rows, decoded)
+        except ValueError:
+            deque(_records(text), 0)  # Finds the line, and raises.
+            raise
+
+    source.shards = shards()
+    return source
+
+
+def _regular(block: bytes) -> bytes:
+    return "\n".join([*map(json.dumps, _lines(block, lambda: 1)), ""]).encode()
 
 
 def _blocks(text: Text, keys: list[str], shard_rows: int | None) -> Iterator[list[list[Any]]]:
@@ -53,35 +114,30 @@ def _column(records: list[Record], key: str) -> list[Any]:
 
 
 def _records(text: Text) -> Iterator[list[Record]]:
-    line, blocks = 1, text.blocks()
+    offset, blocks = 0, text.blocks()
     for block in blocks:
-        if line == 1 and _ARRAY.match(block):
+        if offset == 0 and _ARRAY.match(block):
             yield _array(block, blocks)
             return
-        lines = block.splitlines()
-        yield _quickly(block, lines) or _carefully(lines, line)
-        line += len(lines)
+        yield _lines(block, partial(text.line_at, offset))
+        offset += len(block)
 
 
-def _quickly(block: bytes, lines: list[bytes]) -> list[Record]:
-    """Nothing, if the lines need care: orjson refuses NaN, and rounds whole numbers beyond 64 bits."""
-    if b"0" * 19 in block.translate(_DIGITS_ALIKE):
-        return []
-    try:
-        records = list(map(orjson.loads, filter(None, lines)))
-    except orjson.JSONDecodeError:
-        return []
-    return records if set(map(type, records)) == {dict} else []
-
-
-def _carefully(lines: list[bytes], first_line: int) -> list[Record]:
+def _lines(block: bytes, first_line: Callable[[], int]) -> list[Record]:
+    lines = block.splitlines()
+    # orjson is the faster, but it refuses NaN and rounds whole numbers beyond 64 bits.
+    if b"0" * 19 not in block.translate(_DIGITS_ALIKE):
+        with suppress(orjson.JSONDecodeError):
+            records = list(map(orjson.loads, filter(None, lines)))
+            if set(map(type, records)) == {dict}:
+                return records
     records = []
-    for number, line in enumerate(lines, first_line):
+    for place, line in enumerate(lines):
         if line.strip() and not line.startswith((b"//", b"```")):
-            record = _parsed(line.rstrip(b", \t"), number)
-            if not isinstance(record, dict):
-                raise UnreadableFile(f"Line {number} is not a JSON object: {shown(record)}.", line=number)
-            records.append(record)
+            records.append(_parsed(line.rstrip(b", \t"), first_line, place))
+            if not isinstance(records[-1], dict):
+                number = first_line() + place
+                raise UnreadableFile(f"Line {number} is not a JSON object: {shown(records[-1])}.", line=number)
     return records
 
 
@@ -90,20 +146,20 @@ def _array(first: bytes, blocks: Iterator[bytes]) -> list[Record]:
     for block in blocks:
         whole += block
         TooLarge.check(len(whole), limits.JSON_ARRAY_BYTES, "bytes in a JSON array", "Write one object on each line.")
-    records: list[Record] = _parsed(bytes(whole), 1)
+    records: list[Record] = _parsed(bytes(whole), lambda: 1)
     if not all(isinstance(record, dict) for record in records):
         raise UnreadableFile("A JSON array must hold one object for each row.")
     return records
 
 
-def _parsed(text: bytes, first_line: int) -> Any:
+def _parsed(text: bytes, first_line: Callable[[], int], skipped: int = 0) -> Any:
     try:
         return json.loads(text.decode())
     except UnicodeDecodeError:
         raise undecodable() from None
     except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
+        line = first_line() + skipped + error.lineno - 1
         detail = f"Line {line} is not valid JSON: {error.msg}, at character {error.colno}."
         raise UnreadableFile(f"{detail} JSON Lines has one whole object on each line.", line=line) from None
     except ValueError:
-        raise UnreadableFile(f"A number on line {first_line} or after it is too long.", line=first_line) from None
+        raise UnreadableFile("A number in the file has thousands of digits.") from None

@@ -14,7 +14,7 @@ from tallytree_core.table.read.intrinsics import lowest_bit, places_of, word_at
 
 Array: TypeAlias = NDArray[Any]
 
-PADDING = 128
+PADDING = 256
 _LF, _CR, _QUOTE, _SPACE, _TAB = b'\n\r" \t'
 _LENGTH = 0xFFFFFFFF
 _SHORT = 15

@@ -34,7 +34,8 @@ def find_layout(head: bytes, options: ReadOptions) -> Layout:
     heads = [_Head(head[start:], each, options.header_row is None) for each in ([named] if named else _DELIMITERS)]
     best = max(heads, key=lambda each: each.merit)
     if not any(map(any, best.cells)):
-        raise UnreadableFile("The file is empty." if not head[start:].strip(b" \t\r\n,;|") else "The file has no column names, or a quote among them is never closed.")  # fmt: skip
+        empty = not head[start:].strip(b' \t\r\n,;|"')
+        raise UnreadableFile("The file is empty." if empty else "A quote among the column names is never closed.")
     header, notes = best.rows[best.header], []
     check_columns(len(header.cells) - 1)
     if best.delimiter != b"," and not named:

@@ -11,12 +11,15 @@ import polars as pl
 T = TypeVar("T")
 R = TypeVar("R")
 
+CELLS_TO_LOAD_KERNELS = 1 << 20
+"""Loading numba takes about as long as coding this many cells without it."""
+CELLS_TO_USE_KERNELS = 1 << 14
 _MOST_THREADS = 8
 
 
 def kernels_pay(cells: int) -> bool:
-    """Loading numba takes as long as coding a million cells without it; once it is loaded, only tiny inputs lose."""
-    return cells >= (1 << 14 if "tallytree_core.table.read.kernels" in sys.modules else 1 << 20)
+    loaded = "tallytree_core.table.read.kernels" in sys.modules
+    return cells >= (CELLS_TO_USE_KERNELS if loaded else CELLS_TO_LOAD_KERNELS)
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -162,4 +162,4 @@ def read_date(text: str, order: DateOrder | None = None) -> date | None:
 
 def write_number(number: float) -> str:
     """1.0 is "1": the same code, whether a file holds it as an integer or as a float."""
-    return str(int(number)) if number.is_integer() and abs(number) < 1e21 else repr(number)
+    return str(int(number)) if number.is_integer() and abs(number) < 9e15 else repr(number)

@@ -12,11 +12,10 @@ from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import LimitExceeded, UnreadableFile
 
 SHARD_CELLS = 1 << 26
+_SHARD_ROWS = 1 << 21
 SHARD_DICTIONARY_BYTES = 48 << 20
 """A shard ends early when its dictionaries reach this, at ENTRY_BYTES for each value beside its text."""
 ENTRY_BYTES = 16
-BLOCK_CELLS = 1 << 22
-"""How many cells are held uncoded at a time."""
 
 
 @dataclass
@@ -74,7 +73,7 @@ def check_cells(name: str, written: pl.Series) -> None:
 
 
 def rows_per_shard(columns: int, shard_rows: int | None) -> int:
-    return shard_rows or min(SHARD_CELLS // columns, 1 << 23)
+    return shard_rows or min(SHARD_CELLS // columns, _SHARD_ROWS)
 
 
 def joined(blocks: Iterable[Shard], shard_rows: int | None) -> Iterator[Shard]:
@@ -82,7 +81,7 @@ def joined(blocks: Iterable[Shard], shard_rows: int | None) -> Iterator[Shard]:
     held: list[Shard] = []
     rows = size = 0
     for block in blocks:
-        if held and (
+        if rows and (
             rows + block.rows > rows_per_shard(len(block.columns), shard_rows) or size > SHARD_DICTIONARY_BYTES
         ):
             yield join(held)

@@ -11,6 +11,8 @@ from tallytree_schemas import limits
 from tallytree_schemas.errors import InvalidRequest, LimitExceeded, TooLarge, UnreadableFile
 
 BLOCK_BYTES = 1 << 20
+HEAD_BYTES = 1 << 18
+"""The first block has this much, if the file does, since the layout is told from it."""
 GZIP_MAGIC = b"\x1f\x8b"
 
 _SET_ENCODING = "Name its encoding in the option `encoding`, or save it as UTF-8."
@@ -34,18 +36,19 @@ class Text:
 
     def blocks(self) -> Generator[bytes]:
         """Whole lines, the last one ended too. UTF-8 is passed on unchecked, since only distinct cells need it."""
-        rest, first = b"", True
+        rest, first, least = b"", True, HEAD_BYTES
         for block in self._utf8():
             block, first = rest + (block.removeprefix(codecs.BOM_UTF8) if first else block), False
             # A last CR may be half of a CR LF.
-            end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+            end = (block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1) if len(block) > least else 0
             rest = block[end:]
             LimitExceeded.check(len(rest), limits.ROW_BYTES, "bytes in one line")
             if end:
+                least = 0
                 yield block[:end]
         # DOS ends a file with Ctrl-Z.
         if rest := rest.removesuffix(b"\x1a"):
-            yield rest + b"\n"
+            yield rest if rest.endswith(b"\n") else rest + b"\n"
 
     def line_at(self, offset: int) -> int:
         """The line, from 1, of a byte of `blocks`. Only errors ask, so reading counts no lines."""
@@ -100,7 +103,8 @@ def _detect(block: bytes) -> str:
 
     # A table is no prose, so no candidate is turned down for looking messy.
     found = from_bytes(block, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False)
-    best = found.best()
+    # Nearly any bytes are Windows-1252, whereas only UTF-8 decodes as UTF-8: the library's ranking turns £ into Â£.
+    best = max(found, key=lambda match: match.multi_byte_usage, default=None)
     if best is None:
         detail = f"The file is not a table in a known format, nor UTF-8, UTF-16 or Windows-1252 text. {_SET_ENCODING}"
         raise UnreadableFile(detail, option="encoding")

@@ -18,14 +18,16 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal):?", re.I
 
 def without_totals(shards: Iterable[Shard], notes: list[str]) -> Iterator[Shard]:
     """Total is also a company and a word, so the row goes only if its numbers are the sums of those above."""
-    label = None
-    for number, shard in enumerate(shards):
+    label, first = None, True
+    for shard in shards:
         label = _last_label(shard)
-        if label and number == 0 and _sums_up(shard):
+        if label and first and _sums_up(shard):
             notes.append(f"Check: the last row, {shown(label)}, holds the sums of the others and was left out.")
             label, rows = None, {name: each.written.gather(each.codes[:-1]) for name, each in shard.columns.items()}
             shard = encode(pl.DataFrame(rows))
         yield shard
+        del shard  # Or it would stay in memory while the next is built.
+        first = False
     if label:
         notes.append(f"Check: the last row, {shown(label)}, was read as data. If it is a row of totals, remove it.")
 

@@ -1,5 +1,6 @@
 """Deciding each column's type and spelling, once all its values have been seen."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,10 +13,12 @@ from tallytree_core.table.read.source import Source, listed, shown
 from tallytree_core.table.read.survey import MOMENTS, NUMBERS, Reading, Survey
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Table
-from tallytree_core.table.values import Spelling, code_in
+from tallytree_core.table.values import Spelling, code_in, parse
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
 from tallytree_schemas.errors import AmbiguousFile
 
+_MOST_EXPLANATIONS = 20
+_ABOUT_DAYS = re.compile("date|day|datum|fecha|birth|dob", re.IGNORECASE)
 _MEANINGS = {
     ".": "Numbers have a decimal point in {}. See `decimal`.",
     ",": "Numbers have a decimal comma in {}. See `decimal`.",
@@ -59,8 +62,11 @@ class Verdicts:
         if survey.missing_words:
             self._note(f"In {{}}, missing is written {', '.join(map(shown, sorted(survey.missing_words)[:5]))}.", spec)
         if reading.type != spec.type:
-            self._check_widening(survey)
+            if survey.known:
+                self._check_widening(survey)
             spec = spec.model_copy(update={"type": reading.type})
+            if spec.type == "integer" and self._are_day_numbers(spec):
+                self._note("Check: the numbers in {} may be dates. If so, format them as dates and save again.", spec)
         missing = survey.spelling.missing
         return spec, reading.spelling.model_copy(update={"missing": missing}) if missing else reading.spelling
 
@@ -71,8 +77,16 @@ class Verdicts:
         if survey.known:
             fault = last_to_fail(self.shards, survey, survey.tried)
             raise fault.error(survey.spec, "Correct the cell, name it in `missing`, or retype the column as text.")
-        if len(self._notes) < 20 and (note := why_text(self.shards, survey, self.options)):
+        if len(self._notes) < _MOST_EXPLANATIONS and (note := why_text(self.shards, survey, self.options)):
             self._notes.append(note)
+        if self.shards[0].columns[survey.spec.name].written.str.contains("\u00a0", literal=True).any():
+            self._note("Check: no-break spaces, which look like spaces but differ from them, are in {}.", survey.spec)
+
+    def _are_day_numbers(self, spec: ColumnSpec) -> bool:
+        """A spreadsheet's dates from 1954 to 2064 are these numbers, once their format is lost."""
+        if not _ABOUT_DAYS.search(spec.name):
+            return False
+        return parse(self.shards[0].columns[spec.name].written, spec).drop_nulls().is_between(20_000, 60_000).all()
 
     def _choose(self, survey: Survey) -> Reading:
         marks = _marks(survey)
@@ -119,14 +133,11 @@ class Verdicts:
 
     def _check_widening(self, survey: Survey) -> None:
         spec = survey.spec
-        if not survey.known:
+        if spec.type == "date":
+            self._note("Dates were joined by times in {}.", spec)
             return
-        if (
-            self.earlier
-            and (
-                self.earlier.column(spec.name).dictionary.values.cast(pl.Float64).abs() >= scalars.EXACT_INTEGERS
-            ).any()
-        ):
+        held = self.earlier.column(spec.name).dictionary.values if self.earlier else pl.Series(dtype=pl.Int64)
+        if not held.is_between(-scalars.EXACT_INTEGERS, scalars.EXACT_INTEGERS).all():
             fault = last_to_fail(self.shards, survey, [each for each in survey.tried if each.type == "integer"])
             raise fault.error(spec, "Its numbers are too long to stay exact among decimals.")
         self._note("Whole numbers were joined by decimals in {}.", spec)

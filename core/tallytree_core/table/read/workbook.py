@@ -12,7 +12,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from tallytree_core.table.read.header import HEAD_ROWS, find_header, header_notes, tidy_heading
 from tallytree_core.table.read.objects import code_cells, text_of
-from tallytree_core.table.read.source import Source, check_columns, counted, shown
+from tallytree_core.table.read.source import Source, counted, shown
 from tallytree_core.table.read.text import check_unpacked
 from tallytree_core.table.read.totals import without_totals
 from tallytree_schemas import limits
@@ -26,7 +26,7 @@ _BLOCK_CELLS = 1 << 18
 def read_workbook(path: Path, options: ReadOptions, shard_rows: int | None) -> Source:
     try:
         _check_size(path)
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file, load_merged_cells=False) as workbook:
             sheet, notes = _choose_sheet(workbook, options.sheet)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
         raise UnreadableFile(f"The workbook is damaged: {shown(error)}.") from None
@@ -101,7 +101,7 @@ def _choose_sheet(workbook: CalamineWorkbook, name: str | None) -> tuple[Calamin
 def _blocks(
     rows: Iterator[list[Any]], source: Source, options: ReadOptions, shard_rows: int | None
 ) -> Iterator[list[list[Any]]]:
-    check_columns(width := len(source.names))
+    width = len(source.names)
     step, empty = min(shard_rows or _BLOCK_CELLS, _BLOCK_CELLS // width), 0
     yield [[]] * width
     while block := list(islice(rows, step)):

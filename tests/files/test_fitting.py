@@ -1,0 +1,87 @@
+"""Rows read into columns that exist already: appends, scoring and retyping."""
+
+import polars as pl
+import pytest
+
+from tallytree_core.table.census import describe_columns
+from tallytree_core.table.load import load, read_as_written, retype
+from tallytree_core.table.shard import write_shard
+from tallytree_schemas.errors import AmbiguousFile, DoesNotFit
+from tests.files.tables import cells, types
+
+
+@pytest.fixture
+def like(read):
+    return read("Zip,n,ok\n01234,1,true\n").table.specs
+
+
+def test_columns_may_come_in_another_order_and_case(read, like):
+    loaded = read("OK, N ,zip\n0,2.0,10001\n", like=like)
+    assert (loaded.table.specs, cells(loaded)) == (like, {"Zip": ["10001"], "n": [2], "ok": [False]})
+    assert cells(load({"ok": [False], "n": [2.0], "zip": [10001]}, like=like)) == cells(loaded)
+
+
+@pytest.mark.parametrize(
+    ("text", "extra"),
+    [
+        ("zip,n,ok\n1,1.5,true\n1,NA,true\n1,many,true\n", {"column": "n", "row": 3}),
+        ("zip,n,ok\n1,007,true\n", {"column": "n", "row": 1}),
+        ("zip,n,ok\n1,1,true\n1,1,2\n", {"column": "ok", "row": 2}),
+        ("zip,n\n1,1\n", {"column": "ok"}),
+        ("zip,n,ok,more\n1,1,true,1\n", {"column": "more"}),
+        ("zip,n,ok,\n1,1,true,1\n", {"column": "column_4"}),
+    ],
+)
+def test_what_does_not_fit_is_named(read, like, text, extra):
+    with pytest.raises(DoesNotFit) as refusal:
+        read(text, like=like, shard_rows=2)
+    assert refusal.value.extra == extra
+
+
+def test_whole_numbers_widen_unless_they_would_lose_digits(read, like):
+    assert types(read("zip,n,ok\n1,1.5,true\n", like=like))["n"] == "number"
+    ids = read("id\n9007199254740993\n").table
+    with pytest.raises(DoesNotFit, match="too long"):
+        read("id\n0.5\n", like=ids.specs, earlier=ids)
+
+
+def test_a_column_with_no_value_yet_takes_any_type(read):
+    table = read("a,b\n1,\n").table
+    added = read("a,b\n2,0.5\n", like=table.specs, earlier=table).table
+    assert cells(table.with_parts(table.parts + added.parts, added.specs)) == {"a": [1, 2], "b": [None, 0.5]}
+
+
+def test_the_dataset_settles_an_ambiguous_append(read):
+    table, more = read("day;x\n25/12/2020;0,5\n").table, "day;x\n03/04/2020;1,234\n"
+    assert cells(read(more, like=table.specs, earlier=table)) == {"day": ["2020-04-03"], "x": [1.234]}
+    with pytest.raises(AmbiguousFile):
+        read(more, like=table.specs)
+
+
+def test_an_appends_missing_values_leave_earlier_rows_alone(read):
+    table = read("a\n9\n").table
+    added = read("a\n9\n", like=table.specs, missing=["9"]).table
+    assert cells(table.with_parts(table.parts + added.parts, added.specs)) == {"a": [9, None]}
+
+
+def test_a_file_to_score_comes_back_as_written(read, like, tmp_path):
+    loaded = read("day,N,zip\n03/04/2020,1.50,007\n", like=like, keep_extra=True, partial=True)
+    assert cells(loaded) == {"Zip": ["007"], "n": [1.5], "day": ["03/04/2020"]}
+    written = pl.DataFrame({"day": ["03/04/2020"], "N": ["1.50"], "zip": ["007"]})
+    assert pl.concat(loaded.as_written()).equals(written)
+    assert read_as_written(tmp_path / "table").equals(written)
+
+
+def test_retyping_reads_the_written_values_again(read):
+    table = read("a,b\n1.50,007\n2,NA\n3,8\n", shard_rows=2).table
+    assert cells(retype(table, {"a": "text", "b": "integer"})) == {"a": ["1.50", "2", "3"], "b": [7, None, 8]}
+    with pytest.raises(DoesNotFit) as refusal:
+        retype(table, {"a": "integer"})
+    assert refusal.value.extra == {"column": "a", "row": 1}
+
+
+def test_columns_of_many_shards_are_described_as_those_of_one(tmp_path):
+    numbers = [None if row % 10 == 0 else row % 4500 for row in range(6100)]
+    frame = pl.DataFrame({"n": numbers}).with_columns(word=pl.format("w{}", "n"), few=pl.col.n % 3)
+    stored = load(frame, keep=lambda shard: write_shard(shard, tmp_path), shard_rows=2000).table
+    assert describe_columns(stored) == [column.info() for column in load(frame).table.columns.values()]

@@ -1,0 +1,136 @@
+import io
+import subprocess
+import sys
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tallytree_core.table.load import load
+from tallytree_core.table.read.frames import to_polars
+from tallytree_core.table.where import matching_rows
+from tallytree_schemas.errors import InvalidRequest, UnreadableFile
+from tests.files.tables import cells, types
+
+pytestmark = pytest.mark.kernels
+
+NOON = datetime(2020, 6, 1, 12)
+POLARS = {
+    "text": (pl.Series(["01", "NA", "", None]), "text", ["01", "NA", None, None]),
+    "bytes": (pl.Series([-128, 127], dtype=pl.Int8), "integer", [-128, 127]),
+    "small ids": (pl.Series([1, 2**63 - 1], dtype=pl.UInt64), "integer", [1, 2**63 - 1]),
+    "long ids": (pl.Series([1, 2**64 - 1], dtype=pl.UInt64), "text", ["1", str(2**64 - 1)]),
+    "floats": (pl.Series([np.nan, -0.0, 0.0, np.inf, None]), "number", [None, 0.0, 0.0, "Infinity", None]),
+    "float32": (pl.Series([0.1], dtype=pl.Float32), "number", [0.1]),
+    "decimals": (pl.Series([Decimal("1.230"), None]), "number", [1.23, None]),
+    "booleans": (pl.Series([True, None, False]), "boolean", [True, None, False]),
+    "dates": (pl.Series([date(2020, 1, 31), None]), "date", ["2020-01-31", None]),
+    "zoned": (pl.Series([NOON]).dt.replace_time_zone("Europe/Warsaw"), "datetime", ["2020-06-01T10:00:00"]),
+    "times": (pl.Series([time(9, 30)]), "text", ["09:30:00"]),
+    "durations": (pl.Series([timedelta(minutes=1.5)]), "number", [90.0]),
+    "categories": (pl.Series(["b", None, "1"], dtype=pl.Categorical), "text", ["b", None, "1"]),
+    "nulls": (pl.Series([None, None]), "text", [None, None]),
+    "lists": (pl.Series([[1, 2], None]), "text", ["[1,2]", None]),
+    "structs": (pl.Series([{"a": date(2020, 1, 1)}]), "text", ['{"a":"2020-01-01"}']),
+    "binary": (pl.Series([b"ab", b"\xff"]), "text", ["ab", "\\xff"]),
+    "no rows": (pl.Series([], dtype=pl.Int32), "integer", []),
+}
+PANDAS = {
+    "nullable": (pd.array([2**62 + 1, None], "Int64"), "integer", [2**62 + 1, None]),
+    "nullable booleans": (pd.array([True, None], "boolean"), "boolean", [True, None]),
+    "strings": (pd.array(["1", None], "string[python]"), "text", ["1", None]),
+    "arrow": (pd.array([1, None], "int64[pyarrow]"), "integer", [1, None]),
+    "objects": (np.array([1, "a", np.nan, pd.NA], object), "text", ["1", "a", None, None]),
+    "object numbers": (np.array([1, 2.5, None], object), "number", [1.0, 2.5, None]),
+    "zoned": (pd.to_datetime([NOON, None]).tz_localize("Europe/Warsaw"), "datetime", ["2020-06-01T10:00:00", None]),
+    "durations": (pd.to_timedelta([90, None], "s"), "number", [90.0, None]),
+    "intervals": (pd.cut([1, 20], [0, 5, 50]), "text", ["(0, 5]", "(5, 50]"]),
+    "periods": (pd.period_range("2020-01", periods=1, freq="M"), "text", ["2020-01"]),
+    "whole categories": (pd.Categorical([30, None, 10]), "integer", [30, None, 10]),
+    "empty categories": (pd.Categorical([None, None]), "number", [None, None]),
+}
+
+
+def saved(frame, method):
+    file = io.BytesIO()
+    getattr(frame, method)(file)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("case", POLARS)
+@pytest.mark.parametrize("copies", [1, 300])
+def test_typed_sources_keep_their_types(read, case, copies):
+    series, kind, values = POLARS[case]
+    frame = pl.concat([series.to_frame("x")] * copies)
+    files = [read(saved(frame, method)) for method in ("write_parquet", "write_ipc", "write_ipc_stream")]
+    for loaded in (load(frame), load(frame.to_arrow()), *files):
+        assert (types(loaded), cells(loaded)) == ({"x": kind}, {"x": values * copies})
+
+
+@pytest.mark.parametrize("case", PANDAS)
+def test_pandas_columns_load_alike_here_and_as_an_arrow_file(read, case):
+    column, kind, values = PANDAS[case]
+    frame = pd.DataFrame({"x": column})
+    here, sent = load(frame), read(saved(to_polars(frame), "write_ipc"))
+    assert here.table.specs == sent.table.specs
+    assert cells(here) == cells(sent) == {"x": values}
+    assert types(here) == {"x": kind}
+
+
+def test_ordered_categories_keep_their_order(read):
+    levels = ["low", "mid", "high"]
+    frame = pd.DataFrame({"x": pd.Categorical(["high", "low", None], levels, ordered=True)})
+    arrow = pa.Table.from_pandas(frame)
+    polars = pl.DataFrame({"x": pl.Series(["high", "low", None], dtype=pl.Enum(levels))})
+    for loaded in (load(frame), load(arrow), load(polars), read(saved(polars, "write_parquet"))):
+        assert (loaded.table.specs[0].order, loaded.table.specs[0].scale) == (levels, "ordinal")
+        assert matching_rows(loaded.table, {"x": {"ge": "mid"}}).tolist() == [True, False, False]
+
+
+def test_integer_categories_keep_their_scale():
+    frame = pd.DataFrame({"store": pd.Categorical([7, 3]), "stars": pd.Categorical([5, 1], ordered=True)})
+    assert [(spec.type, spec.scale) for spec in load(frame).table.specs] == [
+        ("integer", "nominal"),
+        ("integer", "ordinal"),
+    ]
+
+
+def test_odd_names_become_text_and_a_named_index_a_column():
+    frame = pd.DataFrame([[1, 2, 3, 4, 5]], columns=[0, "a", "a", "", "^b.*$"]).rename_axis("id")
+    assert cells(load(frame)) == {"id": [0], "0": [1], "a": [2], "a_2": [3], "column_5": [4], "^b.*$": [5]}
+
+
+def test_plain_python_is_a_table_too():
+    expected = {"a": [1, 2], "b": [None, "x"]}
+    assert cells(load([{"a": 1}, {"b": "x", "a": np.int8(2)}])) == cells(load(expected)) == expected
+    for wrong in (7, [1, 2], {"a": 1}, {"a": [1], "b": []}, []):
+        with pytest.raises(InvalidRequest):
+            load(wrong)
+
+
+def test_files_are_read_in_shards_across_their_own_batches(read):
+    table = pa.table({"n": range(1000), "word": pa.array([f"w{n % 7}" for n in range(1000)]).dictionary_encode()})
+    parquet, stream = io.BytesIO(), io.BytesIO()
+    pq.write_table(table, parquet, row_group_size=130)
+    with pa.ipc.new_stream(stream, table.schema) as writer:
+        writer.write_table(table, 130)
+    for file in (parquet, stream):
+        loaded = read(file.getvalue(), shard_rows=300)
+        assert cells(loaded) == table.to_pydict()
+        assert max(part.rows for part in loaded.table.parts) == 300
+
+
+def test_a_date_that_python_cannot_hold_is_refused():
+    with pytest.raises(UnreadableFile, match="'x' holds a date outside"):
+        load(pl.DataFrame({"x": pl.Series([2**31 - 1], dtype=pl.Int32).cast(pl.Date)}))
+
+
+def test_a_small_file_loads_no_numba(tmp_path):
+    (tmp_path / "small.csv").write_text("a,b\n" + "1,x\n" * 5000)
+    code = "import sys; from tallytree_core.table.load import load; load(sys.argv[1]); print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "small.csv"]).strip() == b"False"

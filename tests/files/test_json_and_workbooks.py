@@ -1,0 +1,106 @@
+import io
+import json
+from datetime import date, datetime
+
+import pytest
+import xlsxwriter
+
+from tallytree_schemas.errors import InvalidRequest, TooLarge, UnreadableFile
+from tests.files.tables import cells, notes, types
+
+pytestmark = pytest.mark.kernels
+
+RECORDS = [
+    {"id": 2**70, "zip": "10001", "n": 1, "é": 'a"b\\', "day": "2020-01-31", "tags": ["x", {"y": "]"}]},
+    {"n": 1.234, "id": 1, "zip": "10002", "day": None, "é": "ü", "late": True},
+]
+EXPECTED = {
+    "id": [str(2**70), "1"],
+    "zip": ["10001", "10002"],
+    "n": [1.0, 1.234],
+    "é": ['a"b\\', "ü"],
+    "day": ["2020-01-31", None],
+    "tags": ['["x",{"y":"]"}]', None],
+    "late": [None, True],
+}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\n".join(map(json.dumps, RECORDS)),
+        "\r\n\r\n".join(json.dumps(record, ensure_ascii=False, separators=(",", ":")) for record in RECORDS),
+        "// made today\n" + ",\n".join(map(json.dumps, RECORDS)),
+        json.dumps(RECORDS, indent=2),
+    ],
+)
+def test_json_keeps_its_types(read, text):
+    assert cells(read(text, shard_rows=1)) == EXPECTED
+
+
+def test_json_floats_may_be_nan_or_huge(read):
+    assert cells(read('{"x": NaN}\n{"x": 1e20}\n{"x": -Infinity}')) == {"x": [None, 1e20, "-Infinity"]}
+
+
+@pytest.mark.parametrize("line", ['{"a": }', '{"a": tru}', "[1]", '{"a": 1', '{"a": 1} x', '{"a": "\\x"}', '{"a": 01}'])
+def test_bad_json_is_refused_with_its_line(read, line):
+    with pytest.raises(UnreadableFile, match="Line 3 "):
+        read('{"a": 1}\n\n' + line + '\n{"a": 2}\n')
+
+
+def workbook(**sheets):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"default_date_format": "yyyy-mm-dd"}) as book:
+        for name, (corner, rows) in sheets.items():
+            sheet = book.add_worksheet(name)
+            for place, row in enumerate(rows):
+                sheet.write_row(corner + place, corner, row)
+    return file.getvalue()
+
+
+TABLE = [
+    ["zip", "n", "x", "day", "at", "ok"],
+    ["10001", 1, 1.234, date(2020, 1, 31), datetime(2020, 1, 31, 12, 30), True],
+    [],
+    [" 10002 ", "n/a", 2, None, datetime(2020, 2, 1), False],
+]
+
+
+@pytest.mark.parametrize(
+    "sheets",
+    [
+        {"data": (0, TABLE)},
+        {"data": (2, TABLE)},
+        {"data": (1, [["Report"], [], *TABLE])},
+        {"notes": (0, [["Read me"]]), "data": (0, TABLE)},
+    ],
+)
+def test_a_workbook_keeps_its_types(read, sheets):
+    loaded = read(workbook(**sheets))
+    assert list(types(loaded).values()) == ["text", "integer", "number", "date", "datetime", "boolean"]
+    assert cells(loaded) == {
+        "zip": ["10001", "10002"],
+        "n": [1, None],
+        "x": [1.234, 2.0],
+        "day": ["2020-01-31", None],
+        "at": ["2020-01-31T12:30:00", "2020-02-01T00:00:00"],
+        "ok": [True, False],
+    }
+    assert "stored as text" in notes(loaded)
+
+
+def test_a_sheet_and_its_header_can_be_chosen(read):
+    content = workbook(first=(0, TABLE), second=(2, [["x", "y"], ["a", "b"], [1, 2]]))
+    assert cells(read(content, sheet="second", header_row=4)) == {"a": [1], "b": [2]}
+    with pytest.raises(InvalidRequest, match="'first', 'second'"):
+        read(content, sheet="third")
+
+
+def test_a_cell_in_the_far_corner_is_refused_before_the_sheet_is_allocated(read):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "a")
+        sheet.write("XFD1048576", 1)
+    with pytest.raises(TooLarge, match="cells in a sheet"):
+        read(file.getvalue())

@@ -1,0 +1,98 @@
+"""The kernels against plain twins, and the readers against damaged files."""
+
+import csv
+import gzip
+import io
+import json
+import random
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+import pyreadstat
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tallytree_core.table.encode import encode_column
+from tallytree_core.table.read import blocks, rows, text
+from tallytree_schemas.errors import TallytreeError
+from tests.files.tables import cells
+
+pytestmark = pytest.mark.kernels
+
+CELLS = st.text('ab1é,;" \t\r\n\0', max_size=4) | st.sampled_from(["x" * 15, "x" * 16, "x" * 70 + '"', "x" * 17 + "y"])
+
+
+@settings(max_examples=500)
+@given(
+    st.lists(st.sampled_from([*'a,,""  \t\r\n\n', "a" * 62])), st.sampled_from([b",", b" ", b"\t"]), st.integers(1, 3)
+)
+def test_the_kernel_splits_any_text_as_plain_python_does(pieces, delimiter, width):
+    content = "".join(pieces).encode() + b"\n"
+    expected, end, ragged = [], 0, 0
+    for row in rows.split_rows(content, delimiter):
+        if not row.blank and len(row.cells) != width:
+            ragged = len(row.cells)
+            break
+        expected, end = expected + [row.cells] * (not row.blank), row.end
+    split, used, _, cells_in_ragged = blocks.split(content, delimiter, width, False)
+    found = [[content[span >> 32 :][: span & 0xFFFFFFFF] for span in row] for row in split.spans.tolist()]
+    assert (found, used, cells_in_ragged) == (expected, end, ragged)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(CELLS, CELLS), max_size=30), st.sampled_from(",;\t"), st.sampled_from([2, 64]))
+def test_what_is_written_is_read_back_across_blocks_and_shards(read, monkeypatch, table, delimiter, block_bytes):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(text, "HEAD_BYTES", 40)
+    file = io.StringIO()
+    csv.writer(file, delimiter=delimiter).writerows([("a", "b"), *table])
+    options = {"delimiter": delimiter, "header_row": 1, "text": ["a", "b"], "keep_empty_rows": True, "shard_rows": 7}
+    expected = {name: [row[place].strip() or None for row in table] for place, name in enumerate("ab")}
+    assert cells(read(file.getvalue(), **options)) == expected
+    if table:
+        lines = "\n".join(json.dumps({"a": a, "b": b}) for a, b in table)
+        assert cells(read(lines, text=["a", "b"], shard_rows=7)) == expected
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("distinct", [1, 256, 257, 70_000])
+@pytest.mark.parametrize("dtype", [pl.Int32, pl.Float64, pl.String])
+def test_codes_stand_for_their_values(compiled, distinct, dtype):
+    numbers = pl.Series(np.random.default_rng(0).permutation(np.arange(distinct + 1000) % distinct - 5)).cast(dtype)
+    for series in (numbers, numbers.extend_constant(None, 2)):
+        column = encode_column(series, lambda written: written, compiled)
+        assert column.written.gather(column.codes).equals(series)
+        assert column.counts.tolist() == np.bincount(column.codes).tolist()
+        assert len(column.written) == series.n_unique()
+
+
+@settings(max_examples=150)
+@given(st.binary(max_size=40) | st.text('01.,;/-:{}[]"\\a é\r\n', max_size=40))
+def test_any_bytes_are_read_or_refused(read, content):
+    with suppress(TallytreeError):
+        table = read(content).table
+        assert {len(column) for column in cells(table).values()} == {table.rows}
+
+
+def sample(kind, folder):
+    frame, path = pl.DataFrame({"n": [1, 2, None], "word": ["a", "b" * 20, None], "x": [0.5, 1.5, 2.5]}), folder / kind
+    if kind == "sav":
+        pyreadstat.write_sav(frame, path, variable_value_labels={"n": {1: "one"}}, row_compress=True)
+    elif kind == "gzip":
+        return gzip.compress(frame.write_csv().encode())
+    else:
+        getattr(frame, f"write_{kind}")(path)
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("kind", ["gzip", "ndjson", "parquet", "ipc", "ipc_stream", "excel", "sav"])
+def test_damaged_files_are_read_or_refused(read, tmp_path, kind):
+    content, chance = sample(kind, tmp_path), random.Random(0)
+    for attempt in range(40):
+        damaged = bytearray(content[: chance.randrange(len(content)) + 1] if attempt % 4 == 0 else content)
+        damaged[chance.randrange(len(damaged))] = chance.choice([0, 127, 255, chance.randrange(256)])
+        with suppress(TallytreeError):
+            table = read(bytes(damaged)).table
+            assert {len(column) for column in cells(table).values()} == {table.rows}

@@ -1,0 +1,107 @@
+from datetime import date
+
+import pandas as pd
+import pyreadstat
+import pytest
+
+from tallytree_core.table.load import load, retype
+from tallytree_core.table.where import matching_rows
+from tallytree_schemas.datasets import ReadOptions
+from tallytree_schemas.errors import AmbiguousFile, InvalidValue
+from tests.files.tables import cells, load_bytes, types
+from tests.support.shared import shared_path
+
+
+@pytest.fixture
+def survey(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "vote": [2.0, 1.0, 8.0, None],
+            "trust": [0.0, 4.0, 10.0, 88.0],
+            "age": [30.0, 999.0, 41.0, 95.0],
+            "job": [1.0, 2.0, 3.0, 3.0],
+            "children": [1.0, 2.0, 3.0, 1.0],
+            "land": ["PL", "DE", "", "XX"],
+            "day": [date(2020, 1, 31)] * 4,
+        }
+    )
+    pyreadstat.write_sav(
+        frame,
+        tmp_path / "survey.sav",
+        variable_value_labels={
+            "vote": {1: "Yes", 2: "No", 8: "Don't know"},
+            "trust": {0: "None", 10: "Full", 88: "Don't know"},
+            "age": {95: "95 or more", 999: "Not available"},
+            "job": {1: "Other", 2: "Other", 3: "Clerk"},
+            "children": {1: "0", 2: "1", 3: "2+"},
+            "land": {"PL": "Poland", "DE": "Germany"},
+        },
+        variable_measure={"vote": "nominal", "trust": "ordinal", "age": "scale", "job": "nominal"},
+        missing_ranges={"vote": [8], "trust": [{"lo": 77, "hi": 99}], "age": [999], "land": ["XX"]},
+    )
+    return tmp_path / "survey.sav"
+
+
+def count(table, **where):
+    return matching_rows(table, where).sum()
+
+
+def test_labels_levels_and_missing_codes_are_kept(survey):
+    table = load(survey).table
+    assert cells(table) == {
+        "vote": ["No", "Yes", None, None],
+        "trust": ["None", "4", "Full", None],
+        "age": [30, None, 41, 95],
+        "job": ["Other (1)", "Other (2)", "Clerk", "Clerk"],
+        "children": ["0", "1", "2+", "0"],
+        "land": ["Poland", "Germany", None, None],
+        "day": ["2020-01-31"] * 4,
+    }
+    assert [spec.scale for spec in table.specs[:3]] == ["nominal", "ordinal", "continuous"]
+    assert table.specs[0].order == ["Yes", "No"]
+    assert table.specs[1].order == ["None", *"123456789", "Full"]
+
+
+def test_filters_take_labels_and_codes(survey):
+    table = load(survey).table
+    assert [count(table, vote=value) for value in ("Yes", 1, "1", 1.0, None, "Don't know")] == [1, 1, 1, 1, 2, 0]
+    assert [count(table, trust={"ge": 3}), count(table, age="95 or more"), count(table, land="PL")] == [2, 1, 1]
+    assert [count(table, children=1), count(table, children="1")] == [2, 1]
+    with pytest.raises(InvalidValue, match="codes 1, 2"):
+        count(table, job="Other")
+
+
+def test_user_missing_codes_can_be_kept_and_codes_brought_back(survey):
+    table = load(survey, ReadOptions(user_missing=False)).table
+    assert cells(table)["vote"] == ["No", "Yes", "Don't know", None]
+    assert cells(retype(load(survey).table, {"trust": "integer"}))["trust"] == [0, 4, 10, None]
+
+
+def test_a_csv_of_codes_or_of_labels_reads_alike(survey, tmp_path):
+    specs = load(survey).table.specs[:5]
+    header = "vote,trust,age,job,children\n"
+    codes = load_bytes(tmp_path, header + "1.00,10,999,1,1\n8,78,95,3,3\n", like=specs)
+    labels = "Yes,Full,Not available,Other (1),0\nDon't know,Don't know,95 or more,Clerk,2+\n"
+    assert cells(codes) == cells(load_bytes(tmp_path, header + labels, like=specs))
+    assert [column[1] for column in cells(codes).values()] == [None, None, 95, "Clerk", "2+"]
+    with pytest.raises(AmbiguousFile, match="labelled_as"):
+        load_bytes(tmp_path, header + "1,1,1,1,1\n", like=specs)
+    assert cells(load_bytes(tmp_path, header + "1,1,1,1,1\n", like=specs, labelled_as="codes"))["children"] == ["0"]
+
+
+def test_a_sav_file_appends_to_itself(survey):
+    table = load(survey).table
+    again = load(survey, like=table.specs, earlier=table).table
+    assert (again.specs, cells(again)) == (table.specs, cells(table))
+
+
+def test_real_files_need_no_options():
+    ess = load(shared_path("data/ESS8PL.sav"))
+    frame, _ = pyreadstat.read_sav(shared_path("data/ESS8PL.sav"))
+    assert [column.info().missing for column in ess.table.columns.values()] == (
+        frame.isna() | (frame == "")
+    ).sum().tolist()
+    assert count(ess.table, vote="Yes", lrscale={"ge": 8}) == ((frame.vote == 1) & (frame.lrscale >= 8)).sum()
+    assert (types(ess)["agea"], types(ess)["pspwght"]) == ("integer", "number")
+    bank = shared_path("data/bank-additional-full.csv")
+    assert cells(load(bank)) == pd.read_csv(bank, sep=";").to_dict("list")
