@@ -5,9 +5,9 @@ import mmap
 import os
 import struct
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -25,6 +25,7 @@ _MAGIC = b"TTSHARD1"
 _TRAILER = struct.Struct("<Q")
 _ALIGNMENT = 64
 _SMALL_BYTES = 1 << 20
+_SHARED_VALUES = 1 << 13
 
 
 def code_type(values: int) -> np.dtype[np.unsignedinteger[Any]]:
@@ -68,19 +69,50 @@ class StoredShard(Shard):
 
     @cached_property
     def columns(self) -> Mapping[str, Coded]:  # type: ignore[override]
-        return _ShardFile(self.path).columns(self.checksum)
+        return _ShardFile(self.path, self.checksum)
 
     def verify(self) -> None:
         """Check every block of the file as it is now."""
-        for column in _ShardFile(self.path).columns(self.checksum).values():
+        for column in _ShardFile(self.path, self.checksum).values():
             column.load_codes()
 
 
-class _ShardFile:
-    """The magic, each column's codes, the dictionaries as one Arrow table per data type, a JSON index, its length.
+class _ShardFile(Mapping[str, Coded]):
+    """The magic, each column's codes, the dictionaries as Arrow tables, a JSON index, and the index's length.
 
-    The index holds each block's checksum, and the shard's checksum is that of the index.
+    The index holds each block's checksum, and the shard's checksum is that of the index. Small dictionaries of one
+    data type share a table; a large one has its own, so that it takes no memory until its column is used.
     """
+
+    def __init__(self, path: Path, checksum: str) -> None:
+        blocks = self._blocks = _Blocks(path)
+        index = orjson.loads(blocks.index(checksum))
+        self._entries = {entry["name"]: entry for entry in index["columns"]}
+        self._dictionary = cache(
+            lambda number: _read_dictionaries(blocks.read("a dictionary", *index["dictionaries"][number]))
+        )
+        self._opened: dict[str, Coded] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __getitem__(self, name: str) -> Coded:
+        if name not in self._opened:
+            entry = self._entries[name]
+            written, counts = self._dictionary(entry["dictionary"])
+            start, size = entry["start"], entry["size"]
+            read = partial(self._blocks.read, f"column {name!r}", *entry["codes"])
+            self._opened[name] = Coded(
+                written.slice(start, size), counts[start : start + size], lambda: np.frombuffer(read(), code_type(size))
+            )
+        return self._opened[name]
+
+
+class _Blocks:
+    """A shard file's bytes, given out only under their checksums."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -94,24 +126,14 @@ class _ShardFile:
         except FileNotFoundError:
             raise self._damaged("its file is gone") from None
 
-    def columns(self, checksum: str) -> dict[str, Coded]:
+    def index(self, checksum: str) -> memoryview:
         end = len(self._mapped) - _TRAILER.size
         if end < len(_MAGIC):
             raise self._damaged("its file is cut short")
         (size,) = _TRAILER.unpack(self._mapped[end:])
-        index = orjson.loads(self._block("its index", max(end - size, 0), size, checksum))
-        tables = [pl.read_ipc(bytes(self._block("a dictionary", *block))) for block in index["dictionaries"]]
-        dictionaries = [(table["written"], table["count"].to_numpy()) for table in tables]
-        return {entry["name"]: self._coded(entry, *dictionaries[entry["dictionary"]]) for entry in index["columns"]}
+        return self.read("its index", max(end - size, 0), size, checksum)
 
-    def _coded(self, entry: dict[str, Any], written: pl.Series, counts: NDArray[np.int64]) -> Coded:
-        def load_codes() -> Codes:
-            return np.frombuffer(self._block(f"column {entry['name']!r}", *entry["codes"]), code_type(size))
-
-        start, size = entry["start"], entry["size"]
-        return Coded(written.slice(start, size), counts[start : start + size], load_codes)
-
-    def _block(self, what: str, offset: int, size: int, checksum: str) -> memoryview:
+    def read(self, what: str, offset: int, size: int, checksum: str) -> memoryview:
         block = self._mapped[offset : offset + size]
         if xxh3_64_hexdigest(block) != checksum:
             raise self._damaged(f"{what} fails its checksum")
@@ -136,11 +158,11 @@ def write_shard(shard: Shard, folder: Path) -> StoredShard:
             return file.tell(), file.write(data), xxh3_64_hexdigest(data)
 
         file.write(_MAGIC)
-        by_type: dict[pl.DataType, dict[str, Coded]] = {}
+        tables: dict[pl.DataType | str, dict[str, Coded]] = {}
         for name, column in shard.columns.items():
-            by_type.setdefault(column.written.dtype, {})[name] = column
+            tables.setdefault(name if len(column.written) > _SHARED_VALUES else column.written.dtype, {})[name] = column
         entries, dictionaries = {}, []
-        for number, columns in enumerate(by_type.values()):
+        for number, columns in enumerate(tables.values()):
             start = 0
             for name, column in columns.items():
                 size = len(column.written)
@@ -159,6 +181,11 @@ def _arrow_dictionaries(columns: list[Coded]) -> memoryview:
     buffer = io.BytesIO()
     pl.DataFrame({"written": written, "count": np.concatenate([column.counts for column in columns])}).write_ipc(buffer)
     return buffer.getbuffer()
+
+
+def _read_dictionaries(block: memoryview) -> tuple[pl.Series, NDArray[np.int64]]:
+    table = pl.read_ipc(bytes(block))
+    return table["written"], table["count"].to_numpy()
 
 
 def flush(paths: Iterable[Path]) -> None:
