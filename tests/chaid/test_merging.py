@@ -1,6 +1,7 @@
 """The merging kernel, held to the naive twin and to tables worked by hand."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -81,11 +82,15 @@ def test_remembered_partners_give_the_plain_result_among_many_categories(target,
     assert_like_twin([key, key], [False, True], rules)
 
 
-def test_resplitting_happens_and_changes_groups():
-    rng, rules = np.random.default_rng(1), Rules("nominal", 3, resplit=True, alpha_merge=0.3, min_child=1)
-    keys = [random_key(rng, rules, 9, 30) for _ in range(40)]
-    twins = assert_like_twin(keys, [True, False] * 20, rules)
-    assert {twin.ordinal for twin in twins if twin.resplits} == {True, False}
+@pytest.mark.parametrize("ordinal", [False, True])
+def test_resplitting_changes_groups_as_in_the_twin(ordinal):
+    rng, rules = np.random.default_rng(1), Rules("nominal", 3, resplit=True, min_child=1)
+    counts = rng.integers(5, 30, (4000, 10, 3)).astype(float)
+    arguments = counts.reshape(-1, 3), np.arange(4001) * 10, np.full(4000, ordinal)
+    with_it, without = (group_categories(*arguments, each).group_of for each in (rules, replace(rules, resplit=False)))
+    changed = counts[(with_it != without).reshape(-1, 10).any(axis=1)][:8]
+    keys = [[[(j, n, 1.0) for j, n in enumerate(category)] for category in key] for key in changed.tolist()]
+    assert [twin.resplits > 0 for twin in assert_like_twin(keys, [ordinal] * len(keys), rules)] == [True] * 8
 
 
 @pytest.mark.parametrize("target", ["binary", "continuous"])
