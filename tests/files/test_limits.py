@@ -47,3 +47,16 @@ def test_absent_keys_count_towards_the_unpacked_size(read):
 def test_bottomless_nesting_is_refused(read):
     with pytest.raises(UnreadableFile, match="nested"):
         read('{"a":' + "[" * 40_000 + "]" * 40_000 + "}")
+
+
+@pytest.mark.parametrize("method", ["write_ipc", "write_ipc_stream"])
+def test_no_size_that_an_arrow_file_claims_is_allocated_unchecked(tmp_path, method):
+    getattr(pl.DataFrame({"word": ["b" * 20, None]}), method)(path := tmp_path / "table")
+    content, refused = path.read_bytes(), 0
+    for place in range(13, len(content), 8):
+        path.write_bytes(content[:place] + b"\x7f" + content[place + 1 :])
+        try:
+            load(path)
+        except UnreadableFile:
+            refused += 1
+    assert refused > 10

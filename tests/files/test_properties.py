@@ -77,7 +77,8 @@ def test_any_bytes_are_read_or_refused(read, content):
 
 
 def sample(kind, folder):
-    frame, path = pl.DataFrame({"n": [1, 2, None], "word": ["a", "b" * 20, None], "x": [0.5, 1.5, 2.5]}), folder / kind
+    frame = pl.DataFrame({"n": [1, 2, None], "word": ["a", "b" * 20, None], "x": [0.5, 1.5, 2.5]})
+    path = folder / ("sample.xlsx" if kind == "excel" else "sample")
     if kind == "sav":
         pyreadstat.write_sav(frame, path, variable_value_labels={"n": {1: "one"}}, row_compress=True)
     elif kind == "gzip":

@@ -1,13 +1,12 @@
 """Parquet and Arrow files, a shard's worth at a time."""
 
-import mmap
-import struct
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
 import polars as pl
 
+from tallytree_core.table.read.arrow_messages import check_arrow_file, stream_messages
 from tallytree_core.table.read.frames import code_frame, code_frames, declare
 from tallytree_core.table.read.source import (
     ENTRY_BYTES,
@@ -18,12 +17,11 @@ from tallytree_core.table.read.source import (
 )
 from tallytree_core.table.shard import Coded, Shard
 from tallytree_schemas import limits
-from tallytree_schemas.errors import LimitExceeded, TooLarge, UnreadableFile
+from tallytree_schemas.errors import LimitExceeded, TooLarge
 
 _SAMPLE_CELLS = 1 << 18
 _BLOCK_BYTES = 64 << 20
 _STREAM_BYTES = 16 << 20
-_RECORD_BATCH = 3
 
 
 def read_parquet(path: Path, shard_rows: int | None) -> Source:
@@ -31,6 +29,7 @@ def read_parquet(path: Path, shard_rows: int | None) -> Source:
 
 
 def read_arrow_file(path: Path, shard_rows: int | None) -> Source:
+    check_arrow_file(path)
     return _read_scan(pl.scan_ipc(path, glob=False, hive_partitioning=False), shard_rows)
 
 
@@ -89,43 +88,16 @@ def read_arrow_stream(path: Path, shard_rows: int | None) -> Source:
 
 def _stream_frames(path: Path) -> Iterator[pl.DataFrame]:
     """Polars reads a stream whole, so it is given short ones: the schema, the dictionaries so far, a few batches."""
-    with path.open("rb") as file:
-        mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     preamble: list[memoryview] = []
     messages: list[memoryview] = []
     size = _STREAM_BYTES  # So that the first frame has the columns alone.
-    for kind, message in _messages(mapped):
-        if kind == _RECORD_BATCH and size >= _STREAM_BYTES:
+    for has_rows, message in stream_messages(path):
+        if has_rows and size >= _STREAM_BYTES:
             yield pl.read_ipc_stream(b"".join(messages))
             messages, size = list(preamble), 0
         messages.append(message)
-        if kind == _RECORD_BATCH:
+        if has_rows:
             size += len(message)
         else:
             preamble.append(message)
     yield pl.read_ipc_stream(b"".join(messages))
-
-
-def _messages(rest: memoryview) -> Iterator[tuple[int, memoryview]]:
-    """A message is a marker, a length, that many bytes of FlatBuffers table, and the body that the table measures."""
-    while rest and rest[4:8] != bytes(4):
-        try:
-            table = rest[8 : 8 + struct.unpack_from("<4xI", rest)[0]]
-            kind, body = _field(table, 1, "<B"), _field(table, 3, "<Q")
-        except struct.error:
-            raise UnreadableFile("The Arrow stream is damaged.") from None
-        size = 8 + len(table) + body
-        if size > len(rest):
-            raise UnreadableFile("The Arrow stream is cut short.")
-        yield kind, rest[:size]
-        rest = rest[size:]
-
-
-def _field(table: memoryview, number: int, layout: str) -> int:
-    (root,) = struct.unpack_from("<I", table)
-    fields = root - struct.unpack_from("<i", table, root)[0]
-    entry = 4 + 2 * number
-    offset = (
-        struct.unpack_from("<H", table, fields + entry)[0] if entry < struct.unpack_from("<H", table, fields)[0] else 0
-    )
-    return int(struct.unpack_from(layout, table, root + offset)[0]) if offset else 0

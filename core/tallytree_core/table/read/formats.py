@@ -1,6 +1,7 @@
 """Which reader a source needs. A file's format is told from its bytes, never from its name."""
 
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -94,7 +95,10 @@ def _reporting_damage() -> Iterator[None]:
         raise UnreadableFile("The table holds text that is not valid Unicode.") from None
     except BaseException as error:
         # Each library written in Rust has a PanicException of its own, and none is an Exception.
-        damaged = isinstance(error, pl.exceptions.PolarsError | OSError) or type(error).__name__ == "PanicException"
+        damaged = (
+            isinstance(error, pl.exceptions.PolarsError | OSError | struct.error)
+            or type(error).__name__ == "PanicException"
+        )
         if not damaged:
             raise
         raise UnreadableFile(f"The file is damaged, or uses what cannot be read: {shown(error)}.") from None

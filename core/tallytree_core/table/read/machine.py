@@ -4,6 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
 import polars as pl
@@ -24,12 +25,20 @@ def kernels_pay(cells: int) -> bool:
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """The results in order. Few items are taken ahead of their turn, so `items` may be larger than memory."""
-    threads = min(pl.thread_pool_size(), _MOST_THREADS)
-    with ThreadPoolExecutor(threads, "load") as pool:
-        running: deque[Future[R]] = deque()
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) > 2 * threads:
-                yield running.popleft().result()
-        while running:
+    running: deque[Future[R]] = deque()
+    for item in items:
+        running.append(_pool().submit(work, item))
+        if len(running) > 2 * _threads():
             yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
+def _threads() -> int:
+    return min(pl.thread_pool_size(), _MOST_THREADS)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """One for all loads, as the allocator keeps freed memory for each thread. So `work` must not wait on it."""
+    return ThreadPoolExecutor(_threads(), "load")

@@ -26,7 +26,7 @@ _BLOCK_CELLS = 1 << 18
 def read_workbook(path: Path, options: ReadOptions, shard_rows: int | None) -> Source:
     try:
         _check_size(path)
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file, load_merged_cells=False) as workbook:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             sheet, notes = _choose_sheet(workbook, options.sheet)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
         raise UnreadableFile(f"The workbook is damaged: {shown(error)}.") from None
@@ -85,10 +85,10 @@ def _choose_sheet(workbook: CalamineWorkbook, name: str | None) -> tuple[Calamin
     if name is not None:
         if name not in [each.name for each in sheets]:
             raise InvalidRequest(f"There is no sheet {shown(name)}. The workbook has {names}.", field="sheet")
-        return workbook.get_sheet_by_name(name), []
+        return workbook.get_sheet_by_name(name, load_merged_cells=False), []
     best = None
     for each in sorted(sheets, key=lambda each: each.visible != SheetVisibleEnum.Visible):
-        sheet = workbook.get_sheet_by_name(each.name)
+        sheet = workbook.get_sheet_by_name(each.name, load_merged_cells=False)
         if best is None or sheet.height * sheet.width > best.height * best.width:
             best = sheet
         if sheet.width > 1 and sheet.height > 2:
