@@ -46,7 +46,8 @@ class Dictionary:
 
     @cached_property
     def _sorted(self) -> pl.Series:
-        return self.values.gather(self._ascending)
+        in_order = (self._ascending[:-1] < self._ascending[1:]).all()
+        return self.values[1:] if in_order else self.values.gather(self._ascending)
 
     def find(self, values: pl.Series) -> NDArray[np.int64]:
         """The code of each typed value: MISSING for null, ABSENT for a value that the column does not hold."""
@@ -65,12 +66,15 @@ class Dictionary:
             codes[values.is_null().to_numpy()] = MISSING
         return codes
 
-    def extended(self, values: pl.Series) -> "Dictionary":
-        """This dictionary with any new `values` numbered after its own."""
-        absent = self.find(values) == ABSENT
-        if not absent.any():
-            return self
-        new = values.filter(absent).unique().sort()
+    def extended(self, values: pl.Series) -> tuple["Dictionary", NDArray[np.int64]]:
+        """This dictionary with any new `values` numbered after its own, and the code of each of `values`."""
+        codes = self.find(values)
+        absent = np.flatnonzero(codes == ABSENT)
+        if not absent.size:
+            return self, codes
+        added, added_codes = self.numbering(values.gather(absent))
+        codes[absent] = added_codes + len(self) - 1
+        new = added.values[1:]
         places = self._sorted.search_sorted(new).to_numpy().astype(np.intp)
         ascending = np.insert(self._ascending, places, np.arange(len(self), len(self) + len(new)))
-        return Dictionary(pl.concat([self.values, new], rechunk=True), ascending)
+        return Dictionary(pl.concat([self.values, new], rechunk=True), ascending), codes

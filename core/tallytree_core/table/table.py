@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -60,6 +61,19 @@ class Piece:
         return self.shard.columns[self.spec.name].counts
 
     @cached_property
+    def plain(self) -> tuple[Any, ...]:
+        """`values` as Python objects, dates as the numbers that they are stored as. Meant for small dictionaries."""
+        return tuple(self.values.to_physical().to_list())
+
+    @cached_property
+    def ascending(self) -> slice | None:
+        """The codes of the values that are not missing, if those are in ascending order."""
+        nulls = self.values.null_count()
+        first = nulls if nulls and self.values[0] is None else 0
+        stretch = self.values.slice(first, len(self.values) - nulls)
+        return slice(first, first + len(stretch)) if not stretch.has_nulls() and stretch.is_sorted() else None
+
+    @cached_property
     def missing(self) -> int:
         return int(self.counts[self.values.is_null().to_numpy()].sum()) if self.values.has_nulls() else 0
 
@@ -114,8 +128,7 @@ class Column:
             return self._inherited
         values = pl.concat([piece.values for piece in fresh], rechunk=True)
         if self._inherited:
-            dictionary = self._inherited.dictionary.extended(values)
-            found = dictionary.find(values)
+            dictionary, found = self._inherited.dictionary.extended(values)
         else:
             dictionary, found = Dictionary.numbering(values)
         codes, start = found.astype(code_type(len(dictionary))), 0
