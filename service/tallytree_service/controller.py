@@ -36,10 +36,7 @@ class Controller:
         self._records = Records(store.catalogue, trees)
         self._runs: dict[str, Run] = {}
         self._admitting = threading.Lock()
-        for training, manifest, checkpoint in self._records.unfinished():
-            run = self._enrol(training, store.open_table(manifest))
-            if training.status != "waiting":
-                run.start(checkpoint)
+        self._resume(store)
 
     def start(self, request: TrainingRequest) -> Training:
         return self.launch(request).training
@@ -120,6 +117,16 @@ class Controller:
                 run.join()
                 self._forget(id)
             self._records.close()
+
+    def _resume(self, store: Store) -> None:
+        tables = (self._datasets.get(info.name).table for info in self._datasets.all().datasets)
+        in_datasets = {part.shard.id for table in tables for part in table.parts}
+        for training, manifest, checkpoint in self._records.unfinished():
+            table = store.open_table(manifest)
+            store.retire(part for part in table.parts if part.shard.id not in in_datasets)
+            run = self._enrol(training, table)
+            if training.status != "waiting":
+                run.start(checkpoint)
 
     def _check_room(self) -> None:
         waiting = [run.status.training.status == "waiting" for run in self._runs.copy().values()]

@@ -17,6 +17,7 @@ from tallytree_core.crosstab.tabulator import Axis
 from tallytree_core.crosstab.tally import Cells, summed
 from tallytree_core.table.table import Table
 from tallytree_core.table.values import to_wire
+from tallytree_core.table.where import check_where
 from tallytree_schemas.base import Where
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
 from tallytree_schemas.errors import InvalidValue
@@ -36,6 +37,7 @@ class SiteCounts:
         self._dispatcher = dispatcher
 
     def count(self, where: Mapping[str, Any]) -> tuple[int, int]:
+        check_where(self._table, where)  # So that an error does not speak of a batch.
         counts, version = self.counts([where])
         return int(counts[0]), version
 

@@ -16,7 +16,7 @@ import urllib3
 from tallytree_core.table.manifest import PartRef
 from tallytree_core.table.shard import StoredShard, shard_path
 from tallytree_core.table.table import Part
-from tallytree_schemas.errors import DamagedShard, InvalidRequest, Unauthorized, Unavailable
+from tallytree_schemas.errors import InvalidRequest, Unauthorized, Unavailable
 from tallytree_workers.cluster.messages import ID_PATTERN, OWNER_FILE, Owner
 
 MOST_OPEN = 8192
@@ -61,8 +61,6 @@ class Shards(ABC):
             ref.spellings,
         ):
             shard, size = self._open(ref)
-            if any(column.counts.sum() != ref.rows for column in shard.columns.values()):
-                raise DamagedShard(f"Shard {ref.shard} does not hold {ref.rows:,} rows.", shard=ref.shard)
             held = _Held(Part(shard, ref.spellings), ref.checksum, size)
         with self._lock:
             held.used = time.monotonic()

@@ -97,19 +97,21 @@ class Source:
         table = loaded.table
         self.guesses += [f"{path}: {note}" for note in loaded.notes if note.startswith("Check:")]
         self.columns.update(table.columns)
-        parts = [Part(part.shard, self._shared_of(part.spellings)) for part in table.parts]
+        parts = [
+            Part(Shard(part.rows, self._shared_of(part.shard.columns)), self._shared_of(part.spellings))
+            for part in table.parts
+        ]
         return Table([spec for spec in table.specs if self._shares(spec.name)], parts)
 
     def _keep(self, shard: Shard) -> Shard:
         """On disk, but under no name: the coded copy goes when the process does."""
-        shared = Shard(shard.rows, self._shared_of(shard.columns))
         with tempfile.TemporaryDirectory(prefix="tallytree-", dir=self._settings.cache_dir) as folder:
-            stored = write_shard(shared, Path(folder))
+            stored = write_shard(shard, Path(folder))
             stored.columns  # noqa: B018  (this maps the file)
         return stored
 
     def _shared_of(self, by_column: Mapping[str, T]) -> dict[str, T]:
-        return {name: value for name, value in by_column.items() if self._shares(name)}
+        return {name: by_column[name] for name in by_column if self._shares(name)}
 
     def _shares(self, name: str) -> bool:
         return name in self._settings.share or ALL_COLUMNS in self._settings.share

@@ -1,0 +1,53 @@
+"""Passwords, TLS and Valkey."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from tallytree_schemas.errors import InvalidRequest
+from tallytree_workers.cluster.broker import connect
+from tests.support.cluster import Cluster, expected, grown, shoppers, start, upload
+from tests.support.processes import TALLYTREE, Redis, Service, clean_environment, free_port
+
+FRAME = shoppers(2000)
+
+
+@pytest.mark.parametrize("program", ["redis-server", "valkey-server"])
+def test_a_tree_grows_over_tls_with_a_password(tmp_path, program):
+    if not (shutil.which(program) and shutil.which("openssl")):
+        pytest.skip(f"needs {program} and openssl on PATH")
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+    request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ["--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key, "--tls-auth-clients", "no"]
+    server = Redis(*tls, password="s3cret")
+    server.command[0] = program
+    with server:
+        server.url = f"rediss://:s3cret@127.0.0.1:{port}?ssl_ca_certs={certificate}"
+        with Cluster(tmp_path / "store", 1, server) as cluster:
+            upload(cluster.http, "d", FRAME, shards=2)
+            assert grown(cluster.http, start(cluster.http, "d")) == expected(FRAME)
+            assert "s3cret" not in cluster.service.output + cluster.workers[0].output
+
+
+def test_a_wrong_password_is_named_but_never_shown(tmp_path):
+    with Redis(password="right") as server:
+        url = server.url.replace("right", "wr0ng")
+        environment = clean_environment(TALLYTREE_REDIS_URL=url)
+        worker = subprocess.run([*TALLYTREE, "worker"], env=environment, capture_output=True, text=True)
+        with Service(tmp_path, TALLYTREE_REDIS_URL=url) as service, service.http() as http:
+            upload(http, "d", FRAME)
+            training = http.get(f"/v1/trainings/{start(http, 'd')}?wait=0.3").json()
+            shown = worker.stderr + service.output + str(training)
+    assert worker.returncode
+    assert "password" in worker.stderr
+    assert (training["status"], "password" in training["reason"]) == ("queued", True)
+    assert "wr0ng" not in shown
+
+
+@pytest.mark.parametrize("url", ["s3cret", "http://:s3cret@h", "redis://:s3cret/x@h:1", "redis://h?s3cret=1"])
+def test_a_malformed_url_is_refused_without_being_shown(url):
+    with pytest.raises(InvalidRequest) as caught:
+        connect(url)
+    assert "s3cret" not in str(caught.value)

@@ -1,0 +1,216 @@
+"""Trainings on the thread runner: the routes, steering, and what a restart keeps."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from contextlib import closing
+
+import httpx2
+import pytest
+
+from tallytree_schemas import limits
+from tallytree_schemas.datasets import ReadOptions
+from tallytree_schemas.errors import TooManyTrainings, Unavailable
+from tallytree_schemas.trainings import MergeRequest, TrainingRequest
+from tallytree_service.engine import Engine
+from tallytree_service.settings import ServiceSettings
+from tests.support.cluster import SLOW, comparable, expected, grown, metric, reached, settled, shoppers, start, upload
+from tests.support.processes import free_port, wait_until
+
+FRAME = shoppers()
+
+
+@pytest.fixture
+def dataset(http, name):
+    upload(http, name, FRAME, shards=3)
+    return name
+
+
+def merge(http, id, depth, choose=None):
+    return http.post(f"/v1/trainings/{id}/levels/{depth}/merge", json={"choose": choose or {}})
+
+
+def test_a_training_gives_the_tree_and_is_listed_first(http, dataset):
+    answer = http.post("/v1/trainings?wait=180", json={"dataset": dataset, "target": "y"})
+    training = answer.json()
+    assert (answer.status_code, training["status"], training["version"]) == (202, "succeeded", 3)
+    assert training["seconds"] > 0
+    assert grown(http, training["id"]) == expected(FRAME)
+    assert http.get("/v1/trainings").json()["trainings"][0] == training
+    assert http.get("/v1/workers").json()["workers"] == []
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "code"),
+    [
+        ({"dataset": "nowhere"}, 404, "unknown_dataset"),
+        ({"target": "why"}, 422, "unknown_column"),
+        ({"predictors": ["plan", "regoin"]}, 422, "unknown_column"),
+        ({"where": {"age": "old"}}, 422, "invalid_value"),
+        ({"predictors": ["y"]}, 422, "invalid_request"),
+        ({"max_depth": -1}, 422, "invalid_request"),
+        ({"weight": "age"}, 422, "invalid_request"),
+    ],
+)
+def test_a_bad_request_is_refused_and_leaves_no_training(http, dataset, fields, status, code):
+    before = len(http.get("/v1/trainings").json()["trainings"])
+    answer = http.post("/v1/trainings", json={"dataset": dataset, "target": "y", **fields})
+    assert (answer.status_code, answer.json()["code"]) == (status, code)
+    assert len(http.get("/v1/trainings").json()["trainings"]) == before
+
+
+@pytest.mark.parametrize(
+    "request_line", ["GET ", "GET /events", "POST /cancel", "GET /levels/0", "POST /levels/0/merge"]
+)
+def test_an_unknown_training_is_a_404(http, request_line):
+    method, path = request_line.split(" ")
+    answer = http.request(method, f"/v1/trainings/none{path}")
+    assert (answer.status_code, answer.json()["code"]) == (404, "unknown_training")
+
+
+def test_what_only_the_rows_can_show_fails_the_training_with_its_error(http, dataset):
+    training = settled(http, start(http, dataset, where={"region": "nowhere"}))
+    assert (training["status"], training["error"]["status"]) == ("failed", 422)
+
+
+def test_stepping_through_with_no_choices_gives_the_same_tree(http, dataset):
+    id = start(http, dataset, step=True)
+    depths = []
+    while (training := settled(http, id))["status"] == "waiting":
+        depths.append(depth := training["progress"]["depth"])
+        before = http.get(f"/v1/trainings/{id}/levels/{depth}").json()
+        after = merge(http, id, depth).json()
+        assert (before["merged"], after["merged"]) == (False, True)
+        assert [node["chosen"] for node in before["nodes"]] == [node["chosen"] for node in after["nodes"]]
+    assert depths == [0, 1, 2]
+    assert grown(http, id) == expected(FRAME)
+
+
+def test_a_merge_may_choose_another_predictor_or_none_and_is_idempotent(http, dataset):
+    id = start(http, dataset, step=True, max_depth=2)
+    settled(http, id)
+    second = http.get(f"/v1/trainings/{id}/levels/0").json()["nodes"][0]["competitors"][1]["predictor"]
+    assert merge(http, id, 0, {0: "nothing"}).status_code == 422
+    assert merge(http, id, 0, {7: None}).status_code == 422
+    assert merge(http, id, 1).status_code == 404
+    first = merge(http, id, 0, {0: second})
+    assert settled(http, id)["progress"]["depth"] == 1
+    assert merge(http, id, 0, {0: second}).json()["nodes"] == first.json()["nodes"]
+    assert merge(http, id, 0, {0: None}).status_code == 409
+    merge(http, id, 1, {1: None}).raise_for_status()
+    root, first_child, *_ = grown(http, id)["nodes"]
+    assert (root["split_predictor"], root["forced"], first_child["split_predictor"]) == (second, True, None)
+
+
+def test_the_levels_of_a_training_that_merged_by_itself_can_be_read(http, dataset):
+    id = start(http, dataset)
+    nodes = grown(http, id)["nodes"]
+    for depth in range(3):
+        level = http.get(f"/v1/trainings/{id}/levels/{depth}").json()
+        assert level["merged"]
+        assert all(nodes[contest["node"]]["split_predictor"] == contest["chosen"] for contest in level["nodes"])
+    assert merge(http, id, 0).status_code == 200
+    assert http.get(f"/v1/trainings/{id}/levels/3").status_code == 404
+
+
+def test_events_follow_each_level_to_the_end(http, dataset):
+    id = start(http, dataset, step=True)
+    events = []
+    with http.stream("GET", f"/v1/trainings/{id}/events") as stream:
+        assert stream.headers["content-type"].startswith("text/event-stream")
+        for line in stream.iter_lines():
+            if line.startswith("data:"):
+                events.append(json.loads(line[5:]))
+                if events[-1]["status"] == "waiting":
+                    merge(http, id, events[-1]["progress"]["depth"])
+    assert events[-1]["status"] == "succeeded"
+    assert [event["progress"]["depth"] for event in events if event["status"] == "waiting"] == [0, 1, 2]
+    assert any(0 < event["progress"]["done"] <= event["progress"]["total"] for event in events)
+
+
+def test_more_streams_than_the_service_has_threads_do_not_block_it(service, http, dataset):
+    id = start(http, dataset, step=True)
+    settled(http, id)
+
+    async def listen(client, opened):
+        async with client.stream("GET", f"/v1/trainings/{id}/events") as stream:
+            await opened.wait()
+            return [line async for line in stream.aiter_lines() if line.startswith("data:")][-1]
+
+    async def crowd():
+        async with httpx2.AsyncClient(base_url=service.url, timeout=100, verify=False, trust_env=False) as client:
+            opened = asyncio.Barrier(61)
+            listeners = asyncio.gather(*(listen(client, opened) for _ in range(60)))
+            await opened.wait()
+            await client.post(f"/v1/trainings/{id}/cancel")
+            return await listeners
+
+    assert {json.loads(line[5:])["status"] for line in asyncio.run(crowd())} == {"canceled"}
+
+
+def test_a_small_training_overtakes_a_large_one_which_can_be_canceled(http, dataset):
+    large = start(http, dataset, **SLOW)
+    reached(http, large, lambda training: training["progress"]["depth"] > 0, "the second level")
+    assert grown(http, start(http, dataset, max_depth=1)) == expected(FRAME, max_depth=1)
+    assert http.get(f"/v1/trainings/{large}?wait=0.01").json()["status"] == "running"
+    for _ in range(2):
+        assert http.post(f"/v1/trainings/{large}/cancel").json()["status"] == "canceled"
+    wait_until(lambda: metric(http, "tallytree_queue_depth") == 0, "the tasks to stop")
+    assert http.get(f"/v1/trees/{large}").status_code == 404
+
+
+def test_metrics_count_levels_tasks_and_trainings(http, dataset):
+    def read():
+        return (
+            metric(http, "tallytree_level_seconds_count"),
+            metric(http, "tallytree_trainings_total", status="succeeded"),
+            metric(http, "tallytree_tasks_total", task="map"),
+        )
+
+    before = read()
+    grown(http, start(http, dataset))
+    levels, trainings, maps = (after - earlier for after, earlier in zip(read(), before, strict=True))
+    assert (levels, trainings) == (3, 1)
+    assert maps >= 3
+
+
+def opened(folder, **settings):
+    return closing(Engine(ServiceSettings(data_dir=folder, **settings), durable=False))
+
+
+def test_a_waiting_training_outlives_its_dataset_and_a_restart(tmp_path):
+    with opened(tmp_path) as engine:
+        engine.datasets.create("d", FRAME, ReadOptions())
+        id = engine.trainings.start(TrainingRequest(dataset="d", target="y", step=True)).id
+        assert engine.trainings.get(id, 180).status == "waiting"
+        engine.datasets.delete("d")
+        events = engine.trainings.events(id)
+        next(events)
+    with pytest.raises(Unavailable):
+        next(events)
+    with opened(tmp_path) as engine:
+        while (training := engine.trainings.get(id, 180)).status == "waiting":
+            engine.trainings.merge(id, training.progress.depth, MergeRequest())
+        assert comparable(engine.trees.get(id).model_dump(mode="json")) == expected(FRAME)
+        wait_until(lambda: not list(engine.store.shard_folder.iterdir()), "the shards to go", seconds=15)
+
+
+def test_the_queue_is_limited_but_not_by_waiting_trainings_and_resumes_after_closing(tmp_path):
+    request = TrainingRequest(dataset="d", target="y", max_depth=1)
+    with opened(tmp_path) as engine:
+        engine.datasets.create("d", FRAME.head(300), ReadOptions())
+        engine.trainings.get(engine.trainings.start(request.model_copy(update={"step": True})).id, 180)
+    with opened(tmp_path, redis_url=f"redis://127.0.0.1:{free_port()}") as engine:
+        ids = [engine.trainings.start(request).id for _ in range(limits.QUEUED_TRAININGS)]
+        with pytest.raises(TooManyTrainings):
+            engine.trainings.start(request)
+        engine.trainings.cancel(ids.pop())
+        ids.append(engine.trainings.start(request).id)
+    with opened(tmp_path) as engine:
+        assert {engine.trainings.get(id, 180).status for id in ids} == {"succeeded"}
+
+
+def test_the_engine_imports_nothing_of_http_or_redis():
+    script = "import sys, tallytree_service.engine; print({'fastapi', 'redis', 'dramatiq'} & sys.modules.keys())"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
