@@ -7,6 +7,9 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
+PATIENCE_MS = 120_000
+"""A first count or training may have to compile its kernels."""
+
 _FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -49,6 +52,7 @@ def watched_page(browser, url, refusals=(), **options):
             faults.append(f"a request for {request.url}")
 
     with browser.new_context(base_url=url, **{"viewport": {"width": 1440, "height": 900}} | options) as context:
+        context.set_default_timeout(PATIENCE_MS)
         context.on("console", on_console)
         context.on("request", on_request)
         context.on("weberror", lambda error: faults.append(error.error.stack))

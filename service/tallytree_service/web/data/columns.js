@@ -4,8 +4,8 @@ import { call, get } from "../lib/api.js";
 import { fill, h, refill } from "../lib/dom.js";
 import { count, percent, plural } from "../lib/format.js";
 import { href } from "../lib/route.js";
-import { holds, searchBox, select } from "../ui/controls.js";
-import { toast } from "../ui/feedback.js";
+import { matches, searchBox, select } from "../ui/controls.js";
+import { prose, toast } from "../ui/feedback.js";
 import { heading } from "../ui/header.js";
 import { icon } from "../ui/icons.js";
 import { numeric, table } from "../ui/table.js";
@@ -18,6 +18,7 @@ const TYPES = new Map([
   ["date", "Date"],
   ["datetime", "Date and time"],
 ]);
+const DOUBT = "Check: ";
 const NOTES_SHOWN_OPEN = 6;
 
 export const typeName = (column) => TYPES.get(column.type);
@@ -38,7 +39,7 @@ export async function columnsView(params, signal) {
   }
 
   function draw() {
-    const found = info.columns.filter(({ name }) => holds(name, search));
+    const found = info.columns.filter((column) => matches(column, search));
     fill(notes, info.notes.length > 0 && notesCard(info.notes));
     refill(list, found.length ? columnTable(info, found, retype) : h("p.nothing", "No column has such a name."));
   }
@@ -64,14 +65,18 @@ export async function columnsView(params, signal) {
 }
 
 function notesCard(notes) {
-  const summary = h("summary", `${plural(notes.length, "note")} on how the file was read`);
+  const { doubts = [], routine = [] } = Object.groupBy(notes, (note) =>
+    note.startsWith(DOUBT) ? "doubts" : "routine",
+  );
+  const doubt = (note) => h("li.doubt", h("span.badge", "Check"), prose(note.slice(DOUBT.length)));
   return h(
     "details.card",
-    { open: notes.length <= NOTES_SHOWN_OPEN },
-    summary,
+    { open: doubts.length > 0 || notes.length <= NOTES_SHOWN_OPEN },
+    h("summary", `${plural(notes.length, "note")} on how the file was read`),
     h(
       "ul.notes",
-      notes.map((note) => h("li", note)),
+      doubts.map(doubt),
+      routine.map((note) => h("li", prose(note))),
     ),
   );
 }
@@ -88,7 +93,11 @@ function columnTable(info, rows, retype) {
   const predict = ({ name }) =>
     h("a", { href: href("train", { dataset: info.name, settings: { target: name } }) }, "Predict this");
   const columns = [
-    { title: "Name", cell: ({ name }) => h("span.name", name), sort: ({ name }) => name },
+    {
+      title: "Name",
+      cell: ({ name, description }) => [h("span.name", name), h("p.muted.small", description)],
+      sort: ({ name }) => name,
+    },
     { title: "Type", cell: type, sort: typeName },
     numeric("Values", ({ distinct }) => distinct, count),
     numeric("Missing", ({ missing }) => missing, missing),

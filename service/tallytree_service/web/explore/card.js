@@ -1,6 +1,6 @@
 // One column's card. It is counted only while it is in sight, which keeps a table of 500 columns quick.
 
-import { h, refill } from "../lib/dom.js";
+import { fill, h, refill } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
 import { stringify } from "../lib/json.js";
 import { searchBox } from "../ui/controls.js";
@@ -19,7 +19,6 @@ export class Card {
   #search = "";
   #counted = null;
   #overall = null;
-  #started = false;
 
   /** `explorer` has the dataset's `info`, the `where` in force, a `signal`, `filter(changes)` and `cross(name)`. */
   constructor(column, explorer) {
@@ -31,22 +30,27 @@ export class Card {
 
   #start() {
     const { name, distinct } = this.column;
-    const onsearch = (text) => {
+    const box = searchBox("Search values", (text) => {
       this.#search = text.trim();
       this.update();
+    });
+    const reveal = () => {
+      box.hidden = false;
+      box.focus();
     };
-    const cross = iconButton("grid", `Put ${name} in a cross-table`, () => this.#explorer.cross(name));
-    this.element.append(
-      h("header", h("h2.clip.grow", { title: name }, name), h("span.muted", plural(distinct, "value")), cross),
+    box.hidden = isQuantity(this.column) || distinct <= 2 * BARS_IN_SIGHT;
+    const header = h(
+      "header",
+      h("h2.clip.grow", { title: this.column.description ?? name }, name, h("span.muted", this.column.description)),
+      h("span.muted", plural(distinct, "value")),
+      isGrouped(this.column) && iconButton("search", `Search the values of ${name}`, reveal),
+      iconButton("grid", `Put ${name} in a cross-table`, () => this.#explorer.cross(name)),
     );
-    if (distinct > (isQuantity(this.column) ? 100 : 2 * BARS_IN_SIGHT))
-      this.element.append(searchBox("Search values", onsearch));
-    this.element.append(this.#body);
-    this.#started = true;
+    fill(this.element, header, box, this.#body);
   }
 
   async #load(signal) {
-    if (!this.#started) this.#start();
+    if (!this.#body.parentNode) this.#start();
     // A column's own condition only marks its bars, so the others stay there to be chosen too.
     const where = without(this.#explorer.where, this.column.name);
     const asked = stringify([where, this.#search]);
@@ -83,7 +87,8 @@ export class Card {
       const now = this.#explorer.where.get(name);
       this.#explorer.filter([[name, range ? ranged(now, range, extend) : toggled(now, value)]]);
     };
-    const chart = isGrouped(this.column) && !this.#search ? histogram : barList;
+    const upright = isQuantity(this.column) && this.column.distinct > BARS_IN_SIGHT && !this.#search;
+    const chart = upright ? histogram : barList;
     const scrolled = this.#body.scrollTop;
     this.element.classList.toggle("filtering", condition !== undefined);
     refill(

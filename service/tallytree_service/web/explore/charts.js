@@ -6,6 +6,9 @@ import { roving } from "../ui/controls.js";
 import { edgeText } from "./bars.js";
 import { keyOf } from "./filter.js";
 
+const AXIS_CHARACTERS = 38;
+const STRIDES = [2, 4, 5, 10];
+
 function scale(bars) {
   const largest = Math.max(...bars.flatMap(({ share, usual }) => [share, usual ?? 0]));
   return (share) => extent(share / largest);
@@ -25,7 +28,7 @@ function attributes(bar, length, onpick) {
   };
 }
 
-const track = (bar) => h("span.track", bar.n > 0 && h("span.fill"), bar.usual !== undefined && h("span.usual"));
+const track = (bar) => h("span.track", bar.usual !== undefined && h("span.usual"), bar.n > 0 && h("span.fill"));
 
 export function barList(bars, onpick) {
   const length = scale(bars);
@@ -41,19 +44,24 @@ export function barList(bars, onpick) {
   return roving(h("div.bars", bars.map(line)));
 }
 
+/** Upright bars: ranges, whose edges are marked, or single numbers, named beneath their middles. */
 export function histogram(bars, onpick) {
-  const ranges = bars.filter(({ range }) => range);
-  const missing = bars.find(({ range }) => !range);
-  const length = scale(ranges);
-  const labels = ranges.map(({ value }) => edgeText(value));
-  const room = Math.max(2, Math.floor(32 / (3 + Math.max(...labels.map((label) => label.length)))));
-  const every = Math.ceil(ranges.length / room);
+  const present = bars.filter(({ value }) => value !== null);
+  const missing = bars.find(({ value }) => value === null);
+  const length = scale(present);
+  const labels = present.map(({ value }) => edgeText(value));
+  const widest = Math.max(...labels.map((label) => label.length));
+  const every = Math.ceil((present.length * (widest + 1)) / AXIS_CHARACTERS);
+  const ofRanges = present.some(({ range }) => range);
+  const stride = ofRanges ? (STRIDES.find((each) => each >= every) ?? every) : every;
   const tick = (label, place) =>
-    place % every === 0 && h("span", { style: { left: extent(place / ranges.length) } }, label);
+    place % stride === 0 &&
+    place + every <= present.length &&
+    h("span", { style: { left: extent((ofRanges ? place : place + 0.5) / present.length) } }, label);
   const column = (bar) => h("button.column", attributes(bar, length, onpick), track(bar));
   return [
-    roving(h("div.histogram", ranges.map(column))),
-    h("div.axis", { "aria-hidden": true }, labels.map(tick)),
+    roving(h("div.histogram", present.map(column))),
+    h(ofRanges ? "div.axis.edges" : "div.axis", { "aria-hidden": true }, labels.map(tick)),
     missing && h("div.apart", barList([missing], onpick)),
   ];
 }

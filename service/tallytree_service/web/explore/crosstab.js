@@ -127,12 +127,13 @@ const cellKey = (...values) => JSON.stringify(values.map(keyOf));
 function heatMap(sides, { rows, columns, cells, total }, measure, onpick) {
   const size = (row, column) => cells.get(cellKey(row.value, column.value)) ?? 0;
   const shown = (row, column) => measure.of(size(row, column), row, column);
-  const largest = Math.max(...rows.flatMap((row) => columns.map((column) => shown(row, column))));
+  const figures = rows.flatMap((row) => columns.map((column) => shown(row, column)));
+  const [low, high] = [Math.min(...figures), Math.max(...figures)];
   const cell = (row, column) => {
     const attributes = {
       title: `${row.label} and ${column.label}: ${count(size(row, column))} of ${count(total)} rows`,
       "data-key": cellKey(row.value, column.value),
-      style: { "--heat": extent(shown(row, column) / largest) },
+      style: { "--heat": extent((shown(row, column) - low) / (high - low)) },
       onclick: () => onpick(row, column),
     };
     return h("td", h("button", attributes, measure.format(shown(row, column))));

@@ -5,9 +5,10 @@ import { fill, h } from "../lib/dom.js";
 import { count, percent, plural } from "../lib/format.js";
 import { toMap } from "../lib/json.js";
 import { go, jsonParam, remember } from "../lib/route.js";
-import { holds, searchBox } from "../ui/controls.js";
+import { matches, searchBox } from "../ui/controls.js";
 import { latest, loadInto } from "../ui/feedback.js";
 import { icon } from "../ui/icons.js";
+import { isCut } from "./bars.js";
 import { Card } from "./card.js";
 import { chips } from "./chips.js";
 import { Crosstab } from "./crosstab.js";
@@ -30,7 +31,10 @@ class Explorer {
     this.info = info;
     this.signal = signal;
     this.where = toMap(jsonParam(params, "where"));
-    this.#cards = info.columns.map((column) => new Card(column, this));
+    // A chart of identifiers says nothing, so they come last, where their search is still at hand.
+    const isIdentifier = (column) => isCut(column) && column.distinct === info.rows;
+    const columns = info.columns.toSorted((a, b) => isIdentifier(a) - isIdentifier(b));
+    this.#cards = columns.map((column) => new Card(column, this));
     this.#crosstab = new Crosstab(this, params);
     this.#recount = latest(signal, (run) => loadInto(this.#total, () => this.#countRows(run)));
     const grid = h(
@@ -69,13 +73,13 @@ class Explorer {
       "div.row",
       searchBox("Find a column", onsearch, search),
       h("button", { onclick: () => this.cross() }, icon("grid"), "Cross-table"),
-      h("button.primary", { onclick: train }, "Train on these rows"),
+      h("button.primary", { onclick: train }, "Train a tree"),
     );
     return h("div.toolbar", h("h1.unseen", `Explore ${this.info.name}`), this.#total, this.#chips, actions);
   }
 
   #find(search) {
-    for (const { element, column } of this.#cards) element.hidden = !holds(column.name, search);
+    for (const { element, column } of this.#cards) element.hidden = !matches(column, search);
     this.#noCards.hidden = this.#cards.some(({ element }) => !element.hidden);
   }
 
@@ -95,8 +99,9 @@ class Explorer {
   #update() {
     const remove = (...names) => this.filter(names.map((name) => [name, undefined]));
     const clear = h("button.quiet", { onclick: () => remove(...this.where.keys()) }, "Clear");
+    const key = h("span.chart-key", h("span.these", "These rows"), h("span.all", "All rows"));
     const hint = h("span.muted", "Click a bar to filter every other chart. Shift-click widens a range.");
-    fill(this.#chips, this.where.size ? [chips(this.where, remove), clear] : hint);
+    fill(this.#chips, this.where.size ? [chips(this.where, remove), clear, key] : hint);
     this.#recount();
     this.#crosstab.update();
     for (const card of this.#inSight) card.update();
@@ -106,11 +111,11 @@ class Explorer {
     const { name, rows } = this.info;
     const { count: n } = await post(["datasets", name, "count"], { where: this.where }, signal);
     const share = this.where.size > 0 && `${percent(n / rows || 0)} of ${count(rows)}`;
-    const key = this.where.size > 0 && h("span.usual-key", "share among all rows");
+
     fill(
       this.#total,
       h("strong", plural(n, "row")),
-      h("span.muted.small", share || plural(this.#cards.length, "column"), key),
+      h("span.muted.small", share || plural(this.#cards.length, "column")),
     );
   }
 }

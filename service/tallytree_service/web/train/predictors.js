@@ -5,7 +5,7 @@ import { plural } from "../lib/format.js";
 import { toMap } from "../lib/json.js";
 import { typeName } from "../data/columns.js";
 import { isQuantity } from "../explore/bars.js";
-import { holds, searchBox, select } from "../ui/controls.js";
+import { matches, searchBox, select } from "../ui/controls.js";
 
 export function scalePicker(column, types, label) {
   const scales = [
@@ -30,7 +30,7 @@ export class Predictors {
     this.#listed = settings.predictors ?? null;
     const ticked = (name) => this.#listed?.includes(name) ?? !settings.exclude?.includes(name);
     this.#rows = columns.map((column) => this.#row(column, ticked(column.name)));
-    const onsearch = (text) => this.#rows.forEach(({ name, element }) => (element.hidden = !holds(name, text)));
+    const onsearch = (text) => this.#rows.forEach((row) => (row.element.hidden = !matches(row, text)));
     const top = h(
       "header.row",
       h("div.grow", h("h2", "Predictors"), this.#tally),
@@ -73,16 +73,16 @@ export class Predictors {
   }
 
   #row(column, checked) {
-    const { name, distinct } = column;
+    const { name, description, distinct } = column;
     const box = h("input", { type: "checkbox", checked });
     const about = h("span.muted.small", `${typeName(column)} · ${plural(distinct, "value")}`);
     const element = h(
       "li",
-      h("label.check.grow", box, h("span.clip", name)),
+      h("label.check.grow", box, h("span.clip", { title: description }, name, h("span.muted", description))),
       about,
       scalePicker(column, this.types, `Scale of ${name}`),
     );
-    return { name, box, element };
+    return { name, description, box, element };
   }
 
   #tickShown(checked) {
@@ -92,7 +92,7 @@ export class Predictors {
   }
 
   #count() {
-    const automatic = this.#listed ? "" : " Identifiers and constants are left out for you.";
+    const automatic = this.#listed ? "" : " Identifiers and constants are skipped.";
     this.#tally.textContent = `${this.#names(true).length} ticked.${automatic}`;
   }
 }

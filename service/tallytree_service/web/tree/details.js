@@ -3,10 +3,12 @@
 import { h } from "../lib/dom.js";
 import { count, number, percent, plural, pValue, times, valueText } from "../lib/format.js";
 import { href } from "../lib/route.js";
+import { prose } from "../ui/feedback.js";
 import { icon } from "../ui/icons.js";
 import { swatch } from "./legend.js";
 
 const CLASSES_LISTED = 12;
+const SEGMENTS_LISTED = 3;
 
 export function ruleOf(node) {
   return node.id
@@ -19,7 +21,7 @@ export function ruleOf(node) {
 
 /** The test of a split or of a competitor, under a tree's `settings`. */
 export function testText({ statistic, df, df2 }, target, settings) {
-  if (!target.categories) return `F(${df}, ${count(df2)}) = ${number(statistic)}`;
+  if (!target.categories) return `F(${df}, ${Math.round(df2)}) = ${number(statistic)}`;
   const symbol = target.type === "ordinal" ? "H²" : settings.statistic === "likelihood_ratio" ? "G²" : "χ²";
   return `${symbol}(${df}) = ${number(statistic)}`;
 }
@@ -30,7 +32,7 @@ const facts = (...pairs) =>
     pairs.filter(Boolean).map(([term, value]) => [h("dt", term), h("dd", value)]),
   );
 
-export function details(tree, node, outcome) {
+export function details(node, { tree, fit, outcome, showNode }) {
   const [root] = tree.nodes;
   const interval = outcome.interval(node);
   const lift = outcome.value(node) / outcome.value(root);
@@ -40,7 +42,7 @@ export function details(tree, node, outcome) {
     h(
       "section",
       h(
-        "div.row.baseline",
+        "div.row",
         h("strong.big", outcome.format(outcome.value(node))),
         outcome.classes && node.id > 0 && h("span.badge", `${times(lift)} overall`),
       ),
@@ -55,8 +57,11 @@ export function details(tree, node, outcome) {
       interval && ["95% interval", interval.map(outcome.format).join(" to ")],
       outcome.classes ? ["Predicts", valueText(node.predicted)] : ["Standard deviation", number(node.std_dev)],
     ),
-    node.split_predictor === null ? h("p.muted.small", node.stop_reason) : splitFacts(tree, node),
+    node.split_predictor === null
+      ? h("p.muted.small", h("strong", "Not split. "), prose(node.stop_reason))
+      : splitFacts(tree, node),
     h("a.button", { href: link }, "Explore these rows", icon("arrow")),
+    node === root && tree.nodes.length > 1 && highest(tree, fit, outcome, showNode),
   ];
 }
 
@@ -75,10 +80,36 @@ function classTable(node, outcome) {
   return [outcome.bar(node), h("ul.classes", listed.map(line), more)];
 }
 
-function splitFacts(tree, node) {
-  return facts(
-    ["Split by", [node.split_predictor, node.forced && h("span.badge", "forced")]],
-    ["Test", testText(node, tree.target, tree.settings)],
-    ["Adjusted p", pValue(node.log10_adj_p)],
+function splitFacts({ dataset, target, settings, predictors }, node) {
+  const { split_predictor: name } = node;
+  const without = settings.predictors
+    ? { predictors: settings.predictors.filter((other) => other !== name) }
+    : { exclude: [...settings.exclude, name] };
+  const again = href("train", { dataset, settings: { ...settings, ...without, force_first: null } });
+  return h(
+    "section.stack",
+    facts(
+      ["Split by", [name, node.forced && h("span.badge", "forced"), h("p.muted.small", describe(predictors, name))]],
+      ["Test", testText(node, target, settings)],
+      ["Adjusted p", pValue(node.log10_adj_p)],
+    ),
+    predictors.length > 1 && h("a.small.clip", { href: again }, `Train again without ${name}`),
+  );
+}
+
+const describe = (predictors, name) => predictors.find((predictor) => predictor.name === name).column.description;
+
+function highest(tree, fit, outcome, showNode) {
+  const line = ({ node, response }) =>
+    h(
+      "button",
+      { onclick: () => showNode(node) },
+      h("strong", outcome.format(response)),
+      h("span.small", tree.nodes[node].rule.join(" and ")),
+    );
+  return h(
+    "section.highest",
+    h("h2.overline", "Highest segments"),
+    fit.gains[outcome.focus].leaves.slice(0, SEGMENTS_LISTED).map(line),
   );
 }

@@ -1,6 +1,6 @@
 // The picture of a tree, finished or growing, for pointer and keyboard.
 
-import { fill, h, svg } from "../lib/dom.js";
+import { extent, fill, h, svg } from "../lib/dom.js";
 import { count, plural } from "../lib/format.js";
 import { icon, iconButton } from "../ui/icons.js";
 import { branchPath, childrenOf, foldedToFit, layout, NODE, rowsIn } from "./layout.js";
@@ -9,11 +9,18 @@ import { Viewport } from "./viewport.js";
 const READABLE_SCALE = 0.72;
 const ZOOM_STEP = 1.25;
 
+/** How far a node stands above the root, from 0 to 1 at the highest. */
+function heatOf(nodes, { value }) {
+  const [usual, highest] = [value(nodes[0]), Math.max(...nodes.map(value))];
+  return (node) => Math.max(0, (value(node) - usual) / (highest - usual));
+}
+
 export class Diagram {
   #onselect;
   #nodes = [];
   #children = [];
   #outcome;
+  #heat;
   #items = new Map();
   #folded = null;
   #layout;
@@ -27,7 +34,7 @@ export class Diagram {
   constructor(legend, onselect, signal) {
     this.#onselect = onselect;
     const tools = h(
-      "div.row.tight",
+      "div.row.tools",
       h("button.quiet", { onclick: () => this.#refold(new Set()) }, "Expand all"),
       h("button.quiet", { onclick: () => this.#refold(foldedToFit(this.#nodes, 0)) }, "Collapse"),
       iconButton("minus", "Zoom out", () => this.#viewport.zoom(1 / ZOOM_STEP)),
@@ -45,6 +52,7 @@ export class Diagram {
   show(nodes, outcome, selected = this.#selected) {
     if (nodes !== this.#nodes) this.#folded = null;
     [this.#nodes, this.#children, this.#outcome, this.#selected] = [nodes, childrenOf(nodes), outcome, selected];
+    this.#heat = heatOf(nodes, outcome);
     this.#items.clear();
     if (this.#folded) this.#draw();
     else this.#open();
@@ -53,6 +61,7 @@ export class Diagram {
   /** Selects a node and brings it into sight. */
   select(id) {
     this.#selected = id;
+    this.#open();
     if (this.#folded) {
       this.#unfoldTo(id);
       if (this.#layout.places.has(id)) this.#mark();
@@ -60,6 +69,10 @@ export class Diagram {
       this.#viewport.reveal({ ...this.#layout.places.get(id), ...NODE });
     }
     this.#onselect(id);
+  }
+
+  focus() {
+    this.#mark(true);
   }
 
   #open() {
@@ -141,7 +154,7 @@ export class Diagram {
       "aria-selected": false,
       "aria-label": `${name}, ${plural(node.n, "row")}, ${this.#outcome.title}: ${figure}`,
       "data-node": id,
-      style: { width: `${NODE.width}px`, height: `${NODE.height}px` },
+      style: { width: `${NODE.width}px`, height: `${NODE.height}px`, "--heat": extent(this.#heat(node)) },
       onclick: (event) => (event.target.closest(".fork") ? this.#toggle(id) : this.select(id)),
     };
     const fork = () =>

@@ -20,18 +20,20 @@ export function importancePanel({ tree }) {
     h("div", h("h2", "Predictor importance"), h("p.muted", "Each predictor's share of what the tree explains.")),
     shares.length ? h("ol.importance", shares.map(line)) : h("p.nothing", "The tree has no split."),
   );
-  return h("div.pair", chart, decisions(tree));
+  return h("div.pair.even", chart, decisions(tree));
 }
 
 function decisions({ decisions, left_out: leftOut }) {
   const rows = [
     ...leftOut.map(({ rows, reason }) => ({ column: plural(rows, "row"), decision: "left out", reason })),
-    ...decisions,
+    ...decisions.toSorted((a, b) => (b.decision === "left out") - (a.decision === "left out")),
   ];
   const columns = [
     { title: "What", cell: ({ column }) => h("span.name", column) },
     { title: "Decision", cell: ({ decision }) => decision, sort: ({ decision }) => decision },
     { title: "Why", cell: ({ reason }) => h("span.muted", reason) },
   ];
-  return rows.length > 0 && h("section.card.flush", table("Decisions of the training", columns, rows));
+  return (
+    rows.length > 0 && h("section.card.flush", h("h2", "What the training decided"), table("Decisions", columns, rows))
+  );
 }

@@ -1,13 +1,21 @@
 // How a tree shows its target: the share of one class in focus, or the mean.
 
 import { extent, h } from "../lib/dom.js";
-import { number, percent, valueText } from "../lib/format.js";
+import { inUnitsOf, percent, valueText } from "../lib/format.js";
 
 const COLOURS = 7;
 
-/** Without a valid `focus`, the rarer of two classes is in focus, or the commonest of more. */
+/** `focus` is the place of a class among the target's categories, if the reader chose one. */
 export function outcomeOf(target, nodes, focus) {
   return target.categories ? new ClassShare(target, nodes[0], focus) : new Mean(target, nodes);
+}
+
+/** Of two classes, the one that says yes, or else the rarer; of more, the commonest. */
+function classOfInterest(classes, counts) {
+  if (classes.length !== 2) return counts.indexOf(Math.max(...counts));
+  const yes = classes.findIndex((name) => /^(yes|true)$/i.test(name));
+  if (yes >= 0) return yes;
+  return classes.join() === "0,1" ? 1 : counts.lastIndexOf(Math.min(...counts));
 }
 
 class ClassShare {
@@ -15,8 +23,11 @@ class ClassShare {
 
   constructor(target, { counts }, focus) {
     this.classes = target.categories.map(valueText);
-    const usual = counts.lastIndexOf((counts.length === 2 ? Math.min : Math.max)(...counts));
-    this.focus = Object.hasOwn(counts, focus) ? Number(focus) : usual;
+
+    this.focus = Object.hasOwn(counts, focus) ? Number(focus) : classOfInterest(this.classes, counts);
+    // The other classes get colours of their own if there are several, and few enough to tell apart.
+    const coloured = counts.length > 2 && counts.length <= COLOURS;
+    this.others = coloured ? [...counts.keys()].filter((place) => place !== this.focus) : [];
     this.title = `${target.name} = ${this.classes[this.focus]}`;
     this.measure = `Share of ${this.classes[this.focus]}`;
   }
@@ -25,28 +36,26 @@ class ClassShare {
   interval = (node) => node.intervals?.[this.focus];
 
   colour(place) {
-    if (this.classes.length > 2 && this.classes.length <= COLOURS) return `var(--class-${place})`;
+    if (this.others.length) return `var(--class-${place})`;
     return place === this.focus ? "var(--class-0)" : "var(--class-rest)";
   }
 
   /** The class in focus comes first, so its share can be compared from node to node without telling colours apart. */
   bar(node) {
-    const others =
-      this.classes.length <= COLOURS ? [...this.classes.keys()].filter((place) => place !== this.focus) : [];
     const part = (place) =>
       h("span", { style: { width: extent(node.counts[place] / node.n), background: this.colour(place) } });
-    return h("span.meter", [this.focus, ...others].filter((place) => node.counts[place]).map(part));
+    return h("span.meter", [this.focus, ...this.others].filter((place) => node.counts[place]).map(part));
   }
 }
 
 class Mean {
-  format = number;
   classes = null;
   focus = 0;
   measure = "Mean";
 
   constructor(target, nodes) {
     const means = nodes.map(this.value);
+    this.format = inUnitsOf(nodes[0].std_dev);
     this.title = `mean ${target.name}`;
     this.low = Math.min(0, ...means);
     this.high = Math.max(0, ...means);

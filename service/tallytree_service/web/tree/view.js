@@ -64,6 +64,7 @@ class Reader {
     this.#open("tree");
     this.#drawTabs();
     this.#diagram.select(id);
+    this.#diagram.focus();
   };
 
   #drawTabs() {
@@ -102,7 +103,7 @@ class Reader {
   }
 
   #drawSide() {
-    fill(this.#side, details(this.tree, this.tree.nodes[this.#node], this.outcome));
+    fill(this.#side, details(this.tree.nodes[this.#node], this));
   }
 
   #drawPanel() {

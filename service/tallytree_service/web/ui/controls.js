@@ -22,14 +22,19 @@ export function select(options, chosen, attributes = {}) {
   return h("select", attributes, options.map(option));
 }
 
-export const columnOptions = (columns, none) => [["", none], ...columns.map(({ name }) => [name, name])];
+export const columnOptions = (columns, none) => [
+  ["", none],
+  ...columns.map(({ name, description }) => [name, description ? `${name} · ${description}` : name]),
+];
 
 export function searchBox(label, onsearch, value) {
   const oninput = (event) => onsearch(event.target.value);
   return h("input.search", { type: "search", placeholder: label, "aria-label": label, value, oninput });
 }
 
-export const holds = (text, search) => text.toLowerCase().includes(search.trim().toLowerCase());
+export function matches({ name, description }, search) {
+  return `${name} ${description ?? ""}`.toLowerCase().includes(search.trim().toLowerCase());
+}
 
 /** Makes the buttons in `group` one stop for Tab, with the arrow keys moving among them; `width` to a grid's row. */
 export function roving(group, width = 1) {

@@ -6,12 +6,15 @@ import { icon } from "./icons.js";
 
 const TOAST_MILLISECONDS = { done: 4000, failure: 12_000 };
 
+/** The service's own sentences, which name a setting in backticks. */
+export const prose = (text) => text.split(/`(\w+)`/).map((part, place) => (place % 2 ? h("code", part) : part));
+
 export const spinner = () => h("span.spinner", { role: "progressbar", "aria-label": "Working" });
 export const loading = () => h("div.loading", spinner());
-export const failure = (error) => h("div.failure", { role: "alert" }, icon("warning"), h("p", error.message));
+export const failure = (error) => h("div.failure", { role: "alert" }, icon("warning"), h("p", prose(error.message)));
 
 export function empty(symbol, title, text, ...actions) {
-  return h("div.empty", h("span.emblem", icon(symbol)), h("h2", title), h("p", text), h("div.row", actions));
+  return h("div.empty", h("span.emblem", icon(symbol)), h("h2", title), h("p", prose(text)), h("div.row", actions));
 }
 
 export function failedPage(error) {

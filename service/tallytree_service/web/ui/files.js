@@ -16,10 +16,11 @@ const READ_OPTIONS = [
   ["date_order", "Dates", choice(["dmy", "Day first: 31/12/2020"], ["mdy", "Month first: 12/31/2020"])],
   ["decimal", "Decimal mark", choice([".", "Point: 1,234.5"], [",", "Comma: 1.234,5"])],
   ["delimiter", "Between cells", choice([",", "Comma"], [";", "Semicolon"], ["\t", "Tab"], ["|", "Bar"])],
-  ["header_row", "Line of the column names", text({ type: "number", min: 1 })],
+  ["header_row", "Line of the column names", text({ type: "number", min: 0 })],
   ["encoding", "Text encoding", text()],
   ["sheet", "Sheet", text()],
-  ["missing", "Also missing", text({ placeholder: "unknown, n/a" })],
+  ["labelled_as", "Labelled columns hold", choice(["codes", "Codes"], ["labels", "Labels"])],
+  ["missing", "Values that mean missing", text({ placeholder: "unknown, n/a" })],
 ];
 
 const optionField = ([name, label, control], value, required) => field(label, control({ name, value, required }));
