@@ -5,12 +5,12 @@ then asked again, in finer runs inside the brackets, until every run there is a 
 """
 
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tallytree_core.chaid.exact import Ratio
 from tallytree_core.chaid.packing import runs, starts_of
 
 Bracket = tuple[Any, Any]
@@ -38,11 +38,12 @@ def summarize(values: NDArray[Any], weights: NDArray[np.int64], brackets: Sequen
     stride = max(-(-int((ends - firsts).sum()) // most), 1)
     counts = -((firsts - ends) // stride)
     inside = np.repeat(firsts, counts) + runs(np.zeros_like(counts), counts) * stride
-    edges = np.unique(np.concatenate([[0, len(values)], inside, ends]))
+    edges = np.sort(np.concatenate([[0, len(values)], inside, ends]))
+    edges = edges[np.diff(edges, prepend=-1) > 0]
     return Runs(values[edges[:-1]], values[edges[1:] - 1], np.add.reduceat(weights, edges[:-1]))
 
 
-def find_cuts(found: Runs, bins: int, step: Fraction) -> tuple[list[Any] | None, list[Bracket]]:
+def find_cuts(found: Runs, bins: int, step: Ratio) -> tuple[list[Any] | None, list[Bracket]]:
     """The upper end of each bin but the last; or None, and the brackets in which the runs are still too coarse."""
     if not len(found.weights):
         return [], []
@@ -62,9 +63,9 @@ def find_cuts(found: Runs, bins: int, step: Fraction) -> tuple[list[Any] | None,
     return cuts[np.isfinite(cuts)].tolist(), []
 
 
-def _thresholds(total: int, bins: int, step: Fraction) -> NDArray[np.int64]:
+def _thresholds(total: int, bins: int, step: Ratio) -> NDArray[np.int64]:
     """The least 2 W - w of each bin after the first, in steps: a value's bin is (2 W - w + 1) bins div 2 (N + 1)."""
-    one, parts = step.denominator, step.numerator
+    parts, one = step
     least = (-((one * bins - 2 * number * (total * parts + one)) // (bins * parts)) for number in range(1, bins))
     return np.array([min(max(each, 0), 2 * total) for each in least], np.int64)
 

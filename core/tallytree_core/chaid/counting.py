@@ -7,7 +7,7 @@ joint digit takes a few vector instructions to work out, and each one's own tabl
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,37 +20,42 @@ from tallytree_core.kernel import kernel
 
 Sums: TypeAlias = NDArray[np.int64]
 Indices: TypeAlias = NDArray[np.uint32]
-_Block: TypeAlias = tuple[NDArray[np.uint16], NDArray[np.uint16], NDArray[np.uint16], Indices, np.uint64]
+Digits: TypeAlias = NDArray[np.uint16]
+_Block: TypeAlias = tuple[Digits, Digits, Digits, Indices, np.uint64]
 """Two packs' joint digits; each row's place among those, and its slot's first word; the words of one joint digit."""
 
-_PACK_WORDS = 1 << 13  # A pack's table should stay near the first-level cache,
+_PACK_BYTES = 48 << 10  # A pack's table should stay near the first-level cache,
 _ROWS_A_CELL = 8  # and be small beside its rows, since taking the margins reads every cell.
-_BLOCK_ROWS = 1 << 13
+_BLOCK_ROWS = 1 << 16
+_BLOCK_TERMS = 1 << 16
 
 
 class JointTables:
-    """The tables of `columns` by `slots`, a slot being one class in one node. About `rows` rows will be added."""
+    """The tables of `columns` by `slots`, a slot being one class in one node. About `rows` rows will be added.
+
+    Each row adds its terms to so many `lanes` or, if there are none, 1 to a count.
+    """
 
     def __init__(self, columns: Columns, slots: int, lanes: int, rows: int) -> None:
-        self._columns, self._lanes, self._words = columns, lanes, slots * lanes
-        room = min(_PACK_WORDS // self._words, rows // (_ROWS_A_CELL * slots))
+        self.block_rows = min(_BLOCK_ROWS, _BLOCK_TERMS // max(lanes, 1))
+        self._columns, self._lanes, self._words = columns, lanes, slots * max(lanes, 1)
+        room = min(_PACK_BYTES // (slots * (8 * lanes or 4)), rows // (_ROWS_A_CELL * slots))
         self._members, self._firsts, digits = _packs(tuple(columns[:, RADIX].tolist()), _coarsely(room))
         self._starts = starts_of(digits * self._words)
-        self._sums = aligned_zeros(int(self._starts[-1]))
+        self._sums = aligned_zeros(int(self._starts[-1]) if lanes else 0)
+        self._counts = np.zeros(0 if lanes else self._starts[-1], np.uint32)
 
-    def add(self, start: int, rows: Indices, slots: Indices, terms: Sums) -> None:
-        """Add the ascending `rows`, counted from `start`. Each adds its line of `terms` or, if that is empty, 1.
-
-        The caller answers for the rows being in the shard, and for the slots.
-        """
-        lanes = self._lanes if terms.size else 0
+    def add(self, start: int, rows: Digits, slots: Indices, terms: Sums) -> None:
+        """Add a block's ascending `rows`, counted from `start`. The caller answers for the rows and the slots."""
         packs = self._columns, self._members, self._firsts, self._starts
-        _add_rows(*packs, self._sums, self._words, lanes, start, rows, slots, terms.reshape(-1))
+        cells = slots * np.uint32(self._lanes) if self._lanes > 1 else slots
+        _add_rows(*packs, self._counts, self._sums, self._words, self._lanes, start, rows, cells, terms.reshape(-1))
 
     def add_margins(self, tables: Sums, starts: NDArray[np.int64]) -> None:
         """Add each column's table to its rows of `tables`, which begin at its entry in `starts`."""
         tables = tables.reshape(len(tables), self._words)
-        _add_margins(self._columns, self._members, self._firsts, self._starts, self._sums, tables, starts)
+        sums = self._sums if self._lanes else self._counts
+        _add_margins(self._columns, self._members, self._firsts, self._starts, sums, tables, starts)
 
 
 def aligned_zeros(size: int) -> Sums:
@@ -86,46 +91,43 @@ def _add_rows(
     members: NDArray[np.int64],
     firsts: NDArray[np.int64],
     starts: NDArray[np.int64],
+    counts: Indices,
     sums: Sums,
     words: int,
     lanes: int,
     start: int,
-    rows: Indices,
-    slots: Indices,
+    rows: Digits,
+    cells: Indices,
     terms: Sums,
 ) -> None:
-    joints = np.zeros((2, _BLOCK_ROWS), np.uint16)
-    places, cells = np.empty(_BLOCK_ROWS, np.uint16), np.empty(_BLOCK_ROWS, np.uint32)
-    packs, done = len(firsts) - 1, 0
-    while done < len(rows):
-        first, count = np.int64(rows[done]), 0
-        while done + count < len(rows) and rows[done + count] - first < _BLOCK_ROWS:
-            places[count], cells[count] = rows[done + count] - first, slots[done + count] * max(lanes, 1)
-            count += 1
-        length = np.int64(places[count - 1]) + 1
-        for pack in range(0, packs, 2):
-            for side in range(min(2, packs - pack)):
-                for member in range(firsts[pack + side], firsts[pack + side + 1]):
-                    column = columns[members[member]]
-                    base = column[RADIX] if member > firsts[pack + side] else 0
-                    append_digits(column, start + first, joints[side][:length], base)
-            left, right = sums[starts[pack] : starts[pack + 1]], sums[starts[pack + 1] :]
-            block = joints[0], joints[1], places[:count], cells, np.uint64(words)
-            _add_block(left, right, pack + 1 < packs, block, terms[done * lanes :], lanes)
-        done += count
+    """Packs go two at a time, which reads each row's place, cell and terms half as often."""
+    joints, packs = np.zeros((2, rows[-1] + 1), np.uint16), len(firsts) - 1
+    block = joints[0], joints[1], rows, cells, np.uint64(words)
+    for pack in range(0, packs, 2):
+        for side in range(min(2, packs - pack)):
+            for member in range(firsts[pack + side], firsts[pack + side + 1]):
+                column = columns[members[member]]
+                append_digits(column, start, joints[side], column[RADIX] if member > firsts[pack + side] else 0)
+        left, right, both = starts[pack], starts[pack + 1], pack + 1 < packs
+        if lanes:
+            _add_block(sums[left:], sums[right:], both, block, terms, lanes)
+        else:
+            _count_block(counts[left:], counts[right:], both, block)
+
+
+@subkernel
+def _count_block(left: Indices, right: Indices, both: bool, block: _Block) -> None:
+    joint, other, places, cells, words = block
+    for i in range(len(places)):
+        place, cell = places[i], cells[i]
+        left[joint[place] * words + cell] += 1
+        if both:
+            right[other[place] * words + cell] += 1
 
 
 @subkernel
 def _add_block(left: Sums, right: Sums, both: bool, block: _Block, terms: Sums, lanes: int) -> None:
-    """Add to two packs at once, which reads each row's place, cell and terms half as often."""
-    joint, other, places, cells, words = block
-    if lanes == 0:
-        for i in range(len(places)):
-            place, cell = places[i], cells[i]
-            left[joint[place] * words + cell] += 1
-            if both:
-                right[other[place] * words + cell] += 1
-    elif lanes == 1:
+    if lanes == 1:
         _add_1(left, right, both, block, terms, 1, 0)
     elif lanes == 2:
         _add_2(left, right, both, block, terms, 2, 0)
@@ -159,7 +161,7 @@ def _add_margins(
     members: NDArray[np.int64],
     firsts: NDArray[np.int64],
     starts: NDArray[np.int64],
-    sums: Sums,
+    sums: Sums | Indices,
     tables: Sums,
     table_starts: NDArray[np.int64],
 ) -> None:
@@ -180,6 +182,6 @@ def _add_margins(
 
 
 @subkernel
-def _add_to(total: Sums, more: Sums) -> None:
+def _add_to(total: NDArray[Any], more: NDArray[Any]) -> None:
     for i in range(len(total)):
         total[i] += more[i]

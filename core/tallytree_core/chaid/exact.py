@@ -7,7 +7,6 @@ shards, one table can be taken from another, and no variance is exactly no varia
 
 import math
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,6 +16,9 @@ from numpy.typing import NDArray
 from tallytree_core.chaid.machine import fma
 from tallytree_core.chaid.packing import Record
 from tallytree_core.kernel import kernel
+
+Ratio = tuple[int, int]
+"""A numerator and a denominator."""
 
 _MOST_DECIMALS = 15
 _DECIMAL_STEPS = 2.0**50  # Below this, a decimal times its power of ten rounds to the right whole number.
@@ -58,8 +60,8 @@ class Grid(NamedTuple):
         return cls(exponent, 0, top - exponent + (exponent > extent.lowest_bit))
 
     @property
-    def step(self) -> Fraction:
-        return Fraction(2) ** self.exponent / Fraction(10**self.decimals)
+    def step(self) -> Ratio:
+        return 1 << max(self.exponent, 0), 10**self.decimals << max(-self.exponent, 0)
 
     def steps(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         with np.errstate(over="ignore"):  # The values of rows that are left out may lie off the grid.
@@ -103,13 +105,17 @@ class Layout(Record):
         used = sum(each.limbs for each in self.sums.values())
         return 1 << (used - 1).bit_length() if used <= 8 else used + -used % 8
 
-    def step(self, product: str) -> Fraction:
-        return math.prod((self.grids[factor].step for factor in self.sums[product].factors), start=Fraction(1))
+    def step(self, product: str) -> Ratio:
+        numerator = denominator = 1
+        for factor in self.sums[product].factors:
+            each, per = self.grids[factor].step
+            numerator, denominator = numerator * each, denominator * per
+        return numerator, denominator
 
     def total(self, cell: Sequence[int], product: str) -> int:
         """One of a cell's sums, in steps."""
         _, lane, limbs, width = self.sums[product]
-        return sum(cell[lane + limb] << limb * width for limb in range(limbs))
+        return cell[lane] if limbs == 1 else sum(cell[lane + limb] << limb * width for limb in range(limbs))
 
     def write_terms(self, steps: Mapping[str, NDArray[np.float64]], terms: NDArray[np.int64]) -> None:
         """Fill `terms`, rows by lanes, with what each row adds to its cell. `steps` has each factor for each row."""

@@ -1,12 +1,20 @@
-"""Three things that the counting kernels need and numba does not offer. LLVM lowers each for any processor."""
+"""What the counting kernels need and numba does not offer. LLVM lowers each for any processor."""
 
-from typing import Any
+from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic as _intrinsic
+from numba.extending import register_jitable
+
+from tallytree_core.kernel import F
 
 intrinsic: Any = _intrinsic
+
+
+def inlined(function: F) -> F:
+    """A subkernel that is called for every row, so that the call would cost more than its work."""
+    return cast(F, register_jitable(_nrt=False, forceinline=True)(function))
 
 
 def _array_at(_: Any, address: Any, size: Any, dtype: Any) -> Any:

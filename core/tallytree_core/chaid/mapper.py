@@ -6,18 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.counting import Indices, JointTables, Sums, aligned_zeros
+from tallytree_core.chaid.counting import Digits, Indices, JointTables, Sums, aligned_zeros
 from tallytree_core.chaid.packing import pack, unpack
 from tallytree_core.chaid.plan import Plan
-from tallytree_core.chaid.reader import Columns, Reader, category_at
+from tallytree_core.chaid.reader import RADIX, Columns, Reader, append_digits, category_at, category_of
 from tallytree_core.chaid.shuffle import Keys
 from tallytree_core.kernel import kernel
 from tallytree_core.table.table import Table
 
 Positions = NDArray[np.int32]
 """Nodes by their position in their level; -1 for none."""
-
-_CHUNK_WORDS = 1 << 17
 
 
 class Frontier(NamedTuple):
@@ -26,10 +24,10 @@ class Frontier(NamedTuple):
     levels: NDArray[np.int32]
     """The id of each level's first node, down to the level that is being split."""
     predictors: NDArray[np.int32]
-    """For each node above that level: the predictor that splits it, or -1."""
+    """For each node above that level: the predictor that splits it, or 0 for a leaf."""
     branch_starts: NDArray[np.int32]
     branches: Positions
-    """From a split node's start on: the child that each of the predictor's categories goes to."""
+    """From a split node's start on: the child that each of the predictor's categories goes to. Leaves start at 0."""
     open: Positions
     """The level's nodes that may split."""
     parents: Positions
@@ -80,26 +78,32 @@ class ShardMapper:
         nodes = known.nodes
         for first in frontier.levels[known.depth : -1]:
             above, nodes = nodes, np.empty_like(nodes)
-            splits = frontier.predictors[first:], frontier.branch_starts[first:], frontier.branches
+            # Rows in no node come first. Like those of leaves, they read predictor 0 and find no branch.
+            predictors, starts = (
+                np.append(0, each[first:]).astype(np.uint32) for each in (frontier.predictors, frontier.branch_starts)
+            )
+            splits = predictors, starts, frontier.branches
             _descend(self._reader.columns, *splits, start, above, nodes)
         return Placed(frontier.depth, nodes)
 
     def count(self, keys: Keys, start: int, nodes: Positions, places: Positions, share: float, tables: Sums) -> None:
         """Add rows from `start` on to `tables`, each node's at its entry in `places`: about `share` of them."""
-        plan, columns, (classes, lanes) = self._plan, self._reader.columns, self._plan.cell_shape
+        plan, columns, classes = self._plan, self._reader.columns, self._plan.classes
+        lanes = plan.layout.lanes if self._factors else 0
         joint = JointTables(columns[keys.predictors], tables.shape[1] * classes, lanes, int(share * len(nodes)))
-        chunk = min(_CHUNK_WORDS // lanes, len(nodes))
-        rows, slots = np.empty((2, chunk), np.uint32)
-        terms = aligned_zeros(chunk * lanes if self._factors else 0).reshape(-1, lanes)
-        for at in range(0, len(nodes), chunk):
-            count = _select(columns[-1], classes, start + at, nodes[at : at + chunk], places, rows, slots)
-            if self._factors:
+        block = min(joint.block_rows, len(nodes))
+        rows, slots = np.empty(block, np.uint16), np.empty(block, np.uint32)
+        terms = aligned_zeros(block * lanes).reshape(block, lanes)
+        for at in range(0, len(nodes), block):
+            count = _select(columns[-1], classes, start + at, nodes[at : at + block], places, rows, slots)
+            if count and lanes:
                 steps = {
                     factor: of_code.take(codes[start + at :].take(rows[:count]))
                     for factor, (codes, of_code) in self._factors.items()
                 }
                 plan.layout.write_terms(steps, terms[:count])
-            joint.add(start + at, rows[:count], slots[:count], terms[:count])
+            if count:
+                joint.add(start + at, rows[:count], slots[:count], terms[:count])
         joint.add_margins(tables, plan.starts[keys.predictors] - plan.starts[keys.first_predictor])
 
 
@@ -114,8 +118,8 @@ class Counting:
         self._derived = [] if parents is None else _worth_deriving(frontier, counted)
         for largest, family in self._derived:
             counted[family], counted[largest] = True, False
-        self.places = np.append(np.where(counted, np.cumsum(counted) - 1, -1), -1).astype(np.int32)
-        """For each of the level's nodes, and last for rows in none: its place in `tables`, or -1."""
+        self.places = np.append(-1, np.where(counted, np.cumsum(counted) - 1, -1)).astype(np.int32)
+        """For rows in no node, and then for each of the level's nodes: its place in `tables`, or -1."""
         self.share = float(frontier.sizes[counted].sum())
         self.tables = np.zeros((keys.shape(plan)[0], int(counted.sum()), *plan.cell_shape), np.int64)
 
@@ -123,9 +127,9 @@ class Counting:
         """The tables of the keys."""
         if self._parents is None or not self._derived:
             return self.tables
-        tables = self.tables.take(self.places[self._wanted], axis=1)
+        tables = self.tables.take(self.places[self._wanted + 1], axis=1)
         for largest, family in self._derived:
-            places = self.places[family]
+            places = self.places[1:][family]
             siblings = self.tables[:, places[places >= 0]].sum(axis=1)
             parent = self._parents[:, self._frontier.parents[largest]]
             tables[:, self._wanted.searchsorted(largest)] = parent - siblings
@@ -146,29 +150,32 @@ def _worth_deriving(frontier: Frontier, wanted: NDArray[np.bool_]) -> Sequence[t
 @kernel
 def _descend(
     columns: Columns,
-    predictors: NDArray[np.int32],
-    branch_starts: NDArray[np.int32],
+    predictors: Indices,
+    branch_starts: Indices,
     branches: Positions,
     start: int,
     above: Positions,
     below: Positions,
 ) -> None:
     for row in range(above.size):
-        node, child = above[row], -1
-        if node >= 0 and predictors[node] >= 0:
-            child = branches[branch_starts[node] + category_at(columns[predictors[node]], start + row)]
-        below[row] = child
+        node = np.uint32(above[row] + 1)
+        category = category_at(columns, predictors[node], start + row)
+        below[row] = branches[branch_starts[node] + np.uint32(category)]
 
 
 @kernel
 def _select(
-    target: Columns, classes: int, start: int, nodes: Positions, places: Positions, rows: Indices, slots: Indices
+    target: Columns, classes: int, start: int, nodes: Positions, places: Positions, rows: Digits, slots: Indices
 ) -> int:
     """List the rows of the nodes that have a place, and their slots. It does not branch on the row."""
-    count = np.uint64(0)
+    digits, count = np.zeros(nodes.size, np.uint16), np.uint64(0)
+    class_of = np.zeros(target[RADIX], np.uint16)
+    if classes > 1:
+        append_digits(target, start, digits, 0)
+        for digit in range(class_of.size):
+            class_of[digit] = category_of(target, digit)
     for row in range(nodes.size):
-        place = places[nodes[row]]
-        rows[count] = row
-        slots[count] = place * classes + (category_at(target, start + row) if classes > 1 else 0)
+        place = places[np.uint32(nodes[row] + 1)]
+        rows[count], slots[count] = row, place * classes + class_of[digits[row]]
         count += np.uint64(place >= 0)
     return int(count)

@@ -3,6 +3,7 @@
 A sum of squares about the mean is a small difference of huge sums, so it is worked out in long arithmetic first.
 """
 
+from operator import truediv
 from typing import TypeAlias
 
 import numpy as np
@@ -24,14 +25,14 @@ def as_floats(cells: NDArray[np.int64], starts: NDArray[np.int64], layout: Layou
     if not layout.grids:
         return cells[:, :, 0].astype(np.float64)
     weight = "fw" if "w" in layout.grids else "f"
-    sizes = {product: _in_steps(cells, layout, product) * float(layout.step(product)) for product in ("f", weight)}
+    sizes = {product: _in_steps(cells, layout, product) * truediv(*layout.step(product)) for product in ("f", weight)}
     if "y" not in layout.grids:
         return np.hstack(list(sizes.values()))
     tables = np.zeros((len(cells), 4))
     tables[:, :1], tables[:, 1:2] = sizes["f"], sizes[weight]
     sums = np.array([layout.sums[weight + power][1:] for power in ("", "y", "yy")])
     _centre(cells[:, 0], starts, sums, tables)
-    tables[:, 3] *= float(layout.step(weight))  # The target stays in steps, since F ignores its scale.
+    tables[:, 3] *= truediv(*layout.step(weight))  # The target stays in steps, since F ignores its scale.
     return tables
 
 

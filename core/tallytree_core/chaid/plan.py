@@ -1,7 +1,8 @@
 """The plan: what every task must know of a tree's columns. It speaks of values, since each shard has its own codes."""
 
+from bisect import bisect_left
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.trees import Variable
 
 
-class Axis(Record):
+class Axis(NamedTuple):
     """The target or a predictor, as a side of a cross-table: its categories or bins in order, then missing."""
 
     name: str
@@ -29,9 +30,15 @@ class Axis(Record):
     def size(self) -> int:
         return len(self.values) + (2 if self.scale == "continuous" else 1)
 
-    @cached_property
-    def places(self) -> dict[Any, int]:
-        return {value: place for place, value in enumerate([*self.values, None])}
+    def categories(self, values: tuple[Any, ...]) -> list[int]:
+        """The category of each value. One that only rows left out hold may get any."""
+        missing = self.size - 1
+        if self.scale == "continuous":
+            return [missing if value is None else bisect_left(self.values, value) for value in values]
+        if values == tuple(self.values):
+            return list(range(missing))
+        places = dict(zip(self.values, range(missing), strict=True))
+        return [places.get(value, missing) for value in values]
 
     def variable(self, spec: ColumnSpec) -> Variable:
         values: list[Value] = self.values

@@ -1,7 +1,6 @@
 """Planning: from the settings and a survey of the shards to the plan, with the reason for each decision."""
 
 from collections.abc import Callable, Mapping, Sequence
-from fractions import Fraction
 from itertools import islice
 from typing import Any
 
@@ -157,7 +156,7 @@ class Planner:
         """The cuts of each continuous predictor."""
         cuts = {name: stated_values("cuts", given, self._specs[name]) for name, given in self._settings.cuts.items()}
         grid = Grid.holding(census.extents["f"], 60 - census.rows.bit_length()) if sample.frequency else None
-        step = grid.step if grid else Fraction(1)
+        step = grid.step if grid else (1, 1)
 
         def settle(found: Mapping[str, Surveyed]) -> dict[str, list[Bracket] | None]:
             unsettled: dict[str, list[Bracket] | None] = {}

@@ -17,11 +17,8 @@ class Ranking(NamedTuple):
 
 def ranking(piece: Piece) -> Ranking:
     values = piece.values.to_physical()
-    nulls = values.null_count()
-    first = nulls if nulls and values[0] is None else 0
-    stretch = values.slice(first, len(values) - nulls)
-    if not stretch.has_nulls() and stretch.is_sorted():
-        return Ranking(stretch.to_numpy(), slice(first, first + len(stretch)))
+    if codes := piece.ascending:
+        return Ranking(values.slice(codes.start, codes.stop - codes.start).to_numpy(), codes)
     numbers = values.drop_nulls().to_numpy()
     order = numbers.argsort()
-    return Ranking(numbers[order], np.flatnonzero(values.is_not_null().to_numpy())[order] if nulls else order)
+    return Ranking(numbers[order], np.flatnonzero(values.is_not_null().to_numpy())[order])

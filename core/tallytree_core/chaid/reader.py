@@ -3,20 +3,19 @@
 A code is first read as a digit, in the cheapest of three ways, and the digit then names a row of the cross-table.
 """
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.checks import DATES
-from tallytree_core.chaid.machine import array_at
+from tallytree_core.chaid.machine import array_at, inlined
 from tallytree_core.chaid.plan import Axis
 from tallytree_core.chaid.ranking import ranking
 from tallytree_core.chaid.sample import piece_of
 from tallytree_core.chaid.subkernel import subkernel
 from tallytree_core.table.table import Piece, Table
+from tallytree_schemas import limits
 
 Columns: TypeAlias = NDArray[np.int64]
 """A line for each column, with these fields."""
@@ -28,7 +27,7 @@ AS_IS, BY_STEPS, BY_LOOKUP = range(3)
 """The digit is the code; or the number of steps in the key that the code has reached; or the key's entry for it."""
 
 _FEW_CODES = 32
-_FEW_STEPS = 32
+_FEW_STEPS = 16
 
 
 class Reader:
@@ -41,12 +40,13 @@ class Reader:
         lines, categories = [], list[int]()
         for axis in axes:
             piece = piece_of(shard, axis.name)
-            if len(piece.codes) != shard.rows:
+            codes = piece.codes
+            if len(codes) != shard.rows:
                 raise IndexError(f"column {axis.name!r} is not as long as its shard")
             way, key, of_digit = _way(piece, axis)
             self.nbytes += 0 if key is None else key.nbytes
             key_at = 0 if key is None else self._hold(key)
-            lines.append((self._hold(piece.codes), piece.codes.itemsize, way, key_at, len(of_digit), len(categories)))
+            lines.append((self._hold(codes), codes.itemsize, way, key_at, len(of_digit), len(categories)))
             categories += of_digit
         self.columns: Columns = np.array(lines, np.int64)
         self.columns[:, CATEGORIES] = self._hold(np.array(categories, np.uint16)) + 2 * self.columns[:, CATEGORIES]
@@ -58,18 +58,14 @@ class Reader:
 
 
 def _way(piece: Piece, axis: Axis) -> tuple[int, NDArray[Any] | None, list[int]]:
-    """The way, its key, and each digit's category. A value that only rows left out hold may have any category."""
-    codes, missing = len(piece.counts), axis.size - 1
-    if axis.scale == "continuous" and codes > _FEW_CODES:
+    """The way, its key, and each digit's category."""
+    if axis.scale == "continuous" and len(piece.counts) > _FEW_CODES:
         return _way_to_bins(piece, axis)
-    values = (piece.values.to_physical() if piece.spec.type in DATES else piece.values).to_list()
-    if axis.scale == "continuous":
-        categories = [missing if value is None else bisect_left(axis.values, value) for value in values]
-    else:
-        places = axis.places
-        categories = [places.get(value, missing) for value in values]
-    if piece.codes.itemsize == 1 and codes <= max(2 * axis.size, _FEW_CODES):
-        return AS_IS, None, categories or [missing]
+    # A vast dictionary, most of it in rows left out, is not worth keeping as Python objects.
+    vast = len(piece.counts) > limits.CATEGORIES
+    categories = axis.categories(tuple(piece.values.to_physical().to_list()) if vast else piece.plain)
+    if piece.codes.itemsize == 1 and (len(categories) <= _FEW_CODES or len(categories) <= 2 * axis.size):
+        return AS_IS, None, categories
     return BY_LOOKUP, np.array(categories, np.uint16), list(range(axis.size))
 
 
@@ -77,11 +73,13 @@ def _way_to_bins(piece: Piece, axis: Axis) -> tuple[int, NDArray[Any], list[int]
     values, codes = ranking(piece)
     edges = np.concatenate([[0], values.searchsorted(axis.values, "right"), [len(values)]])
     missing = axis.size - 1
-    if isinstance(codes, slice) and len(edges) <= _FEW_STEPS:
+    if isinstance(codes, slice) and len(edges) < _FEW_STEPS:
         firsts = [0, *(edges + codes.start).tolist()]
         stretches = zip(firsts, [*firsts[1:], len(piece.counts)], [missing, *range(missing), missing], strict=True)
         used = [(first, category) for first, end, category in stretches if first < end]
-        return BY_STEPS, np.array([first for first, _ in used[1:]], np.uint32), [category for _, category in used]
+        steps = np.full(_FEW_STEPS, np.iinfo(np.uint32).max, np.uint32)
+        steps[: len(used) - 1] = [first for first, _ in used[1:]]
+        return BY_STEPS, steps, [category for _, category in used]
     lookup = np.full(len(piece.counts), missing, np.uint16)
     lookup[codes] = np.repeat(np.arange(missing, dtype=np.uint16), np.diff(edges))
     return BY_LOOKUP, lookup, list(range(axis.size))
@@ -92,23 +90,24 @@ def category_of(column: Columns, digit: int) -> int:
     return int(array_at(column[CATEGORIES] + 2 * digit, 1, np.uint16)[0])
 
 
-@subkernel
-def category_at(column: Columns, row: int) -> int:
-    at = column[CODES] + row * column[WIDTH]
-    if column[WIDTH] == 1:
+@inlined
+def category_at(columns: Columns, column: int, row: int) -> int:
+    width, way, key = columns[column, WIDTH], columns[column, WAY], columns[column, KEY]
+    at = columns[column, CODES] + row * width
+    if width == 1:
         code = np.int64(array_at(at, 1, np.uint8)[0])
-    elif column[WIDTH] == 2:
+    elif width == 2:
         code = np.int64(array_at(at, 1, np.uint16)[0])
     else:
         code = np.int64(array_at(at, 1, np.uint32)[0])
     digit = code
-    if column[WAY] == BY_LOOKUP:
-        digit = np.int64(array_at(column[KEY] + 2 * code, 1, np.uint16)[0])
-    elif column[WAY] == BY_STEPS:
-        digit = np.int64(0)
-        for step in array_at(column[KEY], column[RADIX] - 1, np.uint32):
-            digit += code >= step
-    return category_of(column, int(digit))
+    if way == BY_LOOKUP:
+        digit = np.int64(array_at(key + 2 * code, 1, np.uint16)[0])
+    elif way == BY_STEPS:
+        steps, digit = array_at(key, _FEW_STEPS, np.uint32), np.int64(0)
+        for half in (8, 4, 2, 1):
+            digit += half * (code >= steps[np.uint64(digit + half - 1)])
+    return int(array_at(columns[column, CATEGORIES] + 2 * digit, 1, np.uint16)[0])
 
 
 @subkernel

@@ -104,7 +104,7 @@ _FIELDS = {"f": "frequency", "w": "influence"}
 
 
 def piece_of(shard: Table, name: str) -> Piece:
-    return shard.column(name).pieces[0]
+    return shard.parts[0].piece(shard.column(name).spec)
 
 
 def _has_value(piece: Piece) -> Mask:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -41,6 +40,8 @@ class Sapling(Record):
     decisions: list[Decision]
     left_out: list[LeftOut]
     scores: list[float] | None
+    total: float = 0
+    """The size of the root."""
     nodes: list[Node] = []
     squares: list[float] = []
     """For a continuous target, each node's sum of squares about its mean."""
@@ -68,6 +69,8 @@ class Sapling(Record):
 
     def plant(self, cells: Sums) -> None:
         """Add the root, given its sums."""
+        layout = self.plan.layout
+        self.total = _weight(sum(layout.total(cell, "f") for cell in cells.tolist()), *layout.step("f"))
         self._add_node(None, None, cells.tolist())
         self.contested.append([node.id for node in self.nodes if not node.stop_reason])
 
@@ -82,14 +85,14 @@ class Sapling(Record):
             statistic=settings.statistic or "pearson",
             alpha_merge=settings.alpha_merge,
             resplit=settings.resplit,
-            min_child=size_limit(settings.min_child, self.nodes[0].n),
+            min_child=size_limit(settings.min_child, self.total),
             bonferroni=settings.bonferroni,
         )
 
     def frontier(self) -> Frontier:
         """The way down to the open nodes; before planting, to the root."""
         first = self.levels[-1]
-        predictors, starts, branches = np.full(first, -1, np.int32), np.zeros(first, np.int32), list[int]()
+        (predictors, starts), branches = np.zeros((2, first), np.int32), [-1] * self.plan.predictors[0].size
         eldest = {node.parent: node.id - self.levels[node.depth] for node in reversed(self.nodes)}
         for node, split in self.splits.items():
             predictors[node], starts[node] = split.predictor, len(branches)
@@ -103,7 +106,7 @@ class Sapling(Record):
             branches=np.array(branches, np.int32),
             open=np.array(self.open if first else [0], np.int32) - np.int32(first),
             parents=np.array(parents, np.int32),
-            sizes=np.array([node.n / self.nodes[0].n for node in level] or [1.0]),
+            sizes=np.array([node.n / self.total for node in level] or [1.0]),
         )
 
     def merge(self, offers: Offers, choose: Mapping[int, str | None]) -> None:
@@ -153,7 +156,7 @@ class Sapling(Record):
         tree.decisions, tree.left_out = self.decisions, self.left_out
         if self.squares:
             leaves = (squares for node, squares in enumerate(self.squares) if node not in self.splits)
-            tree.risk.estimate = math.fsum(leaves) / self.nodes[0].n
+            tree.risk.estimate = math.fsum(leaves) / self.total
         return tree
 
     def is_forced(self, node: int) -> bool:
@@ -162,7 +165,7 @@ class Sapling(Record):
     def limit(self, field: str) -> str:
         """A limit on sizes, in words."""
         size = getattr(self.settings, field)
-        share = f" of the rows, or {_figure(size_limit(size, self.nodes[0].n))}" if isinstance(size, str) else ""
+        share = f" of the rows, or {_figure(size_limit(size, self.total))}" if isinstance(size, str) else ""
         return f"{field} ({size if share else _figure(size)}{share})"
 
     def _unsplit(self, node: Node) -> Node:
@@ -172,31 +175,33 @@ class Sapling(Record):
 
     def _add_node(self, parent: Node | None, condition: Condition | None, cells: list[list[int]]) -> None:
         layout, facts = self.plan.layout, dict[str, Any]()
-        steps, step = [layout.total(cell, "f") for cell in cells], layout.step("f")
-        n = _weight(sum(steps), step)
+        steps, (each, per) = [layout.total(cell, "f") for cell in cells], layout.step("f")
+        n = _weight(sum(steps), each, per)
         if "y" in layout.grids:
-            total, unit = layout.total(cells[0], "fy"), layout.grids["y"].step
-            spread = steps[0] * layout.total(cells[0], "fyy") - total * total
-            squares = spread * step * unit * unit / steps[0]
-            facts["mean"] = float(total * unit / steps[0])
-            facts["std_dev"] = math.sqrt(squares / (steps[0] * step - 1)) if exceeds(n, 1) else None if spread else 0.0
-            self.squares.append(float(squares))
+            size, total, (rise, run) = steps[0], layout.total(cells[0], "fy"), layout.grids["y"].step
+            spread = (size * layout.total(cells[0], "fyy") - total * total) * each * rise * rise
+            facts["mean"], facts["std_dev"] = total * rise / (size * run), None if spread else 0.0
+            if exceeds(n, 1):
+                facts["std_dev"] = math.sqrt(spread / (size * run * run * (size * each - per)))
+            self.squares.append(spread / (size * run * run * per))
             pure = not spread
         else:
-            facts["counts"] = [_weight(count, step) for count in steps]
+            facts["counts"] = [_weight(count, each, per) for count in steps]
             pure = max(steps) == sum(steps)
-        place = {"id": len(self.nodes), "parent": parent and parent.id, "depth": parent.depth + 1 if parent else 0}
-        node = Node(**place, **facts, condition=condition, default_child=None, n=n, predicted=None)
-        self.nodes.append(node)
-        node.stop_reason = self._stop_reason(node, pure)
+        depth = parent.depth + 1 if parent else 0
+        facts |= {"id": len(self.nodes), "parent": parent and parent.id, "depth": depth, "n": n}
+        stop_reason = self._stop_reason(n, depth, pure)
+        self.nodes.append(
+            Node(**facts, condition=condition, default_child=None, predicted=None, stop_reason=stop_reason)
+        )
 
-    def _stop_reason(self, node: Node, pure: bool) -> str | None:
-        if exceeds(size_limit(self.settings.min_parent, self.nodes[0].n), node.n):
-            return f"Its size, {_figure(node.n)}, is below {self.limit('min_parent')}."
+    def _stop_reason(self, n: float, depth: int, pure: bool) -> str | None:
+        if exceeds(size_limit(self.settings.min_parent, self.total), n):
+            return f"Its size, {_figure(n)}, is below {self.limit('min_parent')}."
         if pure:
-            return f"The target is constant in it (size {_figure(node.n)})."
-        if node.depth >= self.settings.max_depth:
-            return f"It is at max_depth ({self.settings.max_depth}), with size {_figure(node.n)}."
+            return f"The target is constant in it (size {_figure(n)})."
+        if depth >= self.settings.max_depth:
+            return f"It is at max_depth ({self.settings.max_depth}), with size {_figure(n)}."
         return None
 
 
@@ -283,9 +288,9 @@ def class_scores(settings: TreeSettings, plan: Plan, spec: ColumnSpec) -> list[f
     return [scores[stated.index(value)] for value in classes]
 
 
-def _weight(steps: int, step: Fraction) -> int | float:
-    count, rest = divmod(steps * step.numerator, step.denominator)
-    return whole(steps * step.numerator / step.denominator) if rest else count
+def _weight(steps: int, each: int, per: int) -> int | float:
+    count, rest = divmod(steps * each, per)
+    return whole(steps * each / per) if rest else count
 
 
 def _figure(size: float) -> str:

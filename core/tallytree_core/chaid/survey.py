@@ -106,16 +106,19 @@ class Census:
 
 
 def _list_values(found: Found, piece: Piece, counts: NDArray[np.int64], most: int) -> None:
-    values = piece.values.to_physical() if piece.spec.type in ("date", "datetime") else piece.values
-    if len(counts) > most:
-        found.add([(None, _missing(piece, counts))])
-        kept = (counts > 0) & values.is_not_null().to_numpy()
-        values, counts = values.filter(kept), counts[kept]
-        # Several spellings may be one value, but a head that is past the limit spares a look at them all.
-        if values.head(4 * most).n_unique() > most or values.n_unique() > most:
-            found.unlisted += len(values)
-            return
-    found.add(zip(values.to_list(), counts.tolist(), strict=True))
+    if len(counts) <= most:
+        found.add(zip(piece.plain, counts.tolist(), strict=True))
+        return
+    found.add([(None, _missing(piece, counts))])
+    kept = counts > 0
+    if piece.missing:
+        kept &= piece.values.is_not_null().to_numpy()
+    values = piece.values.to_physical() if kept.all() else piece.values.to_physical().filter(kept)
+    # Several spellings may be one value, but a head that is past the limit spares a look at them all.
+    if values.head(4 * most).n_unique() > most or values.n_unique() > most:
+        found.unlisted += len(values)
+    else:
+        found.add(zip(values.to_list(), counts[kept].tolist(), strict=True))
 
 
 def _rank_values(
