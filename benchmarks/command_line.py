@@ -10,7 +10,7 @@ import polars as pl
 
 import tallytree
 from benchmarks.harness import DATA, Line, report, timed
-from tests.support.processes import TALLYTREE, Service
+from tests.support.processes import TALLYTREE, Service, clean_environment
 
 COUNTS = {
     "titanic.csv": {"sex": "female", "pclass": 1},
@@ -21,13 +21,16 @@ TRAININGS = {
     "adult.parquet": ("income", ["workclass", "education", "occupation", "relationship", "race", "sex"]),
 }
 CALLS = 2000
+ENVIRONMENT = clean_environment(PYTHONDONTWRITEBYTECODE="")  # An installed package has its bytecode.
 
 
 def process(*words):
     """The median seconds of a command, after one run that fills the caches, and what it printed."""
 
     def run():
-        return subprocess.run([str(word) for word in words], capture_output=True, text=True, check=True).stdout
+        return subprocess.run(
+            [str(word) for word in words], capture_output=True, text=True, check=True, env=ENVIRONMENT
+        ).stdout
 
     run()
     return timed(run, repeats=3)

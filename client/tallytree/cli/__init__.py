@@ -1,5 +1,7 @@
 """The command line. Its modules import the SDK only inside a command, so that help is instant."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -78,6 +80,9 @@ def _root(
 def main() -> None:
     # Unwinding, unlike dying at once, removes scratch stores and half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNALED + number))
+    # Importing numba makes many objects that all stay. Searching them for garbage takes a fifth of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     # Typer takes a moment to prepare each command, so prepare only the one that is named, if one is.
     for name in _COMMANDS.keys() & sys.argv[1:2] or _COMMANDS:
         app.command(name, cls=GroupedCommand)(with_groups(_COMMANDS[name]))
@@ -85,12 +90,15 @@ def main() -> None:
         app(prog_name="tallytree")
     except TallytreeError as error:
         _fail(error.detail, _MISUSED if isinstance(error, InvalidRequest | NotFound) else _FAILED)
+    except BrokenPipeError:  # Typer knows Python's own, but not the one that Polars raises.
+        _fail(None, _FAILED)
     except OSError as error:
         _fail(": ".join(filter(None, (error.filename, error.strerror or str(error)))) + ".", _FAILED)
 
 
-def _fail(message: str, status: int) -> NoReturn:
-    say(f"Error: {message}")
+def _fail(message: str | None, status: int) -> NoReturn:
+    if message:
+        say(f"Error: {message}")
     # Output that could not be written would fail again, noisily, as Python exits.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(status)

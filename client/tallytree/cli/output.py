@@ -1,5 +1,6 @@
 """Answers go to standard output or a file; all else goes to standard error."""
 
+import io
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -48,11 +49,15 @@ def emit(text: str, path: Path | None = None) -> None:
 
 @contextmanager
 def destination(path: Path | None) -> Iterator[BinaryIO]:
-    if path is None or path == STANDARD:
+    if path is not None and path != STANDARD:
+        with replacing(path) as file:
+            yield file
+        if on_terminal():
+            say(f"Wrote {path}")
+    elif sys.stdout.isatty():
+        # CSV and SQL must keep a value's control characters, but a terminal would obey them.
+        yield (buffer := io.BytesIO())
+        print("\n".join(map(printable, buffer.getvalue().decode().split("\n"))), end="", flush=True)
+    else:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-        return
-    with replacing(path) as file:
-        yield file
-    if on_terminal():
-        say(f"Wrote {path}")
