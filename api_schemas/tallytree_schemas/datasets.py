@@ -31,6 +31,8 @@ class ColumnSpec(Answer):
 
     name: str
     type: ColumnType
+    description: str | None = None
+    """The variable label of a .sav file."""
     scale: Scale | None = None
     """The measurement level that the file declared, if any."""
     order: list[str] | None = None

@@ -36,6 +36,7 @@ def survey(tmp_path):
             "children": {1: "0", 2: "1", 3: "2+"},
             "land": {"PL": "Poland", "DE": "Germany"},
         },
+        column_labels={"vote": "Voted last time"},
         variable_measure={"vote": "nominal", "trust": "ordinal", "age": "scale", "job": "nominal"},
         missing_ranges={"vote": [8], "trust": [{"lo": 77, "hi": 99}], "age": [999], "land": ["XX"]},
     )
@@ -58,7 +59,7 @@ def test_labels_levels_and_missing_codes_are_kept(survey):
         "day": ["2020-01-31"] * 4,
     }
     assert [spec.scale for spec in table.specs[:3]] == ["nominal", "ordinal", "continuous"]
-    assert table.specs[0].order == ["Yes", "No"]
+    assert (table.specs[0].description, table.specs[0].order) == ("Voted last time", ["Yes", "No"])
     assert table.specs[1].order == ["None", *"123456789", "Full"]
 
 
@@ -93,6 +94,12 @@ def test_a_sav_file_appends_to_itself(survey):
     table = load(survey).table
     again = load(survey, like=table.specs, earlier=table).table
     assert (again.specs, cells(again)) == (table.specs, cells(table))
+
+
+def test_a_sav_file_fits_columns_that_came_from_a_csv(survey, tmp_path):
+    specs = load_bytes(tmp_path, "vote,trust,age\nYes,1,20\n").table.specs
+    added = cells(load(survey, like=specs, keep_extra=True))
+    assert [added[spec.name] for spec in specs] == [["No", "Yes", None, None], [0, 4, 10, None], [30, None, 41, 95]]
 
 
 def test_real_files_need_no_options():

@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 from tallytree_core.table.read.machine import in_parallel, kernels_pay
 from tallytree_core.table.shard import Coded, Codes, Shard, code_type
 
-SORTED_VALUES = 1 << 12
-"""Text is sorted up to this many values, so that shards tend to share their codes. Numbers always are, for binning."""
 SEED = np.uint64(secrets.randbits(64) | 1)
 """Unknown to a file's author, who could otherwise make all its values collide."""
 
@@ -23,7 +21,7 @@ _FEW_HASHES = 256
 def encode(frame: pl.DataFrame, tidy: Callable[[pl.Series], pl.Series] = lambda written: written) -> Shard:
     """Code each column of `frame` against a dictionary of its own, which `tidy` may rewrite value for value."""
     compiled = frame.height > _FEW_ROWS and kernels_pay(frame.height * frame.width)
-    each = in_parallel if compiled and frame.height >= 1 << 15 else map
+    each = in_parallel if compiled and frame.height >= 1 << 13 else map
     columns = each(lambda series: encode_column(series, tidy, compiled), frame.get_columns())
     return Shard(frame.height, dict(zip(frame.columns, columns, strict=True)))
 
@@ -36,10 +34,7 @@ def encode_column(series: pl.Series, tidy: Callable[[pl.Series], pl.Series], com
     if len(series) <= _FEW_ROWS:
         return _encode_few(tidy(series))
     firsts, counts, codes = _number(series, compiled)
-    written = tidy(series.gather(firsts))
-    if len(written) > SORTED_VALUES and written.dtype == pl.String:
-        return coded(written, counts, codes.astype(code_type(len(written)), copy=False))
-    order = written.arg_sort(nulls_last=True).to_numpy()
+    written, order = _ascending(tidy(_gather(series, firsts)))
     new_codes = np.empty(len(order), np.uint32)
     new_codes[order] = np.arange(len(order))
     out = np.empty(len(codes), code_type(len(written)))
@@ -49,7 +44,23 @@ def encode_column(series: pl.Series, tidy: Callable[[pl.Series], pl.Series], com
         recode(codes, new_codes, out)
     else:
         out[:] = new_codes[codes]
-    return coded(written.gather(order), counts[order], out)
+    return coded(written, counts[order], out)
+
+
+def _is_numpy(series: pl.Series) -> bool:
+    """Whether numpy can share the values. Its calls cost a tenth of what those of Polars do."""
+    dtype = series.dtype
+    return (dtype.is_float() or dtype.is_integer()) and dtype not in (pl.Int128, pl.UInt128) and not series.has_nulls()
+
+
+def _gather(series: pl.Series, rows: NDArray[np.int64]) -> pl.Series:
+    return pl.Series(series.name, series.to_numpy()[rows]) if _is_numpy(series) else series.gather(rows)
+
+
+def _ascending(written: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:
+    """Sorted dictionaries make the shards of a table tend to share their codes, and are quick to merge and to bin."""
+    order = np.argsort(written.to_numpy()) if _is_numpy(written) else written.arg_sort(nulls_last=True).to_numpy()
+    return _gather(written, order), order
 
 
 def _encode_few(series: pl.Series) -> Coded:
@@ -68,8 +79,9 @@ _Numbering = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.uint32]]
 def _number(series: pl.Series, compiled: bool) -> _Numbering:
     number_keys = _number_by_table if compiled else _number_by_sorting
     physical = series.to_physical()
-    if (bits := _bits(physical)) is not None:
-        return number_keys(bits)
+    if _is_numpy(physical):
+        numbers = physical.to_numpy()
+        return number_keys(numbers.view(f"u{numbers.itemsize}").astype(np.uint64, copy=False))
     while True:
         firsts, counts, codes = number_keys(_hashes(physical))
         # Among so few values, two share a random 64-bit hash less than once in 10^14 times.
@@ -78,14 +90,6 @@ def _number(series: pl.Series, compiled: bool) -> _Numbering:
         check = _hashes(physical)
         if np.array_equal(check[firsts][codes], check):
             return firsts, counts, codes
-
-
-def _bits(series: pl.Series) -> NDArray[np.uint64] | None:
-    """The values themselves as keys, if they are numbers of at most 64 bits with no nulls."""
-    if series.has_nulls() or not series.dtype.is_numeric() or series.dtype in (pl.Int128, pl.UInt128):
-        return None
-    numbers = series.to_numpy()
-    return numbers.view(f"u{numbers.itemsize}").astype(np.uint64, copy=False)
 
 
 def _hashes(series: pl.Series) -> NDArray[np.uint64]:
@@ -102,7 +106,7 @@ def _number_by_table(keys: NDArray[np.uint64]) -> _Numbering:
 
     keys.flags.writeable = False  # As those from Polars are, so that one compiled form serves.
     codes = np.empty(len(keys), np.uint32)
-    for room in (min(1 << 16, len(keys)), len(keys)):
+    for room in (min(1 << 12, len(keys)), min(1 << 17, len(keys)), len(keys)):
         known, firsts, counts = np.empty(room, np.uint64), np.empty(room, np.int64), np.empty(room, np.int64)
         if (used := number_keys(keys, SEED, hash_slots(room), known, firsts, counts, codes)) >= 0:
             break

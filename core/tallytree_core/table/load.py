@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from tallytree_core.table.encode import coded
 from tallytree_core.table.read.faults import first_fault
 from tallytree_core.table.read.formats import open_source
 from tallytree_core.table.read.matching import match_columns, unexpected
@@ -18,7 +19,7 @@ from tallytree_core.table.read.survey import MOMENTS, NUMBERS, Survey, readings_
 from tallytree_core.table.read.verdicts import Verdicts
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Part, Table
-from tallytree_core.table.values import PLAIN, Spelling
+from tallytree_core.table.values import PLAIN, Spelling, parse, without_missing
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
 from tallytree_schemas.errors import LimitExceeded, UnknownColumn, UnreadableFile
@@ -104,10 +105,10 @@ def _surveys(
             spec = known[name]
             surveys[written] = Survey(spec, readings_of(_WIDER.get(spec.type, [spec.type]), options), True, missing)
             continue
-        spec = source.declared.get(written)
-        is_text = bool(as_text & {name, written}) or (like is not None and name not in known and spec is None)
-        readings = [] if spec or is_text else inferred
-        spec = spec or ColumnSpec(name=name, type="text")
+        declared = source.declared.get(written)
+        is_text = bool(as_text & {name, written}) or (like is not None and name not in known and declared is None)
+        readings = [] if declared or is_text else inferred
+        spec = declared or ColumnSpec(name=name, type="text")
         if is_text or options.missing or name != written or name in known:
             missing_values = [*spec.missing_values, *options.missing, *known.get(name, spec).missing_values]
             update = {"name": name, "missing_values": list(dict.fromkeys(missing_values))}
@@ -128,12 +129,29 @@ def _keep_shards(source: Source, surveys: dict[str, Survey], keep: Callable[[Sha
     for shard in source.shards:
         rows += shard.rows
         LimitExceeded.check(rows, limits.ROWS, "rows")
-        for name, survey in surveys.items():
-            check_cells(name, shard.columns[name].written)
-            survey.see(shard.columns[name].written)
-        kept.append(keep(Shard(shard.rows, {each.spec.name: shard.columns[name] for name, each in surveys.items()})))
+        kept.append(keep(_surveyed(shard, source, surveys)))
         del shard  # Or it would stay in memory while the next is built.
     return kept
+
+
+def _surveyed(shard: Shard, source: Source, surveys: dict[str, Survey]) -> Shard:
+    """`shard` under the table's names."""
+    columns = {}
+    for name, survey in surveys.items():
+        column = shard.columns[name]
+        check_cells(name, column.written)
+        if source.coded and survey.known and not survey.spec.labels and name in source.declared:
+            column = coded(_decoded(column.written, source.declared[name], survey.spec), column.counts, column.codes)
+        survey.see(column.written)
+        columns[survey.spec.name] = column
+    return Shard(shard.rows, columns)
+
+
+def _decoded(codes: pl.Series, own: ColumnSpec, wanted: ColumnSpec) -> pl.Series:
+    """A .sav variable, for a column that came from another format and so knows neither its labels nor missing codes."""
+    if own.labels and own.type == wanted.type == "text" and codes.dtype != pl.String:
+        return parse(codes, own)
+    return without_missing(codes, own.model_copy(update={"labels": {}}))
 
 
 def _drop_unnamed(source: Source, surveys: dict[str, Survey], wanted: dict[str, int], refuse_filled: bool) -> None:

@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tallytree_core.table.encode import SORTED_VALUES
 from tallytree_core.table.read.rows import QUOTED
 from tallytree_core.table.read.text import undecodable
+
+_SMALL = 1 << 12
 
 Decode: TypeAlias = Callable[[pl.Series], pl.Series]
 """From cells as a format writes them to their text."""
@@ -49,14 +50,16 @@ class Dictionaries:
 
 
 def _order(texts: pl.Series, column: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Each column ascending, numbers as numbers; but a large dictionary of words stays as it is."""
+    """Each column ascending, numbers as numbers. Small columns are sorted together, and a large one by a single key."""
     order, numbers = np.arange(len(texts)), texts.cast(pl.Float64, strict=False)
-    small = np.flatnonzero(sizes[column] <= SORTED_VALUES)
+    small = np.flatnonzero(sizes[column] <= _SMALL)
     keys = pl.DataFrame({"column": column, "number": numbers, "text": texts})[small]
     order[small] = small[keys.select(pl.arg_sort_by(keys.columns, nulls_last=True)).to_series().to_numpy()]
     for start, size in zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True):
-        if size > SORTED_VALUES and 2 * (own := numbers.slice(start, size)).null_count() < size:
-            order[start : start + size] = start + np.argsort(own.to_numpy())
+        if size > _SMALL:
+            own = numbers.slice(start, size)
+            key = own if 2 * own.null_count() < size else texts.slice(start, size)
+            order[start : start + size] = start + key.arg_sort(nulls_last=True).to_numpy()
     return order
 
 

@@ -21,7 +21,9 @@ from tallytree_schemas.errors import TooLarge, UnreadableFile
 
 Record = dict[str, Any]
 
-_STARTS_JSON = re.compile(rb'\s*(?:(?://|```)[^\r\n]*\s+)*(?:\[\s*)?(?:\{\s*(?:"(?:[^"\\]|\\.)*+"\s*:|\})|\]\s*\Z)')
+_STARTS_JSON = re.compile(
+    rb'\s*+(?:(?://|```)[^\r\n]*+\s++)*+(?:\[\s*+)?(?:\{\s*+(?:"(?:[^"\\]|\\.)*+"\s*:|\})|\]\s*\Z)'
+)
 _ARRAY = re.compile(rb"\s*\[")
 _DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
 _BLOCK_CELLS = 1 << 18

@@ -154,8 +154,9 @@ def number_cells(
                     entries[4 * used + 2], entries[4 * used + 3] = span, 1
                     used += 1
                     break
+                kept: Any = np.int64(entries[at + uint64(2)])
                 if (entries[at] ^ low | entries[at + uint64(1)] ^ high) == 0 and (
-                    length <= _SHORT or _same_long(text, start, np.int64(entries[at + uint64(2)]) >> 32, length)
+                    length <= _SHORT or _same_long(text, start, kept >> 32, length)
                 ):
                     entries[at + uint64(3)] += uint64(1)
                     break

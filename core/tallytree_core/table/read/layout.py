@@ -9,6 +9,7 @@ from tallytree_core.table.read.header import HEAD_ROWS, find_header, header_note
 from tallytree_core.table.read.rows import Row, split_rows, unquoted
 from tallytree_core.table.read.source import check_columns
 from tallytree_core.table.read.text import count_lines, undecodable
+from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import InvalidRequest, UnreadableFile
 
@@ -37,7 +38,6 @@ def find_layout(head: bytes, options: ReadOptions) -> Layout:
         empty = not head[start:].strip(b' \t\r\n,;|"')
         raise UnreadableFile("The file is empty." if empty else "A quote among the column names is never closed.")
     header, notes = best.rows[best.header], []
-    check_columns(len(header.cells) - 1)
     if best.delimiter != b"," and not named:
         notes.append(f"The cells are separated by {_DELIMITERS[best.delimiter]}.")
     if options.header_row == 0:
@@ -88,7 +88,8 @@ def _first_rows(text: bytes, delimiter: bytes) -> list[Row]:
     rows: list[Row] = []
     used = 0
     for row in islice(split_rows(text, delimiter), 100 * HEAD_ROWS):
-        check_columns(len(row.cells) // 10)  # Far past the limit, whichever delimiter is right.
+        if len(row.cells) > 10 * limits.COLUMNS:  # Far past the limit, whichever delimiter is right.
+            check_columns(len(row.cells))
         rows.append(row)
         used += not row.blank
         if used >= HEAD_ROWS or (used > 5 and row.end > _HEAD_BYTES):

@@ -33,9 +33,9 @@ def series_of(values: Sequence[Any]) -> pl.Series:
         kinds = _kinds(values)
     if kinds == {int, float} and all(abs(value) < scalars.EXACT_INTEGERS for value in values if type(value) is int):
         return pl.Series(values, dtype=pl.Float64)
-    if kinds in ({datetime}, {date, datetime}):
+    if datetime in kinds and kinds <= {date, datetime}:
         return convert.to_moments(_texts(values), None)
-    if kinds in ({timedelta}, {Decimal}):
+    if len(kinds) == 1 and kinds <= {timedelta, Decimal}:
         return pl.Series(values)
     if kinds == {int} and not all(-(2**63) <= value < 2**63 for value in values if value):
         return _texts(values)

@@ -70,6 +70,7 @@ def _concatenated(pieces: list[pl.Series]) -> pl.Series:
 
 def _variable(spec: ColumnSpec, values: pl.Series, meta: Any, heading: str, user_missing: bool) -> ColumnSpec:
     scale = _SCALES.get(meta.variable_measure.get(heading))
+    spec = spec.model_copy(update={"description": meta.column_names_to_labels.get(heading) or None})
     if spec.type not in ("text", "number"):
         return spec
     labels = {code: label for code, label in meta.variable_value_labels.get(heading, {}).items() if code == code}

@@ -19,7 +19,7 @@ from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import InvalidRequest, TooLarge, UnreadableFile
 
-_FILLED_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)([0-9]{1,18})["'][^<>]*(?<!/)>""")
+_FILLED_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)([0-9]{1,18})["'](?![^<>]{0,100}/>)""")
 _BLOCK_CELLS = 1 << 18
 
 
