@@ -223,7 +223,7 @@ def test_a_terminal_gets_no_control_characters_even_in_csv(service, name, hostil
         client.upload(name, hostile)
     screen, terminal = os.openpty()
     command = [*TALLYTREE, "crosstab", name, hostile.columns[0], "--url", service.url, "--format", "csv"]
-    with open(screen, "rb") as shown, open(terminal, "wb") as output:
+    with os.fdopen(screen, "rb") as shown, os.fdopen(terminal, "wb") as output:
         subprocess.run(command, stdout=output, check=True)
         text = shown.read1()
     assert rb"\x1b[31m" in text

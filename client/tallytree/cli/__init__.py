@@ -1,6 +1,7 @@
 """The command line. Its modules import the SDK only inside a command, so that help is instant."""
 
 import atexit
+import errno
 import gc
 import os
 import signal
@@ -90,10 +91,10 @@ def main() -> None:
         app(prog_name="tallytree")
     except TallytreeError as error:
         _fail(error.detail, _MISUSED if isinstance(error, InvalidRequest | NotFound) else _FAILED)
-    except BrokenPipeError:  # Typer knows Python's own, but not the one that Polars raises.
-        _fail(None, _FAILED)
     except OSError as error:
-        _fail(": ".join(filter(None, (error.filename, error.strerror or str(error)))) + ".", _FAILED)
+        reason = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
+        # Typer is silent on a closed pipe, but knows it by a number that Polars' error does not carry.
+        _fail(None if os.strerror(errno.EPIPE) in reason else f"{reason}.", _FAILED)
 
 
 def _fail(message: str | None, status: int) -> NoReturn:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tallytree._tree import Tree
 from tallytree._views import Grid, Share, label
+from tallytree_core.export.layout import shortened
 from tallytree_core.export.printable import printable
 from tallytree_core.export.wording import class_of_interest, counted, figure, percent
 from tallytree_schemas.adtree import ADTreeInfo
@@ -67,7 +68,7 @@ def _p(log10_p: float) -> str:
 def competition(level: Level, contest: Contest) -> str:
     node, shown = level.tree[contest.node], contest.competitors[:_SHOWN_COMPETITORS]
     rows = [
-        (rank, each.predictor, each.statistic, each.df, _p(each.log10_adj_p), " | ".join(each.labels))
+        (rank, each.predictor, each.statistic, each.df, _p(each.log10_adj_p), shortened(" | ".join(each.labels), 50))
         for rank, each in enumerate(shown, 1)
     ]
     title = f"Node {node.id}: {_rule(node)} ({counted(node.n, 'row')}, {percent(node.n / level.tree[0].n)})"
