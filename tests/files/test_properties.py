@@ -91,7 +91,7 @@ def sample(kind, folder):
 @pytest.mark.parametrize("kind", ["gzip", "ndjson", "parquet", "ipc", "ipc_stream", "excel", "sav"])
 def test_damaged_files_are_read_or_refused(read, tmp_path, kind):
     content, chance = sample(kind, tmp_path), random.Random(0)
-    for attempt in range(40):
+    for attempt in range(2 if kind == "sav" else 40):  # Each .sav takes a process.
         damaged = bytearray(content[: chance.randrange(len(content)) + 1] if attempt % 4 == 0 else content)
         damaged[chance.randrange(len(damaged))] = chance.choice([0, 127, 255, chance.randrange(256)])
         with suppress(TallytreeError):

@@ -7,7 +7,7 @@ import pytest
 from tallytree_core.table.load import load, retype
 from tallytree_core.table.where import matching_rows
 from tallytree_schemas.datasets import ReadOptions
-from tallytree_schemas.errors import AmbiguousFile, InvalidValue
+from tallytree_schemas.errors import AmbiguousFile, InvalidValue, UnreadableFile
 from tests.files.tables import cells, load_bytes, types
 from tests.support.shared import shared_path
 
@@ -100,6 +100,13 @@ def test_a_sav_file_fits_columns_that_came_from_a_csv(survey, tmp_path):
     specs = load_bytes(tmp_path, "vote,trust,age\nYes,1,20\n").table.specs
     added = cells(load(survey, like=specs, keep_extra=True))
     assert [added[spec.name] for spec in specs] == [["No", "Yes", None, None], [0, 4, 10, None], [30, None, 41, 95]]
+
+
+def test_a_file_that_crashes_the_library_is_refused(survey):
+    content = survey.read_bytes()
+    survey.write_bytes(content[:181] + b"\xd6" + content[182:])  # In the first variable's width.
+    with pytest.raises(UnreadableFile):
+        load(survey)
 
 
 def test_real_files_need_no_options():

@@ -13,6 +13,7 @@ from tallytree_core.table.read import columnar
 from tallytree_core.table.read.delimited import read_delimited
 from tallytree_core.table.read.frames import read_frame, to_polars
 from tallytree_core.table.read.jsonl import is_json, read_json
+from tallytree_core.table.read.sav import read_sav
 from tallytree_core.table.read.source import Source, shown
 from tallytree_core.table.read.text import GZIP_MAGIC, Text, unpacked
 from tallytree_core.table.shard import Shard
@@ -60,8 +61,6 @@ def _open_file(path: Path, options: ReadOptions, shard_rows: int | None) -> Sour
 
         return read_workbook(path, options, shard_rows)
     if magic.startswith(_SAV):
-        from tallytree_core.table.read.sav import read_sav
-
         return read_sav(path, options, shard_rows)
     _refuse_other_formats(path, magic)
     text = Text(path, options.encoding)

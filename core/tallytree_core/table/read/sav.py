@@ -1,118 +1,43 @@
 """SPSS .sav files, with their value labels, measurement levels and user-missing codes. Shards hold the codes."""
 
+import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
-from typing import Any
 
+import orjson
 import polars as pl
-import pyreadstat
 
-from tallytree_core.table.read import scalars
-from tallytree_core.table.read.frames import code_frames, declare
-from tallytree_core.table.read.objects import series_of, text_of
-from tallytree_core.table.read.source import Source, check_columns, counted, shown
-from tallytree_schemas import limits
-from tallytree_schemas.base import Scale
+from tallytree_core.table.read.frames import code_frames
+from tallytree_core.table.read.source import Source, counted
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
-from tallytree_schemas.errors import TooLarge, UnreadableFile
+from tallytree_schemas.errors import UnreadableFile, from_problem
 
-_SCALES: dict[str, Scale] = {"nominal": "nominal", "ordinal": "ordinal", "scale": "continuous"}
-_BLOCK_CELLS = 1 << 22
-_LONGEST_RATING = 20
+_PROGRAM = [sys.executable, "-P", "-m", "tallytree_core.table.read.sav_program"]
+_SECONDS, _SECONDS_PER_BYTE = 120, 2e-6
 
 
 def read_sav(path: Path, options: ReadOptions, shard_rows: int | None) -> Source:
-    _, meta = _read(path, options, metadataonly=True)
-    check_columns(len(meta.column_names))
-    source = Source(meta.column_names, coded=True)
-    frame = _whole(path, options, source.names, meta.number_rows or 0)
-    declare(source, frame.schema)
-    for name, heading in zip(source.names, source.headings, strict=True):
-        if name in source.declared:
-            source.declared[name] = _variable(source.declared[name], frame[name], meta, heading, options.user_missing)
-    specs = source.declared.values()
+    line, _, codes = _run(path, options).partition(b"\n")
+    described = orjson.loads(line)
+    if "problem" in described:
+        raise from_problem(described["problem"])
+    specs = [ColumnSpec.model_validate(spec) for spec in described["specs"]]
+    source = Source([spec.name for spec in specs], declared={spec.name: spec for spec in specs}, coded=True)
     if labelled := sum(bool(spec.labels) for spec in specs):
         source.notes.append(f"Kept the value labels of {counted(labelled, 'column')}. Filters take labels or codes.")
-    if coded := sum(bool(spec.missing_values or spec.missing_ranges) for spec in specs):
-        source.notes.append(f"User-missing codes are missing in {counted(coded, 'column')}. See `user_missing`.")
-    source.shards = code_frames([frame], source, shard_rows)
+    if missing := sum(bool(spec.missing_values or spec.missing_ranges) for spec in specs):
+        source.notes.append(f"User-missing codes are missing in {counted(missing, 'column')}. See `user_missing`.")
+    source.shards = code_frames([pl.read_ipc(codes)], source, shard_rows)
     return source
 
 
-def _read(path: Path, options: ReadOptions, **settings: Any) -> tuple[dict[str, Any], Any]:
+def _run(path: Path, options: ReadOptions) -> bytes:
+    """In a process of its own, because one damaged byte can crash the C library that reads the format."""
+    command = [*_PROGRAM, str(path), options.model_dump_json(include={"encoding", "user_missing"})]
+    seconds = _SECONDS + _SECONDS_PER_BYTE * path.stat().st_size
     try:
-        with path.open("rb") as file:
-            read: tuple[Any, Any] = pyreadstat.read_sav(
-                file, encoding=options.encoding, user_missing=True, output_format="dict", **settings
-            )
-            return read
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, LookupError, OverflowError) as error:
-        raise UnreadableFile(f"The .sav file cannot be read: {shown(error)}.") from None
-
-
-def _whole(path: Path, options: ReadOptions, names: list[str], rows: int) -> pl.DataFrame:
-    """In blocks, as the library gives a Python object for each cell and allocates for all the rows a file claims."""
-    TooLarge.check(rows * len(names), limits.SAV_CELLS, "cells in a .sav file", "Save it as CSV.")
-    step = max(_BLOCK_CELLS // len(names), rows // 16)
-    pieces: list[list[pl.Series]] = []
-    while not pieces or (len(pieces[-1][0]) == step and len(pieces) * step != rows):
-        TooLarge.check(len(pieces) * step * len(names), limits.SAV_CELLS, "cells in a .sav file", "Save it as CSV.")
-        columns, _ = _read(path, options, row_offset=len(pieces) * step, row_limit=step)
-        pieces.append([series_of(list(values)) for values in columns.values()])
-    return pl.DataFrame([_concatenated(each).alias(name) for name, *each in zip(names, *pieces, strict=True)])
-
-
-def _concatenated(pieces: list[pl.Series]) -> pl.Series:
-    dtype = next((piece.dtype for piece in pieces if piece.count()), pl.Float64())
-    return pl.concat([piece.cast(dtype) for piece in pieces])
-
-
-def _variable(spec: ColumnSpec, values: pl.Series, meta: Any, heading: str, user_missing: bool) -> ColumnSpec:
-    scale = _SCALES.get(meta.variable_measure.get(heading))
-    spec = spec.model_copy(update={"description": meta.column_names_to_labels.get(heading) or None})
-    if spec.type not in ("text", "number"):
-        return spec
-    labels = {code: label for code, label in meta.variable_value_labels.get(heading, {}).items() if code == code}
-    ranges = [(each["lo"], each["hi"]) for each in meta.missing_ranges.get(heading, [])] if user_missing else []
-
-    def is_valid(code: Any) -> bool:
-        return code != "" and not any(type(low) is type(code) and low <= code <= high for low, high in ranges)
-
-    seen = list(filter(is_valid, values.drop_nulls().unique().to_list()))
-    named = list(filter(is_valid, labels))
-    spec = spec.model_copy(
-        update={
-            "scale": scale,
-            "labels": _distinct_labels(labels, seen),
-            "missing_values": [text_of(low) for low, high in ranges if low == high],
-            "missing_ranges": [
-                (max(low, -sys.float_info.max), min(high, sys.float_info.max)) for low, high in ranges if low < high
-            ],
-        }
-    )
-    is_text = spec.type == "text"
-    if named and (is_text or scale in ("nominal", "ordinal") or (scale is None and set(seen) <= set(named))):
-        codes = sorted({*named, *seen, *filter(is_valid, _between(named))})
-        order = [spec.labels.get(text, text) for text in map(text_of, codes)]
-        return spec.model_copy(
-            update={"type": "text", "order": order, "scale": scale if scale == "ordinal" else "nominal"}
-        )
-    if not is_text and all(code.is_integer() and abs(code) <= scalars.EXACT_INTEGERS for code in seen):
-        return spec.model_copy(update={"type": "integer"})
-    return spec
-
-
-def _between(named: list[Any]) -> list[float]:
-    """The points of a rating that is labelled only at its ends: later rows may hold those that these do not."""
-    if not all(isinstance(code, float) and code.is_integer() for code in named):
-        return []
-    low, high = int(min(named)), int(max(named))
-    return [float(code) for code in range(low, high)] if len(named) <= 3 and high - low <= _LONGEST_RATING else []
-
-
-def _distinct_labels(labels: dict[Any, str], seen: list[Any]) -> dict[str, str]:
-    """Two codes are two categories, so a label that both have gets the code after it: "Other (8)"."""
-    texts = {text_of(code): label.strip() or text_of(code) for code, label in labels.items()}
-    uses = Counter([*texts.values(), *(text_of(code) for code in seen if code not in labels)])
-    return {code: label if uses[label] == 1 else f"{label} ({code})" for code, label in texts.items()}
+        return subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=seconds
+        ).stdout
+    except subprocess.SubprocessError:
+        raise UnreadableFile("The .sav file is damaged.") from None
