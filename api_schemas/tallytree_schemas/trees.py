@@ -1,7 +1,7 @@
 """A finished tree. Its JSON is the saved form: it loads and scores with no service and no dataset."""
 
 from datetime import datetime
-from typing import Literal, Self, TypeAlias, get_args
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 from pydantic import model_validator
 
@@ -201,7 +201,8 @@ class TreeList(Answer):
 class PredictRequest(Request):
     """Give `rows`, or the name of a stored `dataset`."""
 
-    rows: list[dict[str, Value]] | None = None
+    rows: list[dict[str, Any]] | None = None
+    """Only the predictors that split are read. A row may leave out one that is missing."""
     dataset: str | None = None
     where: Where = {}
     """Score only these rows of the dataset."""

@@ -22,6 +22,7 @@ class Trees:
         self._catalogue = store.catalogue
         self._datasets = datasets
         self._threads = threads
+        self._latest: Scorer | None = None
         self._ready_scorer = lru_cache(_READY_SCORERS)(lambda id: self.scorer(self.get(id)))
 
     def save(self, db: sqlite3.Connection, tree: Tree, created: datetime) -> None:
@@ -59,7 +60,9 @@ class Trees:
         if isinstance(tree, Tree):
             from tallytree_core.scoring.scorer import Scorer  # It brings in numba.
 
-            return Scorer(tree, self._threads)
+            latest = self._latest
+            self._latest = latest = latest if latest and latest.tree is tree else Scorer(tree, self._threads)
+            return latest
         # A tree never changes, so a cached scorer is right for as long as the catalogue has its id.
         return self._ready_scorer(self._stored("id", tree))
 

@@ -15,6 +15,7 @@ from tallytree_core.table.load import load
 from tallytree_core.table.values import to_wire
 from tallytree_schemas.settings import TreeSettings
 from tallytree_schemas.trees import Condition, Node, Variable
+from tallytree_workers.training import train
 
 AWKWARD = [
     *("A&B", "it's", "<5", "=1+1", "a", "A", "a ", "é", "e", "back\\slash", "ends\\", 'say "hi"', "two words", "x, y"),
@@ -154,3 +155,15 @@ def walk(tree, row):
         unseen |= not takers
         path.append(takers[0] if takers else max(children, key=lambda child: child.n))
     return [node.id for node in path], unseen
+
+
+def counted(**categories):
+    """Columns x and y, from each category's rows of "no" and of "yes"."""
+    rows = [(x, y) for x, (no, yes) in categories.items() for y in ["no"] * no + ["yes"] * yes]
+    return pl.DataFrame(rows, schema=["x", "y"], orient="row")
+
+
+def grow(frame, options=None, **settings):
+    return train(
+        load(frame, options).table, TreeSettings(**{"target": "y", "min_parent": 31, "min_child": 30} | settings)
+    )

@@ -21,6 +21,8 @@ _BELOW_LINES = 47
 _BRANCH = Font(12, bold=True)
 _SMALL = Font(11, colours.MUTED)
 _OUTCOME = Font(11)
+_RATE = Font(12, colours.BLUE, bold=True)
+_RATE_WIDTH = 48
 _LISTED_CLASSES = 12
 
 
@@ -52,9 +54,13 @@ class Cards:
         self._outcome(card, node, top + 25, _INNER - _SMALL.width(f"  {rows}"))
 
     def _class_bar(self, card: Element, node: Node, top: float) -> None:
-        left = float(_PADDING)
+        left, length = float(_PADDING), _INNER
+        if len(self.bands) == 2:
+            # The same class's rate on every card, so that the eye can run down them.
+            length -= _RATE_WIDTH
+            text(card, WIDTH - _PADDING, top + _BAR - 0.5, percent(self.bands[0].share(node)), _RATE, "end")
         for band in self.bands:
-            if width := _INNER * band.share(node):
+            if width := length * band.share(node):
                 box(card, left, top, width, _BAR, band.colour, stroke=colours.CARD, stroke_width=0.6)
                 left += width
 
@@ -77,10 +83,10 @@ class Cards:
             return
         place = tree.target.categories.index(node.predicted)
         colour = next(band.colour for band in self.bands if place in band.places)
-        rate = f": {percent(class_shares(node)[place])}"
+        before, after = ("predicts ", "") if len(self.bands) == 2 else ("", f": {percent(class_shares(node)[place])}")
         add(card, "circle", cx=_PADDING + 4, cy=baseline - 4, r=4, fill=colour)
-        name = _OUTCOME.fit(shown(node.predicted), room - 13 - _OUTCOME.width(rate))
-        text(card, _PADDING + 13, baseline, name + rate, _OUTCOME)
+        name = _OUTCOME.fit(shown(node.predicted), room - 13 - _OUTCOME.width(before + after))
+        text(card, _PADDING + 13, baseline, before + name + after, _OUTCOME)
 
     def _tooltip(self, node: Node) -> Iterator[str]:
         tree = self._tree

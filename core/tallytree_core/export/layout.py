@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from tallytree_core.export.printable import printable
-from tallytree_core.export.wording import label
+from tallytree_core.export.wording import branch
 from tallytree_schemas.trees import Node, Variable
 
 Measure: TypeAlias = Callable[[str], float]
 
-_MOST_LINES = 3
-_MOST_VALUES = 24
+_BREAK = re.compile(r"(?<=,) | (?=and [0-9,]+ more|or missing$)")
+_SHORT_LIST = 12
 
 
 def cells(text: str) -> int:
@@ -36,9 +36,9 @@ def shortened(text: str, width: float, measure: Measure = cells) -> str:
 
 
 def wrapped(text: str, width: float, measure: Measure = cells) -> list[str]:
-    """`text` in lines no wider than `width`, broken after a comma where there is one, or else at a space."""
+    """`text` in lines no wider than `width`, broken between the items of a list, or else at a space."""
     lines = [""]
-    for item in re.split(r"(?<=,) ", text):
+    for item in _BREAK.split(text):
         for word in [item] if measure(item) <= width else item.split(" "):
             if lines[-1] and measure(f"{lines[-1]} {word}") <= width:
                 lines[-1] += f" {word}"
@@ -52,11 +52,12 @@ def branch_lines(node: Node, predictors: Mapping[str, Variable], width: float, m
     if (condition := node.condition) is None:
         return ["all rows"]
     name = shortened(printable(condition.predictor), width * 0.9, measure)
-    for most in range(min(len(condition.values or []), _MOST_VALUES) or 1, 0, -1):
-        words = label(condition, predictors[condition.predictor], most)
-        compares = condition.values is None and words.startswith(("> ", "≤ "))
-        lines = wrapped(f"{name} {words}" if compares else f"{name} = {words}", width, measure)
-        if len(lines) <= _MOST_LINES:
+    values = len(condition.values or [])
+    # A short list is worth a few more lines to have whole. A long one is cut in any case.
+    height = 6 if values <= _SHORT_LIST else 3
+    for most in range(min(values, 2 * _SHORT_LIST) or 1, 0, -1):
+        lines = wrapped(branch(name, condition, predictors[condition.predictor], most), width, measure)
+        if len(lines) <= height:
             break
-    kept = [*lines[: _MOST_LINES - 1], " ".join(lines[_MOST_LINES - 1 :])]
+    kept = [*lines[: height - 1], " ".join(lines[height - 1 :])]
     return [shortened(line, width, measure) for line in kept if line]

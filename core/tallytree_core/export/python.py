@@ -24,9 +24,9 @@ def predict(row):
 def read(row, name, convert, markers=()):
     """The column's value in the type that training gave it, or None if it is missing."""
     value = row.get(name)
-    text = str(value).strip().lower()
-    is_word = convert is as_text and isinstance(value, str)
-    if not text or (not is_word and text in ("none", "null", "nan", "nat", "<na>", "na", "n/a", "?", ".", "-")):
+    if convert is as_text and isinstance(value, str):
+        return None if value in ("", *markers) else value
+    if str(value).strip().lower() in ("", "none", "null", "nan", "nat", "<na>", "na", "n/a", "?", ".", "-"):
         return None
     value = convert(value)
     return None if value in markers else value

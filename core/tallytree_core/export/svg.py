@@ -4,8 +4,7 @@ It grows from left to right, so that labels have room and a large tree gets long
 It has its own background and no style sheet, script or link, so it looks the same on any page and in any program.
 """
 
-from collections.abc import Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from xml.etree.ElementTree import Element, tostring
 
 from tallytree_core.export import cards, colours, wording
@@ -23,6 +22,7 @@ _TWIG = 18
 _COLUMN = cards.WIDTH + _STEM + _TWIG
 _GAP = 8
 _BEND = 8
+_LEAVES_ON_A_SCREEN = 14
 
 _TITLE = Font(18, bold=True)
 _SUBTITLE = Font(12, colours.MUTED)
@@ -68,7 +68,9 @@ def _heading(parent: Element, tree: Tree, deck: Cards, width: float) -> float:
         low, high = (wording.mean_text(tree, end) for end in deck.scale)
         key = f"Dot: the mean. Band: one standard deviation each way. Tick: the overall mean. Scale: {low} to {high}."
         return _paragraph(parent, key, y, width) + 20
-    x, y = 0.0, y + 24
+    heading, y = f"{_LEGEND.fit(printable(tree.target.name), 160)}:", y + 24
+    text(parent, _MARGIN, y, heading, _LEGEND)
+    x = _LEGEND.width(heading) + 10
     for band in deck.bands:
         name = _LEGEND.fit(band.name, 240)
         if x + 17 + _LEGEND.width(name) > width:
@@ -87,42 +89,46 @@ def _paragraph(parent: Element, words: str, y: float, width: float) -> float:
 
 
 def _middles(tree: Tree, children: list[list[Node]], deck: Cards, top: float) -> list[float]:
-    """The height of each card's middle. Leaves are stacked in order, and a parent faces the middle of its children."""
-    middles = [0.0] * len(tree.nodes)
+    """The height of each card's middle. Subtrees are stacked in order, so that none overlaps another.
 
-    def place(node: Node, top: float) -> float:
-        """Place a subtree below `top`, and give its bottom."""
-        reach, below = deck.height(node) / 2, children[node.id]
-        if not below:
-            middles[node.id] = top + reach
-            return top + 2 * reach
-        bottom = top - _GAP
-        for child, gap in zip(below, _gaps(below), strict=True):
-            bottom = place(child, bottom + gap)
-        middle = (middles[below[0].id] + middles[below[-1].id]) / 2
+    A parent faces the middle of its children. In a tree too long for a screen it faces the first, so that the root
+    is at the top and the picture reads downwards like an outline.
+    """
+    outline = sum(not below for below in children) > _LEAVES_ON_A_SCREEN
+    above = [deck.height(node) / 2 for node in tree.nodes]  # How far each subtree reaches from its root's middle.
+    below, drops = above.copy(), [0.0] * len(tree.nodes)
+    for node in reversed(tree.nodes):
+        if not (family := children[node.id]):
+            continue
+        steps = (below[first.id] + _gap(first, second) + above[second.id] for first, second in pairwise(family))
+        offsets = list(accumulate(steps, initial=0.0))
+        middle = 0 if outline else offsets[-1] / 2
         # A branch that would miss the stem by a little looks better in line with it.
-        nearest = min((middles[child.id] for child in below), key=lambda each: abs(each - middle))
-        middles[node.id] = nearest if abs(nearest - middle) < 2 * _BEND else middle
-        return bottom
-
-    place(tree.nodes[0], top)
+        middle = next((offset for offset in offsets if abs(offset - middle) < 2 * _BEND), middle)
+        for child, offset in zip(family, offsets, strict=True):
+            drops[child.id] = offset - middle
+        above[node.id] = max(above[node.id], above[family[0].id] + middle)
+        below[node.id] = max(below[node.id], below[family[-1].id] + offsets[-1] - middle)
+    middles: list[float] = []
+    for node in tree.nodes:
+        middles.append(top + above[0] if node.parent is None else middles[node.parent] + drops[node.id])
     return middles
 
 
-def _gaps(siblings: list[Node]) -> Iterator[float]:
-    """The space above each sibling: more where a family of its own begins or ends."""
-    yield _GAP
-    for above, below in pairwise(siblings):
-        yield _GAP if above.split_predictor is None and below.split_predictor is None else 2.5 * _GAP
+def _gap(first: Node, second: Node) -> float:
+    """The space between siblings: more where a family of their own begins or ends."""
+    return _GAP if first.split_predictor is None and second.split_predictor is None else 2.5 * _GAP
 
 
 def _fork(parent: Element, x: float, y: float, ends: list[float]) -> None:
-    spine, (first, *between, last) = x + _STEM, ends
-    path = [f"M{x:g} {number(y)}H{spine:g}", *(f"M{spine:g} {number(end)}h{_TWIG}" for end in between)]
-    path.append(
-        f"M{spine + _TWIG:g} {number(first)}h{_BEND - _TWIG}q{-_BEND} 0 {-_BEND} {_BEND}"
-        f"V{number(last - _BEND)}q0 {_BEND} {_BEND} {_BEND}h{_TWIG - _BEND}"
-    )
+    """The lines from a card's edge to its children. The outermost bend round a corner."""
+    spine, path = x + _STEM, [f"M{x:g} {number(y)}h{_STEM}"]
+    for end in ends:
+        if end in (ends[0], ends[-1]) and abs(end - y) > _BEND:
+            bend = _BEND if end > y else -_BEND
+            path.append(f"M{spine:g} {number(y)}V{number(end - bend)}q0 {bend} {_BEND} {bend}h{_TWIG - _BEND}")
+        else:
+            path.append(f"M{spine:g} {number(end)}h{_TWIG}")
     add(parent, "path", d="".join(path), fill="none", stroke=colours.LINE, stroke_width=1.3)
 
 

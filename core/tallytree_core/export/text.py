@@ -120,7 +120,7 @@ def _notes(tree: Tree) -> Iterator[str]:
         if decision.column not in used:
             unused.setdefault(decision.reason, []).append(decision.column)
     for reason, names in unused.items():
-        notes.append(("Not used", f"{wording.listing(names, 8)}: {reason}"))
+        notes.append(("Not used", f"{wording.listing(names, 6)} ({reason})"))
     for place, (heading, note) in enumerate(notes):
         for number, line in enumerate(wrapped(printable(note), _PAGE - 12) if note else []):
             repeated = number or (place and heading == notes[place - 1][0])

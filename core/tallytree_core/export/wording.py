@@ -44,6 +44,15 @@ def label(condition: Condition, predictor: Variable, most: int | None = _MOST_VA
     return _or_missing(_interval(region, predictor, "> {}", "≤ {}", ", "), region)
 
 
+def branch(name: str, condition: Condition, predictor: Variable, most: int) -> str:
+    """The label after a `name` for its predictor, such as "age ≤ 25" or "sex = female"."""
+    words = label(condition, predictor, most)
+    if condition.values is not None or not words.startswith(("> ", "≤ ")):
+        return f"{name} = {words}"
+    lower, between, upper = words.removeprefix("> ").partition(", ")
+    return f"{lower} < {name} {upper}" if between else f"{name} {words}"
+
+
 def _clause(region: Region, predictor: Variable, most: int | None) -> str:
     region = _simplest(region, predictor)
     if isinstance(region, Listed):

@@ -32,9 +32,7 @@ def evaluation(tree: Tree, tally: Tally) -> Evaluation:
     found = risk(tree, tally)
     segments = _segments(tree, tally)
     unknown = 0 if tree.target.categories is None else whole(tally[:, -1].sum())
-    note = (
-        f"{unknown:,} rows have a class that training never saw. They count as mistakes, and are in no class's counts."
-    )
+    note = f"Rows of a class that training never saw: {unknown:,}. They count as mistakes, and in no class's counts."
     return Evaluation(
         n=whole(sum(segment.n for segment in segments)),
         risk=found,
@@ -50,17 +48,20 @@ def _segments(tree: Tree, tally: Tally) -> list[Segment]:
     from tallytree_core.scoring.drift import drift_p  # It brings in scipy, which scoring alone can do without.
 
     leaves = leaves_of(tree)
-    sizes = tally[:, 0] if tree.target.categories is None else tally.sum(axis=1)
-    total, segments = sizes.sum(), []
-    for leaf in leaves:
-        line, n = tally[leaf.id], sizes[leaf.id]
-        segment = Segment(node=leaf.id, n=whole(n), share=n / total, trained_share=leaf.n / tree.nodes[0].n)
-        if leaf.mean is None:
-            segment.counts = [whole(count) for count in line[:-1].tolist()]
-        elif n:
-            segment.mean = leaf.mean + float(line[1] / n)
-        if n:
-            segment.adj_p = min(1.0, drift_p(leaf, line) * len(leaves))
-            segment.drifted = segment.adj_p <= _DRIFT_ALPHA
-        segments.append(segment)
-    return segments
+    lines, continuous = tally[[leaf.id for leaf in leaves]], tree.target.categories is None
+    sizes = lines[:, 0] if continuous else lines.sum(axis=1)
+    adjusted = np.minimum(drift_p(leaves, lines) * len(leaves), 1)
+    total = float(sizes.sum())
+    return [
+        Segment(
+            node=leaf.id,
+            n=whole(n),
+            share=n / total,
+            trained_share=leaf.n / tree.nodes[0].n,
+            counts=None if continuous else [whole(count) for count in line[:-1]],
+            mean=(leaf.mean or 0) + line[1] / n if continuous and n else None,
+            adj_p=adj_p if n else None,
+            drifted=adj_p <= _DRIFT_ALPHA,
+        )
+        for leaf, line, n, adj_p in zip(leaves, lines.tolist(), sizes.tolist(), adjusted.tolist(), strict=True)
+    ]

@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from tallytree_core.scoring.structure import leaves_of, whole
+from tallytree_schemas import limits
 from tallytree_schemas.base import Value
 from tallytree_schemas.trees import Evaluation, Gain, Gains, Node, Percentile, Segment, Tree, Weight
 
@@ -47,13 +48,19 @@ def confusion(tree: Tree, segments: Sequence[Segment]) -> list[list[Weight]] | N
 
 
 def gains(tree: Tree, segments: Sequence[Segment]) -> list[Gains]:
-    """A table for each class, or one for a continuous target. Leaves that no row reached are left out."""
+    """A table for each class, or one for a continuous target. Leaves that no row reached are left out.
+
+    Past the limit on lines, only the commonest classes have a table.
+    """
     reached = [(segment, tree.nodes[segment.node]) for segment in segments if segment.n]
     if tree.target.categories is None:
         return [_table(None, [_Leaf(s.node, s.n, s.n * (s.mean or 0), leaf.mean or 0) for s, leaf in reached])]
+    commonest = sorted(range(len(tree.target.categories)), key=lambda place: -_count(tree.nodes[0], place))
+    tabled = set(commonest[: max(limits.GAINS_LINES // len(segments), 2)])
     return [
         _table(category, [_Leaf(s.node, s.n, _count(s, place), _count(leaf, place) / leaf.n) for s, leaf in reached])
         for place, category in enumerate(tree.target.categories)
+        if place in tabled
     ]
 
 

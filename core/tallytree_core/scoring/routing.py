@@ -4,9 +4,9 @@ A predictor's values fall into a few *slots* that no split tells apart. Each spl
 so that a row costs one look-up for each predictor and one for each level, with no branch to mispredict.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,10 @@ from tallytree_schemas import limits
 from tallytree_schemas.errors import LimitExceeded
 from tallytree_schemas.trees import Node, Tree
 
+A = TypeVar("A")
+B = TypeVar("B")
+R = TypeVar("R")
+
 Routed: TypeAlias = tuple[NDArray[np.int32], NDArray[np.bool_]]
 """Each row's leaf, and whether it met a split that had no branch for its value."""
 
@@ -28,7 +32,7 @@ _BLOCK_ROWS = 1 << 15
 
 
 class Router:
-    """A tree as flat arrays. The tree must come from `finish` or have passed `check_tree`."""
+    """A tree as flat arrays. The tree must come from `finish` or `load_tree`."""
 
     def __init__(self, tree: Tree) -> None:
         self.predictors = splitting_predictors(tree)
@@ -46,6 +50,8 @@ class Router:
             for node, column, siblings in zip(tree.nodes, columns, children_of(tree.nodes), strict=True)
         ]
         self._steps = np.concatenate(steps)
+        if self._steps.max() >> 1 >= len(tree.nodes):
+            raise IndexError("a node's id is not its position")
 
     def route(self, table: Table, threads: int = 1) -> Routed:
         """Route a table that has the tree's own column names and types."""
@@ -57,8 +63,7 @@ class Router:
             self._route(pieces, node[rows], unseen[rows])
 
         ends = np.cumsum([part.rows for part in table.parts]).tolist()
-        with ThreadPoolExecutor(threads) as pool:
-            list((pool.map if min(threads, len(ends)) > 1 else map)(route_part, table.parts, ends))
+        on_threads(threads, route_part, table.parts, ends)
         return node, unseen
 
     def _route(self, pieces: Sequence[Piece], node: NDArray[np.int32], unseen: NDArray[np.bool_]) -> None:
@@ -70,6 +75,14 @@ class Router:
             for line, (slots, codes) in zip(block, found, strict=False):
                 _look_up(slots, codes[rows], line)
             _descend(block, self._columns, self._starts, self._steps, self._depth, node[rows], unseen[rows])
+
+
+def on_threads(threads: int, work: Callable[[A, B], R], firsts: Sequence[A], seconds: Sequence[B]) -> list[R]:
+    """`map`, on threads if there is more than one piece of work."""
+    if min(threads, len(firsts)) == 1:
+        return list(map(work, firsts, seconds))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, firsts, seconds))
 
 
 def _steps(slots: Slots, siblings: list[Node]) -> NDArray[np.uint32]:

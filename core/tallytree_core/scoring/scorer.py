@@ -52,21 +52,27 @@ class Scorer:
     ) -> Evaluation:
         """Judge the tree on the rows from `start` on that match `where`."""
         tree, specs = self.tree, [*self._specs, self.tree.target.column]
-        table = source if isinstance(source, Table) else load(source, options, like=specs, keep_extra=True).table
+        weights = [ColumnSpec(name=tree.settings.frequency, type="number")] if tree.settings.frequency else []
+        table = source
+        if not isinstance(source, Table):
+            filtered = [
+                each.column for each in tree.predictors if each.name in (where or {}) and each.column not in specs
+            ]
+            table = load(source, options, like=specs + weights + filtered, keep_extra=True, partial=True).table
         chosen = matching_rows(table, where or {})
         chosen[:start] = False
         notes = _drop_blank_rows(tree, table, chosen)
-        if (frequency := tree.settings.frequency) and find_column(frequency, table.columns):
-            specs.append(ColumnSpec(name=frequency, type="number"))
-        elif frequency:
-            notes.append(f"There is no column {frequency!r}, which weighted the training. Each row counts once.")
+        if weights and find_column(weights[0].name, table.columns):
+            specs += weights
+        elif weights:
+            notes.append(f"There is no column {weights[0].name!r}, which weighted the training. Each row counts once.")
             tree = tree.model_copy(update={"settings": tree.settings.model_copy(update={"frequency": None})})
         if tree.settings.where and not where:
             notes.append("The tree was grown on a filter, which is not applied here unless given as `where`.")
         table = conformed(table, specs)
         if blank := np.count_nonzero(_missing(table, tree.target.name) & chosen):
             notes.append(f"Rows left out for having no target: {blank:,}.")
-        found = evaluation(tree, tally(tree, table, chosen, self._router))
+        found = evaluation(tree, tally(tree, table, chosen, self._router, self._threads))
         found.notes += notes
         return found
 
@@ -79,6 +85,8 @@ def _missing(table: Table, name: str) -> NDArray[np.bool_]:
 
 def _drop_blank_rows(tree: Tree, table: Table, chosen: NDArray[np.bool_]) -> list[str]:
     """Training leaves out the rows whose predictors are all missing, so judging does too. Gives a note if it did."""
+    if not tree.predictors:
+        return []
     blank = chosen.copy()
     for predictor in tree.predictors:
         if (name := find_column(predictor.name, table.columns)) is None:
@@ -86,7 +94,5 @@ def _drop_blank_rows(tree: Tree, table: Table, chosen: NDArray[np.bool_]) -> lis
         blank &= _missing(table, name)
         if not blank.any():
             return []
-    if not tree.predictors:
-        return []
     chosen &= ~blank
     return [f"Rows left out for having no value in any predictor: {np.count_nonzero(blank):,}."]

@@ -5,6 +5,7 @@ class's sum of frequencies f, then that of the classes that training never saw. 
 sums of f, f d, f d² and f d⁴, where d is the target less the leaf's mean in training.
 """
 
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.kernel import kernel
-from tallytree_core.scoring.routing import Router
+from tallytree_core.scoring.routing import Router, on_threads
 from tallytree_core.scoring.slots import ValueSlots
 from tallytree_core.table.shard import Codes
 from tallytree_core.table.table import Piece, Table
@@ -22,17 +23,22 @@ from tallytree_schemas.trees import Tree
 Tally: TypeAlias = NDArray[np.float64]
 
 
-def tally(tree: Tree, table: Table, chosen: NDArray[np.bool_] | None = None, router: Router | None = None) -> Tally:
+def tally(
+    tree: Tree, table: Table, chosen: NDArray[np.bool_] | None = None, router: Router | None = None, threads: int = 1
+) -> Tally:
     """Tally the `chosen` rows of a table that has the tree's own columns. Rows with no target count for nothing."""
     if chosen is not None and len(chosen) != table.rows:
         raise IndexError("the mask and the table differ in length")
-    router = router or Router(tree)
-    total = np.zeros((len(tree.nodes), _width(tree)))
-    for start, shard in table.shards():
+    route = (router or Router(tree)).route
+
+    def tally_shard(start: int, shard: Table) -> Tally:
         rows = np.ones(shard.rows, np.bool_) if chosen is None else chosen[start : start + shard.rows]
-        if rows.any():
-            total += _tally_shard(tree, shard, router.route(shard)[0], _frequencies(tree, shard, rows))
-    return total
+        if not rows.any():
+            return np.zeros((len(tree.nodes), _width(tree)))
+        return _tally_rows(tree, shard, route(shard)[0], _frequencies(tree, shard, rows))
+
+    starts, shards = zip(*table.shards(), strict=True)
+    return reduce(np.add, on_threads(threads, tally_shard, starts, shards))
 
 
 def from_bytes(tree: Tree, data: bytes) -> Tally:
@@ -44,7 +50,7 @@ def _width(tree: Tree) -> int:
     return 4 if tree.target.categories is None else len(tree.target.categories) + 1
 
 
-def _tally_shard(tree: Tree, shard: Table, node: NDArray[np.int32], frequencies: NDArray[np.float64]) -> Tally:
+def _tally_rows(tree: Tree, shard: Table, node: NDArray[np.int32], frequencies: NDArray[np.float64]) -> Tally:
     target = shard.column(tree.target.name).pieces[0]
     if tree.target.categories is None:
         sums = np.zeros((len(tree.nodes), _width(tree)))

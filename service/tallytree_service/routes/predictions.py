@@ -92,8 +92,8 @@ def _predict(engine: Engine, id: str, body: Path, request: Request, options: Pre
 
 def _is_json(body: Path, request: Request) -> bool:
     media_type = request.headers.get("content-type", "").partition(";")[0].strip()
-    if media_type:
-        return media_type.lower() == "application/json"
+    if media_type.lower() == "application/json":
+        return True
     with body.open("rb") as file:
         return _JSON_REQUEST.match(file.read(256)) is not None
 

@@ -26,7 +26,7 @@ _EXPORTS: dict[ExportFormat, tuple[str, str]] = {
     "sql": ("text/plain", "sql"),
 }
 _INERT = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox",
+    "Content-Security-Policy": "default-src 'none'; sandbox",
     "X-Content-Type-Options": "nosniff",
 }
 _EXPORT_CONTENT = {"content": {media_type: {} for media_type, _ in _EXPORTS.values()}}
