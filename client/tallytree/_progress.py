@@ -17,7 +17,8 @@ _PATIENCE_SECONDS = 0.4
 
 
 def on_terminal() -> bool:
-    return sys.stderr is not None and sys.stderr.isatty()
+    """Only the main thread draws: bars from several would write over each other."""
+    return threading.current_thread() is threading.main_thread() and sys.stderr is not None and sys.stderr.isatty()
 
 
 @contextmanager
@@ -71,9 +72,7 @@ def announce_compiling() -> None:
 
     @cache
     def announce() -> None:
-        print(
-            "Compiling the numeric kernels. This is done once; later runs start at once.", file=sys.stderr, flush=True
-        )
+        print("Compiling the numeric kernels, which later runs will not need to do.", file=sys.stderr, flush=True)
 
     class Announcer(event.Listener):
         def on_start(self, _: event.Event) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tallytree._output import TREE_SUFFIXES, format_of, replacing
 from tallytree._predictions import Predictions
+from tallytree._progress import working
 from tallytree._sources import Data, as_source
 from tallytree._transport import Filter, Transport, or_all
 from tallytree._views import inert
@@ -97,7 +98,7 @@ class Tree:
 
     def score(self, /, data: Data, **read_options: Any) -> "pl.DataFrame":
         """A file's or a frame's own columns, with the predictions after them."""
-        with as_source(data) as source:
+        with as_source(data) as source, working("Scoring"):
             return self._scorer.scored_file(source, parse(ReadOptions, **read_options))
 
     def evaluate(
@@ -152,8 +153,12 @@ class Tree:
     def __repr__(self) -> str:
         return f"<Tree for {self.model.target.name!r}: {len(self.nodes)} nodes, risk {self.risk.estimate:.4g}>"
 
+    def _repr_svg_(self) -> str:
+        return self.export("svg")
+
     def _repr_html_(self) -> str:
-        return inert(self.export("svg"))
+        """Preferred where HTML is trusted, since a wide tree can then scroll rather than shrink."""
+        return inert(self._repr_svg_())
 
     @cached_property
     def _scorer(self) -> "Scorer":

@@ -1,5 +1,7 @@
 import enum
 import math
+import subprocess
+import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime
@@ -197,3 +199,17 @@ def test_the_adtree_takes_options(dataset, customers):
     assert (info.options.clump_ratio, info.options.leaf_list) == (None, 4)
     assert dataset.adtree().options == info.options
     assert dataset.count({"plan": "plus"}) == (customers["plan"] == "plus").sum()
+
+
+@pytest.mark.parametrize(("absent", "convert"), [("pyarrow", "to_pandas"), ("pandas", "to_numpy")])
+def test_converting_needs_only_the_library_asked_for(service, name, absent, convert):
+    table = "__import__('pandas').DataFrame(columns)" if absent == "pyarrow" else "columns"
+    script = f"""
+import sys
+sys.modules[{absent!r}] = None
+import tallytree
+columns = {{"a": ["x", "x", None], "b": [1.5, None, 2.5], "c": [True, False, None]}}
+print(tallytree.connect({service.url!r}).upload({name!r}, {table}).crosstab(list(columns)).{convert}().shape)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == {"to_pandas": "(3, 4)\n", "to_numpy": "(2, 3, 3)\n"}[convert], done.stderr

@@ -72,9 +72,7 @@ class Reading:
     delimiter: Annotated[str | None, Option(metavar="CHAR", help="What stands between cells; \\t for a tab.")] = None
     decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")] = None
     date_order: Annotated[str | None, Option(metavar="dmy|mdy", help="How to read 03/04/2020.")] = None
-    header_row: Annotated[int | None, Option(metavar="N", help="The line that holds the column names; 0 for none.")] = (
-        None
-    )
+    header_row: Annotated[int | None, Option(metavar="N", help="The line of the column names; 0 for none.")] = None
     keep_empty_rows: Annotated[
         bool | None, Option("--keep-empty-rows", help="Read a row of empty cells as missing values.")
     ] = None

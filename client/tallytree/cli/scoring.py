@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 import tallytree
-from tallytree._progress import announce_compiling, working
+from tallytree._progress import announce_compiling
 from tallytree.cli.exports import Exports
 from tallytree.cli.options import File, Filters, Json, Place, Reading, Where, data_in, dataset_in
 from tallytree.cli.output import emit
@@ -55,17 +55,14 @@ def predict(
     if place.named:
         with dataset_in(file, place, reading) as dataset:
             predictions = model.predict(dataset, read_filter(where or (), dataset))
-        return (
-            emit(predictions.to_json(), output)
-            if chosen == "json"
-            else write_table(predictions.to_polars(), chosen, output)
-        )
-    announce_compiling()
+    else:
+        announce_compiling()
+        if chosen != "json":
+            return write_table(model.score(data_in(file), **reading.options()), chosen, output)
+        predictions = model.predict(data_in(file), **reading.options())
     if chosen == "json":
-        return emit(model.predict(data_in(file), **reading.options()).to_json(), output)
-    with working("Scoring"):
-        scored = model.score(data_in(file), **reading.options())
-    return write_table(scored, chosen, output)
+        return emit(predictions.to_json(), output)
+    return write_table(predictions.to_polars(), chosen, output)
 
 
 def evaluate(
@@ -95,7 +92,7 @@ def evaluate(
 
     model, words = _tree_in(tree, place, file), [*(filters or ()), *(where or ())]
     if place.named or words:
-        with dataset_in(file, place, reading) as dataset:
+        with dataset_in(file, place, reading, words) as dataset:
             found = model.evaluate(dataset, read_filter(words, dataset), since_version=since_version)
     else:
         announce_compiling()

@@ -1,5 +1,6 @@
 """Commands that look after a store: by default, that of the service at TALLYTREE_URL or the usual address."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -10,9 +11,6 @@ from tallytree.cli.output import emit, tell_notes
 from tallytree.cli.words import read_pairs
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from tallytree_schemas.base import Answer
     from tallytree_schemas.datasets import DatasetInfo
 
 _Table = Annotated[str, Argument(metavar="FILE", help="A table, or - for standard input.")]
@@ -94,48 +92,19 @@ def retype(
         _stored(dataset.retype(pairs), as_json)
 
 
-def datasets(*, as_json: Json = False, place: Place) -> None:
-    """List the stored datasets.
+def listing(noun: Literal["datasets", "trees", "trainings", "workers"]) -> Callable[..., None]:
+    """The command that lists what the Client's method of this name gives."""
 
-    \b
-    Example:
-      tallytree datasets --url http://127.0.0.1:8000
-    """
-    with place.client() as client:
-        _list("datasets", client.datasets(), as_json)
+    def command(*, as_json: Json = False, place: Place) -> None:
+        from tallytree.cli import reports
 
+        with place.client() as client:
+            found = getattr(client, noun)()
+        items = ",".join(each.model_dump_json() for each in found)
+        emit(f'{{"{noun}":[{items}]}}' if as_json else reports.listing(noun, found))
 
-def trees(*, as_json: Json = False, place: Place) -> None:
-    """List the stored trees.
-
-    \b
-    Example:
-      tallytree trees --url http://127.0.0.1:8000
-    """
-    with place.client() as client:
-        _list("trees", client.trees(), as_json)
-
-
-def trainings(*, as_json: Json = False, place: Place) -> None:
-    """List the trainings, the newest first.
-
-    \b
-    Example:
-      tallytree trainings --url http://127.0.0.1:8000
-    """
-    with place.client() as client:
-        _list("trainings", client.trainings(), as_json)
-
-
-def workers(*, as_json: Json = False, place: Place) -> None:
-    """List a service's workers.
-
-    \b
-    Example:
-      tallytree workers --url http://127.0.0.1:8000
-    """
-    with place.client() as client:
-        _list("workers", client.workers(), as_json)
+    command.__doc__ = f"List a service's {noun}.\n\n\b\nExample:\n  tallytree {noun} --url http://127.0.0.1:8000"
+    return command
 
 
 def cancel(
@@ -194,10 +163,3 @@ def _stored(info: "DatasetInfo", as_json: bool) -> None:
 
     tell_notes(info)
     emit(info.model_dump_json() if as_json else dataset_size(info))
-
-
-def _list(noun: str, found: "Sequence[Answer]", as_json: bool) -> None:
-    from tallytree.cli import reports
-
-    items = ",".join(each.model_dump_json() for each in found)
-    emit(f'{{"{noun}":[{items}]}}' if as_json else reports.listing(noun, found))
