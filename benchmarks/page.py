@@ -53,7 +53,7 @@ def at_home(_):
 
 def wide_lines(page, client, table):
     describing, _ = timed(lambda: client.dataset("wide").info())
-    for view, ready in [("columns", "tbody tr:nth-child(500)"), ("train", ".predictors li:nth-child(500)")]:
+    for view, ready in [("columns", "[data-key=c0]"), ("train", ".predictors li:nth-child(500)")]:
         seconds = measure(page, f"#/{view}?dataset=wide", ready, at_home)
         yield Line(f"Open the {view} view, 500 columns", "page", seconds, "fetching its data", describing, None)
     seconds = measure(page, "#/explore?dataset=wide", ".chart button", at_home)

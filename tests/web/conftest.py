@@ -5,9 +5,17 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.processes import Service
 from tests.web.browser import PATIENCE_MS, chromium, watched_page
 
 expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="package")
+def service(tmp_path_factory):
+    """Apart from the other tests' service, whose many datasets would crowd the first page."""
+    with Service(tmp_path_factory.mktemp("service")) as service:
+        yield service
 
 
 @pytest.fixture(scope="package")

@@ -63,6 +63,18 @@ def test_a_type_is_corrected_or_refused(page, http, refusals, upload):
     assert [column["type"] for column in http.get(f"/v1/datasets/{dataset}").json()["columns"]] == ["text", "text"]
 
 
+def test_a_long_list_of_columns_is_scrolled_sorted_and_searched(page, upload):
+    page.goto(f"/#/columns?dataset={upload(pl.DataFrame({f'c{n}': [n] for n in range(150)}))}")
+    names = page.locator("tbody .name")
+    for last in ("c59", "c119"):
+        page.get_by_label(f"Type of {last}", exact=True).focus()
+    expect(names).to_have_count(150)
+    button(page, "Name").dblclick()
+    expect(names.first).to_have_text("c149")
+    page.get_by_label("Find a column").fill("C77")
+    expect(names).to_have_text(["c77"])
+
+
 def test_a_tree_outlives_its_dataset_and_is_deleted_in_turn(page, http, dataset, grow):
     tree = grow()
     page.goto("/")

@@ -104,6 +104,16 @@ def test_a_filter_from_a_tree_can_be_changed(page, dataset, shoppers):
     expect_rows(page, len(shoppers.filter(pl.col("age") > 47, region="south")))
 
 
+def test_rows_appended_meanwhile_show_at_the_next_click(page, http, upload):
+    dataset = upload(pl.DataFrame({"colour": ["red", "blue"], "size": ["small", "large"]}))
+    page.goto(f"/#/explore?dataset={dataset}")
+    expect_bar(page, "colour", "red", 1)
+    http.post(f"/v1/datasets/{dataset}/rows", content=b"colour,size\ngreen,small\n").raise_for_status()
+    bar(page, "size", "small").click()
+    expect_bar(page, "colour", "green", 1)
+    expect(page.get_by_text("66.7% of 3")).to_be_visible()
+
+
 def test_of_500_columns_only_those_in_sight_are_counted(page, upload):
     asked = set()
     page.on("request", lambda request: request.url.endswith("/crosstab") and asked.update(request.post_data_json["by"]))

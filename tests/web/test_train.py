@@ -1,11 +1,14 @@
 """The training form, step mode and cancelling."""
 
 import json
+import re
 from urllib.parse import quote
 
 from playwright.sync_api import expect
 
+from tests.support.processes import Redis, Service
 from tests.web import steps
+from tests.web.browser import watched_page
 from tests.web.steps import button
 
 
@@ -75,6 +78,21 @@ def test_a_training_left_waiting_is_found_and_canceled(page, http, dataset):
     page.get_by_role("link", name="Back to the settings").click()
     expect(page.get_by_role("combobox", name="Target")).to_have_value("bought")
     assert http.get(f"/v1/trainings/{id}").json()["status"] == "canceled"
+
+
+def test_a_queued_training_says_what_it_waits_for(browser, tmp_path, shoppers):
+    with (
+        Redis() as redis,
+        Service(tmp_path, "--redis-url", redis.url) as service,
+        service.http() as http,
+        watched_page(browser, service.url) as page,
+    ):
+        http.put("/v1/datasets/shoppers", content=shoppers.write_csv()).raise_for_status()
+        open_form(page, "shoppers")
+        button(page, "Grow the tree").click()
+        expect(page.get_by_role("complementary")).to_contain_text(re.compile("Queued.*worker"))
+        button(page, "Cancel training").click()
+        expect(page.get_by_text("The training was canceled")).to_be_visible()
 
 
 def test_a_training_that_cannot_succeed_says_why(page, refusals, dataset):

@@ -98,7 +98,7 @@ def test_gains_importance_and_validation_show_the_services_figures(page, http, s
     fit, held_out = http.get(f"/v1/trees/{tree['id']}/fit").json(), tree["validation"]["evaluation"]
     open_tab(page, "Gains")
     [gain] = [row["gain"] for row in fit["gains"][1]["percentiles"] if row["percent"] == 20]
-    expect(page.get_by_text(f"The best 20% of rows hold {gain:.1%}")).to_be_visible()
+    expect(page.get_by_text(f"The top 20% of rows hold {gain:.1%}")).to_be_visible()
     expect(page.locator(".plot .held-out circle")).to_have_count(len(held_out["gains"][1]["leaves"]))
     open_tab(page, "Importance")
     expect(page.locator(".importance li")).to_have_text([f"{name}{x:.1%}" for name, x in tree["importance"].items()])
@@ -126,6 +126,13 @@ def test_every_kind_of_tree_fills_every_tab(page, show, settings):
         shown = re.sub('href="[^"]*"', "", page.locator(".stage:visible, .panel:visible").inner_html())
         assert shown
         assert not [word for word in ("NaN", "undefined", "null", "[object") if word in shown]
+
+
+def test_a_tree_is_grown_again_without_a_predictor(page, http, show):
+    show()
+    page.get_by_role("link", name="Train again without plan").click()
+    button(page, "Grow the tree").click()
+    assert steps.finished_tree(page, http)["settings"]["predictors"] == ["age", "region"]
 
 
 def test_every_export_downloads(page, http, show):

@@ -1,14 +1,14 @@
 // A dataset's columns, their types, and what was decided while reading it.
 
 import { call, get } from "../lib/api.js";
-import { fill, h, refill } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import { count, percent, plural } from "../lib/format.js";
 import { href } from "../lib/route.js";
 import { matches, searchBox, select } from "../ui/controls.js";
 import { prose, toast } from "../ui/feedback.js";
 import { heading } from "../ui/header.js";
 import { icon } from "../ui/icons.js";
-import { numeric, table } from "../ui/table.js";
+import { numeric, redraw, table } from "../ui/table.js";
 
 const TYPES = new Map([
   ["text", "Text"],
@@ -24,31 +24,30 @@ const NOTES_SHOWN_OPEN = 6;
 export const typeName = (column) => TYPES.get(column.type);
 
 export async function columnsView(params, signal) {
-  let info = await get(["datasets", params.get("dataset")], signal);
-  let search = "";
+  const info = await get(["datasets", params.get("dataset")], signal);
   const dataset = info.name;
   const [notes, list] = [h("div.contents"), h("div.card.flush")];
+  const drawNotes = () => fill(notes, info.notes.length > 0 && notesCard(info.notes));
 
-  async function retype({ name }, type) {
-    try {
-      info = await call("PATCH", ["datasets", dataset], { json: { types: new Map([[name, type]]) } });
-      toast(`${name} is now read as ${TYPES.get(type).toLowerCase()}.`);
-    } finally {
-      draw();
-    }
+  async function retype(column, type) {
+    const answer = await call("PATCH", ["datasets", dataset], { json: { types: new Map([[column.name, type]]) } });
+    Object.assign(
+      column,
+      answer.columns.find(({ name }) => name === column.name),
+    );
+    info.notes = answer.notes;
+    drawNotes();
+    toast(`${column.name} is now read as ${TYPES.get(type).toLowerCase()}.`);
   }
 
-  function draw() {
+  function drawList(search) {
     const found = info.columns.filter((column) => matches(column, search));
-    fill(notes, info.notes.length > 0 && notesCard(info.notes));
-    refill(list, found.length ? columnTable(info, found, retype) : h("p.nothing", "No column has such a name."));
+    fill(list, found.length ? columnTable(info, found, retype) : h("p.nothing", "No column has such a name."));
   }
 
-  draw();
-  const finder = searchBox("Find a column", (text) => {
-    search = text;
-    draw();
-  });
+  drawNotes();
+  drawList("");
+  const finder = searchBox("Find a column", drawList);
   const top = heading(
     dataset,
     `${plural(info.rows, "row")} · ${plural(info.columns.length, "column")}`,
@@ -87,7 +86,8 @@ function columnTable(info, rows, retype) {
       "aria-label": `Type of ${column.name}`,
       "data-key": column.name,
       disabled: info.sites.length > 0,
-      onchange: (event) => retype(column, event.target.value),
+      onchange: ({ target }) =>
+        retype(column, target.value).finally(() => redraw(target.closest("tr"), columns, column)),
     });
   const missing = (n) => (n ? [count(n), h("span.muted.aside", percent(n / info.rows))] : h("span.muted", "none"));
   const predict = ({ name }) =>

@@ -50,10 +50,10 @@ export function recounted(bars, others) {
   return bars.map((bar) => ({ ...bar, n: counts.get(keyOf(bar.value)) ?? 0 }));
 }
 
-/** The bars of the rows that match `where`, and the number of those rows. */
+/** The bars of the rows that match `where`, the number of those rows, and the dataset's version. */
 export async function fetchBars(dataset, column, where, ranges, signal) {
   const answer = await crosstab(dataset, [column], where, { ranges, top: isCut(column) ? MOST_BARS : null }, signal);
-  return { bars: toBars(answer, column), total: answer.total };
+  return { bars: toBars(answer, column), total: answer.total, version: answer.version };
 }
 
 /** The bars of the commonest values that hold the text `search`. */

@@ -59,23 +59,18 @@ export class Card {
   }
 
   async #count(where, signal) {
-    const { name: dataset, rows } = this.#explorer.info;
+    const dataset = this.#explorer.info.name;
     const fetch = (filter) => fetchBars(dataset, this.column, filter, RANGES, signal);
-    const [overall, filtered] = await Promise.all([this.#overall ?? fetch(new Map()), where.size > 0 && fetch(where)]);
-    this.#overall = overall;
-    const { bars, total } = filtered || overall;
-    const withShares = (some) => some.map((bar) => ({ ...bar, share: bar.n / total || 0 }));
+    const counted = await fetch(where);
+    const withShares = (bars) => bars.map((bar) => ({ ...bar, share: bar.n / counted.total || 0 }));
     if (this.#search) return withShares(await searchBars(dataset, this.column, where, this.#search, signal));
-    if (isCut(this.column)) return withShares(bars);
+    if (isCut(this.column)) return withShares(counted.bars);
+    if (this.#overall?.version !== counted.version) this.#overall = where.size ? await fetch(new Map()) : counted;
     // Bars keep the places that they have among all rows, so that a filter moves nothing under the pointer.
-    const ordered =
-      isQuantity(this.column) || this.column.order ? overall.bars : overall.bars.toSorted((a, b) => b.n - a.n);
-    return withShares(
-      recounted(
-        ordered.map((bar) => ({ ...bar, usual: filtered ? bar.n / rows : undefined })),
-        bars,
-      ),
-    );
+    const { bars, total } = this.#overall;
+    const ordered = isQuantity(this.column) || this.column.order ? bars : bars.toSorted((a, b) => b.n - a.n);
+    const compared = where.size ? ordered.map((bar) => ({ ...bar, usual: bar.n / total })) : ordered;
+    return withShares(recounted(compared, counted.bars));
   }
 
   #draw(counted) {

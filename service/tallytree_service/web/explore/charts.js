@@ -44,7 +44,7 @@ export function barList(bars, onpick) {
   return roving(h("div.bars", bars.map(line)));
 }
 
-/** Upright bars: ranges, whose edges are marked, or single numbers, named beneath their middles. */
+/** Upright bars for ranges or for single numbers. Their figures show under the pointer or the focus. */
 export function histogram(bars, onpick) {
   const present = bars.filter(({ value }) => value !== null);
   const missing = bars.find(({ value }) => value === null);
@@ -53,15 +53,19 @@ export function histogram(bars, onpick) {
   const widest = Math.max(...labels.map((label) => label.length));
   const every = Math.ceil((present.length * (widest + 1)) / AXIS_CHARACTERS);
   const ofRanges = present.some(({ range }) => range);
+  const centred = !ofRanges && widest <= 4;
   const stride = ofRanges ? (STRIDES.find((each) => each >= every) ?? every) : every;
   const tick = (label, place) =>
     place % stride === 0 &&
     place + every <= present.length &&
-    h("span", { style: { left: extent((ofRanges ? place : place + 0.5) / present.length) } }, label);
-  const column = (bar) => h("button.column", attributes(bar, length, onpick), track(bar));
+    h("span", { style: { left: extent((centred ? place + 0.5 : place) / present.length) } }, label);
+  const column = (bar) => {
+    const readout = `${bar.label} · ${plural(bar.n, "row")} · ${percent(bar.share)}`;
+    return h("button.column", { ...attributes(bar, length, onpick), title: null, "data-readout": readout }, track(bar));
+  };
   return [
     roving(h("div.histogram", present.map(column))),
-    h(ofRanges ? "div.axis.edges" : "div.axis", { "aria-hidden": true }, labels.map(tick)),
+    h(centred ? "div.axis" : "div.axis.edges", { "aria-hidden": true }, labels.map(tick)),
     missing && h("div.apart", barList([missing], onpick)),
   ];
 }

@@ -31,9 +31,10 @@ class Explorer {
     this.info = info;
     this.signal = signal;
     this.where = toMap(jsonParam(params, "where"));
-    // A chart of identifiers says nothing, so they come last, where their search is still at hand.
-    const isIdentifier = (column) => isCut(column) && column.distinct === info.rows;
-    const columns = info.columns.toSorted((a, b) => isIdentifier(a) - isIdentifier(b));
+    // Charts of identifiers and constants say nothing, so they come last.
+    const isDull = (column) =>
+      isCut(column) ? column.distinct === info.rows : column.distinct + (column.missing > 0) <= 1;
+    const columns = info.columns.toSorted((a, b) => isDull(a) - isDull(b));
     this.#cards = columns.map((column) => new Card(column, this));
     this.#crosstab = new Crosstab(this, params);
     this.#recount = latest(signal, (run) => loadInto(this.#total, () => this.#countRows(run)));
@@ -108,8 +109,8 @@ class Explorer {
   }
 
   async #countRows(signal) {
-    const { name, rows } = this.info;
-    const { count: n } = await post(["datasets", name, "count"], { where: this.where }, signal);
+    const path = ["datasets", this.info.name, "counts"];
+    const [n, rows] = (await post(path, { queries: [this.where, {}] }, signal)).counts;
     const share = this.where.size > 0 && `${percent(n / rows || 0)} of ${count(rows)}`;
 
     fill(

@@ -22,13 +22,14 @@ class Growing {
   #diagram;
   #showLevel;
   #steering = null;
-  #shown = "";
-  #depth = -1;
+  #step = -1;
   #focus = null;
   #legend = h("div");
   #side = h("aside.side.wide", { "aria-label": "Training" });
-  #stage = h("p.muted", { role: "status" });
+  #title = h("span");
+  #stage = h("p.muted.sentence", { role: "status" });
   #bar = h("progress", { "aria-label": "Progress of this stage" });
+  #progress = [h("h2.row", spinner(), this.#title), this.#stage, this.#bar];
 
   constructor({ id, request }, signal) {
     [this.#path, this.#signal] = [["trainings", id], signal];
@@ -54,23 +55,21 @@ class Growing {
   }
 
   #update({ status, progress, reason, request }) {
-    const waiting = status === "waiting";
-    const depth = waiting ? progress.depth : progress.depth - 1;
-    this.#stage.textContent = reason ?? (progress.stage || "Starting");
-    Object.assign(this.#bar, { max: progress.total || 1, value: progress.done });
-    if (this.#shown === `${waiting} ${depth}`) return;
-    this.#shown = `${waiting} ${depth}`;
+    if (status !== "waiting") {
+      const level = `Level ${Math.min(progress.depth + 1, request.max_depth)} of at most ${request.max_depth}`;
+      this.#title.textContent = status === "queued" ? "Queued" : level;
+      this.#stage.textContent = reason ?? progress.stage;
+      Object.assign(this.#bar, { max: progress.total || 1, value: progress.done });
+    }
+    // Only a step forward is drawn: the trees of a cross-validation count their levels from the root again.
+    const step = 2 * progress.depth + (status === "waiting");
+    if (step <= this.#step) return;
+    this.#step = step;
     this.#steering = null;
-    fill(
-      this.#side,
-      h("h2.row", spinner(), status === "queued" ? "Queued" : `Level ${progress.depth + 1}`),
-      this.#stage,
-      this.#bar,
-    );
-    // The trees of a cross-validation count their levels from the root again.
-    if (depth < Math.max(0, this.#depth)) return;
-    this.#depth = depth;
-    this.#showLevel(depth, waiting && request);
+    fill(this.#side, this.#progress);
+    if (status === "waiting") this.#showLevel(progress.depth, request);
+    // A level is missing here only if a fold's tree is deeper than the tree itself, and then nothing is to be drawn.
+    else if (progress.depth) this.#showLevel(progress.depth - 1).catch(() => {});
   }
 
   /** With `settings`, the user steers this level. */

@@ -7,6 +7,7 @@ import { numeric, table } from "../ui/table.js";
 const PLOT = { left: 64, top: 12, width: 520, height: 340 };
 const QUARTERS = [0, 0.25, 0.5, 0.75, 1];
 const HEADLINE_PERCENT = 20;
+const MANY_LEAVES = 50;
 const wholePercent = (share) => `${100 * share}%`;
 
 export function gainsPanel({ tree, fit, outcome }) {
@@ -17,7 +18,7 @@ export function gainsPanel({ tree, fit, outcome }) {
     heldOut && ["held-out", "Held-out rows", heldOut.leaves],
   ].filter(Boolean);
   const columns = [
-    { title: "Best", cell: (row) => `${row.percent}%` },
+    { title: "Top", cell: (row) => `${row.percent}%` },
     numeric("Rows", ({ n }) => n, count),
     numeric(outcome.measure, ({ response }) => response, outcome.format),
     outcome.classes && numeric("Reached", ({ gain }) => gain, percent),
@@ -37,7 +38,7 @@ function headline(percentiles, outcome) {
   const found = outcome.classes
     ? `hold ${percent(best.gain)} of those with ${outcome.title}`
     : `have a ${outcome.title} of ${outcome.format(best.response)}`;
-  return `The best ${best.percent}% of rows ${found}`;
+  return `The top ${best.percent}% of rows ${found}`;
 }
 
 function gainAxis(outcome) {
@@ -75,7 +76,11 @@ function plot(series, axis) {
   };
   const dot = (leaf) => {
     const text = `Up to node ${leaf.node}: ${percent(leaf.cumulative_share)} of rows, ${axis.format(axis.of(leaf))}`;
-    return svg("circle", { cx: x(leaf.cumulative_share), cy: y(axis.of(leaf)), r: 3 }, svg("title", text));
+    return svg(
+      "circle",
+      { cx: x(leaf.cumulative_share), cy: y(axis.of(leaf)), r: series[0][2].length > MANY_LEAVES ? 1.5 : 3 },
+      svg("title", text),
+    );
   };
   const curve = ([kind, , all]) => {
     const leaves = all.filter((leaf) => leaf.cumulative_share);
@@ -91,7 +96,7 @@ function plot(series, axis) {
     QUARTERS.map(gridline),
     svg("g.chance", svg("path", { d: `M${x(0)} ${y(axis.chance[0])}L${x(1)} ${y(axis.chance[1])}` })),
     series.map(curve),
-    svg("text", { x: x(0.5), y: bottom + 44, "text-anchor": "middle" }, "Share of rows, best segments first"),
+    svg("text", { x: x(0.5), y: bottom + 44, "text-anchor": "middle" }, "Share of rows, highest segments first"),
     svg(
       "text",
       { transform: `translate(12 ${PLOT.top + PLOT.height / 2}) rotate(-90)`, "text-anchor": "middle" },
