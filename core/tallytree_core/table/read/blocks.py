@@ -20,6 +20,8 @@ from tallytree_core.table.read.source import ENTRY_BYTES, SHARD_DICTIONARY_BYTES
 from tallytree_core.table.shard import Coded, Shard, code_type
 
 _BLOCK_ROWS = 1 << 16
+_VARIED_ROWS = 1 << 18
+"""A column of ids takes some 300 bytes a row while its dictionary is built, so its shards are short."""
 _TASK_ENTRIES = 1 << 15
 _MOST_TASKS = 12
 _LENGTH = 0xFFFFFFFF
@@ -76,14 +78,16 @@ def code_splits(
         Split(each.text, each.spans[at : at + step]) for each in splits for at in range(0, len(each.spans) or 1, step)
     )
     held: list[_Block] = []
-    rows = size = 0
+    rows = size = varied_rows = 0
     for block in in_parallel(_code_block, pieces):
-        if rows and block.rows and (rows + block.rows > most or size > SHARD_DICTIONARY_BYTES):
+        full = rows + block.rows > most or size > SHARD_DICTIONARY_BYTES or varied_rows > _VARIED_ROWS
+        if full and rows and block.rows:
             yield _merge(held, names, decode)
-            held, rows, size = [], 0, 0
+            rows = size = varied_rows = 0
         if block.rows or not held:
             held.append(block)
         rows += block.rows
+        varied_rows += block.rows if 2 * block.distinct.sizes.max() > block.rows else 0
         size += block.distinct.text.size + ENTRY_BYTES * block.distinct.spans.size
     yield _merge(held, names, decode)
 
@@ -107,8 +111,8 @@ def _number(
     return _Distinct(packed, kept, counts, np.diff(ends, prepend=0)), codes
 
 
-def _merge(blocks: Sequence[_Block], names: Sequence[str], decode: Decode) -> Shard:
-    """Each thread takes a run of columns, with about as many distinct cells as the others."""
+def _merge(blocks: list[_Block], names: Sequence[str], decode: Decode) -> Shard:
+    """Each thread takes a run of columns, with about as many distinct cells as the others. Empties `blocks`."""
     parts = [block.distinct for block in blocks]
     text = np.concatenate([part.text for part in parts])
     offsets = np.cumsum([0] + [part.text.size for part in parts])
@@ -131,7 +135,8 @@ def _merge(blocks: Sequence[_Block], names: Sequence[str], decode: Decode) -> Sh
     tasks = min(work[-1] // _TASK_ENTRIES + 1, _MOST_TASKS)
     runs = np.split(np.arange(len(names)), np.flatnonzero(np.diff(tasks * (work - 1) // work[-1])) + 1)
     columns = [column for run in in_parallel(merge_columns, runs) for column in run]
-    return Shard(sum(block.rows for block in blocks), dict(zip(names, columns, strict=True)))
+    blocks.clear()
+    return Shard(len(columns[0].codes), dict(zip(names, columns, strict=True)))
 
 
 def _by_column(sizes: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
