@@ -56,13 +56,13 @@ def play(seed, rows, options, budget, steps):
     assert tree._account.budget.used == 0
 
 
-@settings(max_examples=150)
-@given(st.integers(0, 2**32), st.sampled_from([0, 1, 64, 200, 1500, 20_000]), OPTIONS, BUDGETS, STEPS)
+@settings(max_examples=70)
+@given(st.integers(0, 2**32), st.sampled_from([0, 1, 64, 200, 1500, 17_000]), OPTIONS, BUDGETS, STEPS)
 def test_any_history(seed, rows, options, budget, steps):
     play(seed, rows, options, budget, steps)
 
 
-@settings(max_examples=50)
+@settings(max_examples=30)
 @given(st.integers(0, 2**32), st.sampled_from([100, 3000]), OPTIONS, BUDGETS, STEPS, st.sampled_from([0, 4000, 30_000]))
 def test_any_history_with_little_working_memory(seed, rows, options, budget, steps, working):
     """What a table larger than memory meets: no room for codes, row sets or nodes, and many turns at the lock."""

@@ -3,6 +3,7 @@
 import gc
 import threading
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -69,6 +70,20 @@ def test_a_stream_of_distinct_queries_keeps_to_the_budget_and_to_what_is_asked_o
         assert budget.used <= budget.limit
     assert tree.info().evictions > 0
     assert tree.info().misses == misses
+
+
+def test_a_closed_tree_lets_go_of_its_table_at_once(random):
+    """A deleted dataset's files go with the last reference to its table, which must not wait for the collector."""
+    gc.disable()
+    try:
+        tree = plant(random_frame(random, 1000))
+        tree.counts(random_queries(random, 50))
+        table = weakref.ref(tree.snapshot()[0])
+        tree.close()
+        del tree
+        assert table() is None
+    finally:
+        gc.enable()
 
 
 def test_what_is_remembered_outlasts_an_append_but_not_the_budget(random):

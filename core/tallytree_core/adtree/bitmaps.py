@@ -121,7 +121,7 @@ def _fill_runs(codes: NDArray[np.unsignedinteger], term: Records, edges: Edges, 
         out[word] = 0
     for at in range(term.first, term.last, 2):
         # A shard's codes may be narrower than the set's.
-        low, high = np.int64(edges[at]), min(np.int64(edges[at + 1]), 1 << 8 * codes.itemsize) - 1
+        low, high = edges[at], min(edges[at + 1] - 1, (1 << 8 * codes.itemsize) - 1)
         for word in range(out.size if low <= high else 0):
             out[word] |= between(codes, 64 * (first + word), low, high)
 

@@ -181,7 +181,7 @@ def _term_end(text: Bytes, at: int) -> int:
 @kernel
 def _split(text: Bytes, starts: Ints, ends: Ints, offsets: Ints) -> tuple[int, int]:
     """Stops before a query that is cut short, irregular or finds no room. Gives the number before it, and its start."""
-    queries = terms = at = offsets[0] = np.int64(0)
+    queries = terms = at = offsets[0] = 0
     while queries + 1 < offsets.size:
         cursor = _skip_space(text, at)
         if cursor >= text.size or text[cursor] != _OPEN_OBJECT:
@@ -203,4 +203,4 @@ def _split(text: Bytes, starts: Ints, ends: Ints, offsets: Ints) -> tuple[int, i
         at = cursor + 1
         if text[cursor] == _CLOSE_LIST:
             break
-    return int(queries), int(at)
+    return queries, at

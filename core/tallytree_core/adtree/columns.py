@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tallytree_core.adtree.budget import Account
-from tallytree_core.adtree.machine import Ints, Records, address, array_at, record, step
+from tallytree_core.adtree.machine import Records, address, array_at, record, step
 from tallytree_core.adtree.shelf import Shelf
 from tallytree_core.table.shard import Codes, code_type
 from tallytree_core.table.table import Column, Table
 
-_COLUMN = record(codes=np.int64, width=np.int64, rows=np.int64, counts=np.int64, arity=np.int64)
+_COLUMN = record(codes=np.int64, width=np.int64, rows=np.int64, below=np.int64, arity=np.int64)
 _SPARE = 8
 """A copy that has to grow gets one part in this many to spare, so that appends seldom copy it again."""
 
@@ -18,16 +19,18 @@ _SPARE = 8
 class Columns:
     """`records[rank]` describes a column. This object keeps alive what the records point to."""
 
-    def __init__(
-        self, width: int, columns: Mapping[int, Column], codes: Mapping[int, Codes], counted: bool = False
-    ) -> None:
-        """Only `counted` columns point to the table's rows for each code, which take a while to work out."""
+    def __init__(self, width: int, columns: Mapping[int, Column], codes: Mapping[int, Codes]) -> None:
         self.records = np.zeros(width, _COLUMN)
         self.arities = [len(column.dictionary) for column in columns.values()]
-        self._alive = columns, codes
-        for rank, column in columns.items():
+        self._alive: list[object] = [codes]
+        for rank, arity in zip(columns, self.arities, strict=True):
             place = (address(codes[rank]), codes[rank].itemsize, codes[rank].size) if rank in codes else (0, 0, 0)
-            self.records[rank] = (*place, address(column.counts) if counted else 0, len(column.dictionary))
+            self.records[rank] = (*place, 0, arity)
+
+    def add_counts(self, rank: int, below: NDArray[np.uint32]) -> None:
+        """What `rows_between` needs."""
+        self._alive.append(below)
+        self.records["below"][rank] = address(below)
 
 
 class CodeCopies(Shelf):
@@ -38,20 +41,26 @@ class CodeCopies(Shelf):
 
     def of(self, table: Table, name: str) -> Codes:
         column = table.column(name)
-        codes: Codes
-        codes, filled = self.get(name) or (None, 0)
-        if codes is None:
-            codes = column.read_codes()
-        elif filled < table.rows:
+        kept: tuple[Codes, int] | None = self.get(name)
+        codes, filled = kept or (column.read_codes(), table.rows)
+        if kept and filled >= table.rows:
+            return codes[: table.rows]
+        if filled < table.rows:
             dtype = np.promote_types(codes.dtype, code_type(len(column.dictionary)))
             if codes.size < table.rows or codes.dtype != dtype:
                 old, codes = codes, np.empty(table.rows + table.rows // _SPARE, dtype)
                 codes[:filled] = old[:filled]
             codes[filled : table.rows] = column.read_codes(filled)  # Threads that race here write the same codes.
-        else:
-            return codes[: table.rows]
         self.put(name, (codes, table.rows), codes.nbytes)
         return codes[: table.rows]
+
+    def below(self, table: Table, name: str) -> NDArray[np.uint32]:
+        """For each code, and one past the last, how many rows have a lower one."""
+        below: NDArray[np.uint32] | None = self.get((name,))
+        if below is None or below[-1] != table.rows:
+            below = np.append(0, table.columns[name].counts.cumsum()).astype(np.uint32)
+            self.put((name,), below, below.nbytes)
+        return below
 
 
 @step
@@ -66,8 +75,5 @@ def code_at(column: Records, row: np.uint32) -> np.uint32:
 @step
 def rows_between(column: Records, low: int, high: int) -> int:
     """How many of the table's rows have a code from `low` up to `high`."""
-    counts: Ints = array_at(column.counts, column.arity, np.int64)
-    rows = 0
-    for code in range(low, high):
-        rows += counts[code]
-    return rows
+    below = array_at(column.below, column.arity + 1, np.uint32)
+    return int(np.int64(below[high]) - np.int64(below[low]))

@@ -1,6 +1,5 @@
 """Reclaiming storage: the warm part of the tree is copied, or slid, to the front of its arrays."""
 
-import numpy as np
 
 from tallytree_core.adtree.layout import ROOT, Rows
 from tallytree_core.adtree.machine import NONE, Ints, Records, step
@@ -14,7 +13,7 @@ def copy_warm(ads: Records, varies: Records, since: int, new_ads: Records, new_v
     A walk uses a node's ancestors whenever it uses the node, so what is left behind is whole subtrees.
     """
     new_ads[ROOT] = ads[ROOT]
-    ad_count, vary_count, index = 1, _copy_list(new_ads[ROOT], varies, since, new_varies, np.int64(0)), 0
+    ad_count, vary_count, index = 1, _copy_list(new_ads[ROOT], varies, since, new_varies, 0), 0
     while index < vary_count:
         vary = new_varies[index]
         first, vary.first, vary.opened = vary.first, ad_count, 0

@@ -59,6 +59,11 @@ class Store(NamedTuple):
     state: Records
 
 
+def empty_store() -> Store:
+    pool, tally, seen = np.zeros(0, np.uint32), np.zeros(0, np.int32), np.zeros(0, np.int64)
+    return Store(np.zeros(0, AD), np.zeros(0, VARY), pool, tally, seen, np.zeros(1, STATE))
+
+
 @step
 def has_room(store: Store, ads: int, rows: int) -> bool:
     """Whether so many more AD nodes and rows fit, and a Vary node. If not, the state says what is needed."""

@@ -1,5 +1,6 @@
 """What the kernels need of the processor and numba does not offer: popcounts, wide comparisons, raw addresses."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -16,15 +17,23 @@ Records: TypeAlias = Any
 """An array of a structured type, or one element of it. Kernels read its fields as attributes."""
 
 NONE = -1
+_njit: Callable[..., Any] = njit
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
 def step(function: F) -> F:
     """Part of a kernel: only kernels call it, and it allocates nothing.
 
-    It therefore needs no wrapper for Python, which is most of the time to compile, and counts no references.
+    It therefore needs no wrapper for Python, which is most of the time to compile, and counts no references. A
+    parameter annotated `int` is 64 bits wide, where numba would compile the step again for each width and constant.
     """
-    return cast(F, njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)(function))
+    compiled = _njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)(function)
+    are_ints = [parameter.annotation is int for parameter in inspect.signature(function).parameters.values()]
+    typed = compiled.get_call_template
+    compiled.get_call_template = lambda given, named: typed(
+        [types.int64 if is_int else kind for kind, is_int in zip(given, are_ints, strict=True)], named
+    )
+    return cast(F, compiled)
 
 
 def record(**fields: type[np.generic]) -> np.dtype[np.void]:

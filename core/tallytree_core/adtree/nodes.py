@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from tallytree_core.adtree.budget import Account, Holder
 from tallytree_core.adtree.columns import Columns
 from tallytree_core.adtree.eviction import census, copy_warm, slide_blocks
-from tallytree_core.adtree.layout import AD, ALL_ROWS, ROOT, STATE, VARY, Store
+from tallytree_core.adtree.growth import RULES, UNPAID
+from tallytree_core.adtree.layout import AD, ALL_ROWS, ROOT, VARY, empty_store
 from tallytree_core.adtree.machine import NONE, Ints
 from tallytree_core.adtree.plan import WORKING_BYTES, Plan
 from tallytree_core.adtree.update import VISIT, add_rows
-from tallytree_core.adtree.walk import FRAME, RULES, UNPAID, Scratch, walk
+from tallytree_core.adtree.walk import FRAME, Scratch, walk
 from tallytree_core.table.table import Table
 from tallytree_schemas.adtree import ADTreeOptions
 
@@ -33,17 +34,14 @@ _MOST_NODES = 2**30
 
 
 class Nodes(Holder):
-    """All but `snapshot` is read and written only by the thread whose turn it is."""
+    """The arrays are read and written only by the thread whose turn it is."""
 
-    def __init__(self, table: Table, version: int, options: ADTreeOptions, account: Account) -> None:
+    def __init__(self, options: ADTreeOptions, account: Account) -> None:
         super().__init__(account)
-        self.snapshot = table, version
         self.halvings = 0
         self._options = options
         self._row_sets = _RowSets(account, self)
-        self._store = Store(
-            *(np.zeros(0, dtype) for dtype in (AD, VARY, np.uint32, np.int32, np.int64)), np.zeros(1, STATE)
-        )
+        self._store = empty_store()
         self._state = self._store.state[0]
         self._queue, self._lock = threading.Lock(), threading.Lock()
 
@@ -55,7 +53,7 @@ class Nodes(Holder):
         try:
             yield
         finally:
-            self._row_sets.charge(sum(array.nbytes for array in self._store[2:5]))
+            self._row_sets.charge(self._store.pool.nbytes + self._store.tally.nbytes + self._store.seen.nbytes)
             self.charge(self._store.ads.nbytes + self._store.varies.nbytes)
             self._lock.release()
 
@@ -87,17 +85,14 @@ class Nodes(Holder):
                     self._keep_warmer_half()
                 return query + 1, int(self._state["touched"]) + 1
 
-    def update(self, table: Table, version: int, names: Sequence[str]) -> None:
+    def update(self, table: Table, names: Sequence[str]) -> None:
         """In a turn, add the rows that `table` has more. Row sets are dropped, and made again where they pay."""
-        start = self.snapshot[0].rows
         try:
-            if self._state["ads"] and table.rows > start:
+            if self._state["ads"] and table.rows > (start := int(self._store.ads["count"][ROOT])):
                 self._add_rows(table, names, start)
         except BaseException:
             self._drop_nodes()
             raise
-        finally:
-            self.snapshot = table, version
 
     def by_kind(self) -> dict[str, int]:
         """In a turn, the number of nodes of each kind."""

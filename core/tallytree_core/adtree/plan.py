@@ -52,9 +52,9 @@ class Plan:
         fit = code_bytes <= max(copies.account.budget.limit // 2, WORKING_BYTES)
         # The root's Vary nodes come from the columns' own counts, so queries of one term need no codes unless scanned.
         read = self._used if fit and (scanned or (queries.offsets[1:] - queries.offsets[:-1]).max() > 1) else {}
-        self.columns = Columns(
-            len(names), self._used, {rank: copies.of(table, names[rank]) for rank in read}, counted=True
-        )
+        self.columns = Columns(len(names), self._used, {rank: copies.of(table, names[rank]) for rank in read})
+        for rank in self._used:
+            self.columns.add_counts(rank, copies.below(table, names[rank]))
         self.has_codes = bool(read)
         terms, edges = _lay_out(self.numbers, sets, self.columns.records)
         terms["uses"] = np.bincount(members)
@@ -101,7 +101,7 @@ def _weigh(columns: Records, terms: Records, edges: Edges) -> None:
     for term in terms:
         term.rows = 0
         for at in range(term.first, term.last, 2):
-            term.rows += rows_between(columns[term.column], np.int64(edges[at]), np.int64(edges[at + 1]))
+            term.rows += rows_between(columns[term.column], edges[at], edges[at + 1])
 
 
 @step

@@ -81,11 +81,12 @@ class Vocabulary:
 
     def edges(self, table: Table, sets: Ints, chunk: Chunk, written: Ints) -> list[Edges]:
         """The codes of these set terms in `table`. Those that are forgotten or out of date are read again."""
-        found = {}
+        found: dict[int, Edges] = {}
+        arities = {rank: len(table.columns[self.names[rank]].dictionary) for rank in set((sets >> RANK_SHIFT).tolist())}
         for term in sets.tolist():
-            size, edges = self._sets.get(term) or (0, None)
-            if size == len(table.columns[self.names[term >> RANK_SHIFT]].dictionary):
-                found[term] = edges
+            kept = self._sets.get(term)
+            if kept and kept[0] == arities[term >> RANK_SHIFT]:
+                found[term] = kept[1]
         if lost := [term for term in sets.tolist() if term not in found]:
             terms, firsts = np.unique(written, return_index=True)
             spellings = chunk.terms.take(firsts[terms.searchsorted(lost)]).spelled()

@@ -22,13 +22,13 @@ from tallytree_core.adtree.bitmaps import Bitmaps
 from tallytree_core.adtree.budget import Account, Budget
 from tallytree_core.adtree.chunks import Chunk, Irregular
 from tallytree_core.adtree.columns import CodeCopies
+from tallytree_core.adtree.growth import UNPAID
 from tallytree_core.adtree.keys import KeyTable, distinct
 from tallytree_core.adtree.machine import Ints
 from tallytree_core.adtree.nodes import Nodes
 from tallytree_core.adtree.plan import Plan
 from tallytree_core.adtree.shelf import Answers, Shelf
 from tallytree_core.adtree.terms import IS_SET, RANK_SHIFT, Queries, Vocabulary
-from tallytree_core.adtree.walk import UNPAID
 from tallytree_core.table.shard import Codes
 from tallytree_core.table.table import Table
 from tallytree_core.table.where import matching_rows
@@ -49,11 +49,12 @@ class ADTree:
 
     def __init__(self, table: Table, version: int, budget: Budget, options: ADTreeOptions, threads: int) -> None:
         self.options = options
+        self._snapshot = table, version
         self._account = account = Account(budget)
         self._answers = Answers(account, version)
         self._vocabulary = Vocabulary(account)
         self._index = KeyTable(account)
-        self._nodes = Nodes(table, version, options, account)
+        self._nodes = Nodes(options, account)
         self._copies = CodeCopies(account)
         self._bitmaps = Bitmaps(account, threads)
         self._remembered = Shelf(account)
@@ -93,7 +94,7 @@ class ADTree:
     def counts_table(self, queries: pl.DataFrame) -> tuple[Ints, int]:
         """Each row is a query, and a null cell is no condition on its column."""
         for name in queries.columns:
-            self.snapshot()[0].column(name)
+            self._snapshot[0].column(name)
         return self._count_all(chunks.of_frame(queries))
 
     def update(self, table: Table, version: int) -> None:
@@ -101,12 +102,13 @@ class ADTree:
         # A damaged shard costs the grown nodes here, and is reported to the first query that needs it.
         with self._nodes.turn(), suppress(DamagedShard):
             self._answers.start_version(version)
-            self._nodes.update(table, version, self._vocabulary.names)
+            self._snapshot = table, version
+            self._nodes.update(table, self._vocabulary.names)
         self._account.settle()
 
     def build(self, depth: int) -> None:
         """Grow the static tree, level by level, to `depth` or until it would have to evict."""
-        width = len(self._vocabulary.order(self.snapshot()[0]))
+        width = len(self._vocabulary.order(self._snapshot[0]))
         level: list[tuple[int, ...]] = [()]
         halvings = self._nodes.halvings
         for _ in range(min(depth, width)):
@@ -131,7 +133,7 @@ class ADTree:
             misses=self._misses,
             evictions=self._account.evictions,
             options=self.options,
-            version=self.snapshot()[1],
+            version=self._snapshot[1],
         )
 
     def close(self) -> None:
@@ -140,7 +142,7 @@ class ADTree:
         self._account.settle()
 
     def snapshot(self) -> tuple[Table, int]:
-        return self._nodes.snapshot
+        return self._snapshot
 
     def codes(self, table: Table, name: str) -> Codes:
         """The codes of all of a snapshot's rows. They are shared: do not write to them."""
@@ -154,7 +156,7 @@ class ADTree:
         with self._account:
             chunk = chunks.of_query(dumps(where))
             written, queries = self._vocabulary.read(table, chunk)
-            plan = self._plan(self.snapshot()[0], queries, chunk, written, scanned=True)
+            plan = self._plan(self._snapshot[0], queries, chunk, written, scanned=True)
             if plan.has_codes:
                 rows = self._bitmaps.rows(plan)
                 return rows[: rows.searchsorted(np.uint32(table.rows))]
@@ -170,7 +172,7 @@ class ADTree:
             self._remembered.put(key, value, nbytes)
 
     def _count_all(self, batch: Iterable[Chunk]) -> tuple[Ints, int]:
-        table, version = self.snapshot()
+        table, version = self._snapshot
         self._account.touch()
         counts = [self._count_chunk(table, chunk) for chunk in batch]
         return counts[0] if len(counts) == 1 else np.concatenate([np.zeros(0, np.int64), *counts]), version
@@ -192,12 +194,12 @@ class ADTree:
     def _count_misses(self, table: Table, queries: Queries, known: Ints, plan_for: Callable[[Table], Plan]) -> Ints:
         """The tree has only the latest version. If that is later than `table`, the rows between are taken off."""
         counts, since, keys = np.empty_like(known), known >> _ROWS_SHIFT, queries.keys()
-        plan, start = plan_for(self.snapshot()[0]), 0
+        plan, start = plan_for(self._snapshot[0]), 0
         while start < counts.size:
             with self._account:
                 with self._nodes.turn():
-                    if plan.table is not self.snapshot()[0]:
-                        plan = plan_for(self.snapshot()[0])
+                    if plan.table is not self._snapshot[0]:
+                        plan = plan_for(self._snapshot[0])
                     end, touched = self._nodes.walk(plan, since, counts, start)
                     self._misses += touched
                 if (unpaid := np.flatnonzero(counts[start:end] == UNPAID) + start).size:
@@ -218,7 +220,7 @@ class ADTree:
         counts, since, start = np.empty(len(paths), np.int64), np.zeros(len(paths), np.int64), 0
         while start < counts.size:
             with self._account, self._nodes.turn():
-                table, names = self.snapshot()[0], self._vocabulary.names
+                table, names = self._snapshot[0], self._vocabulary.names
                 plan = Plan(table, names, queries, partial(_every_value, table, names), self._copies)
                 start, _ = self._nodes.walk(plan, since, counts, start, static=True)
             if counts[start - 1] == UNPAID or self._nodes.halvings != halvings or self._account.closed:

@@ -16,11 +16,6 @@ VISIT = record(vary=np.int64, start=np.int64, count=np.int64, free=np.int64)
 @kernel
 def add_rows(store: Store, columns: Records, stack: Records, top: int) -> int:
     """Work off the stack. Gives its new top, which is above 0 if room ran out."""
-    return _add_rows(store, columns, stack, top)
-
-
-@step
-def _add_rows(store: Store, columns: Records, stack: Records, top: int) -> int:
     while top:
         visit = stack[top - 1]
         index, start, count, free = visit.vary, visit.start, visit.count, visit.free
@@ -35,7 +30,7 @@ def _add_rows(store: Store, columns: Records, stack: Records, top: int) -> int:
             _admit(store, vary, seen)
             below = _add_counts(store, vary, seen, stack, top, free, free + count)
             if below > top:
-                deal_rows(store, columns[vary.column], start, count, free, np.int64(vary.mcv))
+                deal_rows(store, columns[vary.column], start, count, free, vary.mcv)
             for code in seen:
                 store.tally[code] = 0
             top = below
@@ -46,13 +41,13 @@ def _add_rows(store: Store, columns: Records, stack: Records, top: int) -> int:
 def _admit(store: Store, vary: Records, seen: Ints) -> None:
     """Give the values that are new to this Vary node their AD nodes. The siblings move, to stay side by side."""
     ads, state = store.ads, store.state[0]
-    old, end = np.int64(vary.first), vary.first + vary.size
+    old, end = vary.first, vary.first + vary.size
     first = state.ads
     for code in seen:
         place = find_child(ads, old, end, code)
         if code != vary.mcv and (place == end or ads[place].code != code):
             old = _move(store, old, place)
-            add_ad(store, code, np.int64(0))
+            add_ad(store, code, 0)
     if state.ads > first:
         _move(store, old, end)
         state.abandoned += vary.size
@@ -71,11 +66,11 @@ def _move(store: Store, first: int, end: int) -> int:
 @step
 def _add_counts(store: Store, vary: Records, seen: Ints, stack: Records, top: int, block: int, free: int) -> int:
     """Add the tally to the children and push their visits. The tally becomes each code's place in `block`."""
-    child, held = np.int64(vary.first), np.int64(0)
+    child, held = vary.first, 0
     for code in seen:
         if code != vary.mcv:
             child = find_child(store.ads, child, vary.first + vary.size, code)
-            count, store.tally[code] = np.int64(store.tally[code]), held
+            count, store.tally[code] = store.tally[code], held
             top = _add_to(store.ads[child], stack, top, block + held, count, free)
             held += count
     if vary.mcv != NONE and store.tally[vary.mcv]:

@@ -1,0 +1,50 @@
+"""Counting on a row list: a leaf list, or the rows of a query's rarest term."""
+
+import numpy as np
+
+from tallytree_core.adtree.columns import code_at
+from tallytree_core.adtree.layout import (
+    Rows,
+    Store,
+    find_child,
+)
+from tallytree_core.adtree.machine import Ints, Records, step
+from tallytree_core.adtree.plan import Conditions, holds
+
+SIFT_ROW = 1
+"""The cost of a row, in the units of growth.py."""
+
+
+@step
+def count_listed(store: Store, conditions: Conditions, sieve: Rows, vary: Records, members: Ints, rarest: int) -> int:
+    """Count a query directly, among the rows of its rarest term. `vary` is the root's for that term's column."""
+    term, end, count = conditions.terms[members[rarest]], vary.first + vary.size, 0
+    for at in range(term.first, term.last, 2):
+        first = find_child(store.ads, vary.first, end, conditions.edges[at])
+        stop = find_child(store.ads, first, end, conditions.edges[at + 1])
+        if first < stop:
+            start, last = store.ads[first].start, store.ads[stop - 1]
+            count += sift(
+                store, conditions, sieve, vary.block + start, last.start + last.count - start, members, rarest
+            )
+    return count
+
+
+@step
+def sift(store: Store, conditions: Conditions, sieve: Rows, start: int, count: int, members: Ints, met: int) -> int:
+    """How many of these rows of the pool meet all the terms. They are known to meet the one at `met`."""
+    total = 0
+    store.state[0].touched += 1
+    store.state[0].credit -= SIFT_ROW * count
+    for at in range(start, start + count, sieve.size):
+        rows = store.pool[at : min(at + sieve.size, start + count)]
+        for index, member in enumerate(members):
+            if index != met:
+                term, kept = conditions.terms[member], np.uint64(0)
+                column = conditions.columns[term.column]
+                for row in rows:
+                    sieve[kept] = row
+                    kept += np.uint64(holds(term, conditions.edges, code_at(column, row)))
+                rows = sieve[:kept]
+        total += rows.size
+    return total
