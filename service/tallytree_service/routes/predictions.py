@@ -47,9 +47,9 @@ _BODY: dict[str, Any] = {
         | FILE_BODY["requestBody"]["content"],
     }
 }
-_RESPONSES = problems(UnknownTree, UnknownDataset, DoesNotFit, InvalidValue, UnreadableFile, LimitExceeded) | {
-    200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}
-}
+_RESPONSES: dict[int | str, dict[str, Any]] = problems(
+    UnknownTree, UnknownDataset, DoesNotFit, InvalidValue, UnreadableFile, LimitExceeded
+) | {200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}}
 
 
 class PredictOptions(ReadOptions):

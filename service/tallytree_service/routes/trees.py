@@ -1,6 +1,6 @@
 """Routes for finished trees."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query, Response
 
@@ -29,7 +29,7 @@ _INERT = {
     "Content-Security-Policy": "default-src 'none'; sandbox",
     "X-Content-Type-Options": "nosniff",
 }
-_EXPORT_CONTENT = {"content": {media_type: {} for media_type, _ in _EXPORTS.values()}}
+_EXPORT_CONTENT: dict[str, Any] = {"content": {media_type: {} for media_type, _ in _EXPORTS.values()}}
 
 
 class ExportOptions(Request):
