@@ -111,7 +111,7 @@ def test_ranges_have_round_edges_and_follow_appends(engine):
         st.lists(values, min_size=1, max_size=3)
         for values in (
             st.integers(-(2**63), 2**63 - 1),
-            st.floats(allow_nan=False, allow_infinity=False),
+            st.floats(allow_nan=False),
             st.dates(),
             st.datetimes(),
             st.timedeltas(timedelta(0), timedelta(days=3)).map(datetime(2020, 2, 28).__add__),

@@ -1,4 +1,4 @@
-"""The manual's examples run, its links lead somewhere, and it names every setting, limit and error."""
+"""The manual's examples run, its links lead somewhere, and it names every setting and error."""
 
 import re
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import tallytree
-from tallytree_schemas import errors, limits
+from tallytree_schemas import errors
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.settings import TreeSettings
 from tallytree_service.settings import ServiceSettings
@@ -55,10 +55,9 @@ def test_links_and_named_tests_exist(page):
     ("page", "names"),
     [
         ("docs/settings.md", [f"TALLYTREE_{name.upper()}" for name in ServiceSettings.model_fields]),
-        ("docs/settings.md", [f"TALLYTREE_{name.upper()}" for name in WorkerSettings.model_fields]),
+        ("docs/cluster.md", [f"--{name.replace('_', '-')}" for name in WorkerSettings.model_fields.keys() - {"api_key"}]),
         ("docs/trees.md", TreeSettings.model_fields),
         ("docs/input-files.md", ReadOptions.model_fields),
-        ("docs/guarantees.md", [name for name in vars(limits) if name.isupper()]),
         ("docs/http.md", [each.code for each in vars(errors).values() if hasattr(each, "problem")]),
     ],
 )

@@ -20,10 +20,15 @@ def lower_edges(values: pl.Series, most: int, name: str) -> pl.Series:
     """The ascending lower edges of at most `most` ranges (two or more) that cover `values`, in their type."""
     if not (values.dtype.is_numeric() or values.dtype.is_temporal()):
         raise InvalidRequest(f"bins: column {name!r} holds neither numbers nor dates.", field="bins", column=name)
-    low: Any = values.min()
-    high: Any = values.max()
+    if values.dtype.is_float() and values.min() == -math.inf:
+        # The first range reaches down to it, as the last reaches up to infinity.
+        finite = lower_edges(values.filter(values > -math.inf), most, name)
+        return pl.concat([pl.Series([-math.inf]), finite.slice(1)])
+    bounded = values.filter(values < math.inf) if values.dtype.is_float() else values
+    low: Any = bounded.min()
+    high: Any = bounded.max()
     if low is None:
-        return values.clear()
+        return values.drop_nulls().head(1)
     if values.dtype.is_temporal():
         return pl.Series(_date_edges(low, high, most)).cast(values.dtype)
     return pl.Series(_number_edges(low, high, most), dtype=values.dtype).unique(maintain_order=True)
