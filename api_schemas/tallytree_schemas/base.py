@@ -20,7 +20,7 @@ Statistic: TypeAlias = Literal["pearson", "likelihood_ratio"]
 def invalid_request(errors: Sequence[Mapping[str, Any]]) -> InvalidRequest:
     """Turn pydantic's complaints into one error that names the first field at fault."""
     first = errors[0]
-    path = [str(step) for step in first["loc"]]
+    path = [str(step) for step in first["loc"] if not str(step).startswith("constrained-")]  # A union's member.
     reason = "there is no such field" if first["type"] == "extra_forbidden" else first["msg"]
     if not path:
         return InvalidRequest(f"{reason}.")

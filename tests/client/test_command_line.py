@@ -18,7 +18,7 @@ from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.settings import TreeSettings, Validation
 from tallytree_service.settings import ServiceSettings
 from tallytree_workers.settings import WorkerSettings
-from tests.support.processes import TALLYTREE, Process, Redis, Service, clean_environment, free_port, wait_until
+from tests.support.processes import TALLYTREE, Process, Redis, Service, free_port, wait_until
 from tests.support.shared import shared_path
 
 
@@ -257,10 +257,13 @@ def test_the_demo_serves_what_it_prints_and_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_run_that_compiles_says_so(tmp_path):
-    script = (
-        "import numba, tallytree._progress as progress; progress.announce_compiling(); "
-        "[numba.njit(lambda: n)() for n in range(2)]"
-    )
-    done = subprocess.run([sys.executable, "-c", script], env=clean_environment(), capture_output=True, text=True)
-    assert done.stderr.count("Compiling") == 1
+def test_the_first_run_says_that_it_compiles_and_can_be_interrupted(customers, tmp_path):
+    customers.write_parquet(table := tmp_path / "customers.parquet")
+    (scratch := tmp_path / "scratch").mkdir()
+    command = [*TALLYTREE, "train", table, "-t", "churned"]
+    with Process(command, NUMBA_CACHE_DIR=str(tmp_path / "cache"), TMPDIR=str(scratch)) as first:
+        wait_until(lambda: "Compiling" in first.output, "the notice")
+        first.popen.send_signal(signal.SIGINT)
+        assert first.popen.wait() == 130
+        assert len(first.output.splitlines()) == 1
+    assert not list(scratch.iterdir())

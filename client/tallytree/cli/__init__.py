@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
@@ -87,19 +87,24 @@ def main() -> None:
     # Typer takes a moment to prepare each command, so prepare only the one that is named, if one is.
     for name in _COMMANDS.keys() & sys.argv[1:2] or _COMMANDS:
         app.command(name, cls=GroupedCommand)(with_groups(_COMMANDS[name]))
+    status = _run()
+    if status:
+        # A usual exit would write again what could not be written, and pull LLVM from under a thread that is compiling.
+        os._exit(status)
+
+
+def _run() -> int:
     try:
         app(prog_name="tallytree")
+    except SystemExit as ending:
+        return int(ending.code or 0)
     except TallytreeError as error:
-        _fail(error.detail, _MISUSED if isinstance(error, InvalidRequest | NotFound) else _FAILED)
+        say(f"Error: {error.detail}")
+        return _MISUSED if isinstance(error, InvalidRequest | NotFound) else _FAILED
     except OSError as error:
         reason = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
         # Typer is silent on a closed pipe, but knows it by a number that Polars' error does not carry.
-        _fail(None if os.strerror(errno.EPIPE) in reason else f"{reason}.", _FAILED)
-
-
-def _fail(message: str | None, status: int) -> NoReturn:
-    if message:
-        say(f"Error: {message}")
-    # Output that could not be written would fail again, noisily, as Python exits.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    sys.exit(status)
+        if os.strerror(errno.EPIPE) not in reason:
+            say(f"Error: {reason}.")
+        return _FAILED
+    return 0

@@ -51,7 +51,8 @@ def _why(training: Any) -> str | None:
 def adtree(name: str, info: ADTreeInfo) -> str:
     figures = {f"{kind} nodes": nodes for kind, nodes in info.nodes_by_kind.items()}
     figures |= info.model_dump(exclude={"nodes_by_kind", "options"}) | info.options.model_dump()
-    return Grid((name, "ADtree"), [(key, "none" if value is None else value) for key, value in figures.items()]).text()
+    rows = [(key, value if type(value) is int else str(value).lower()) for key, value in figures.items()]
+    return Grid((name, "ADtree"), rows).text()
 
 
 def independence(test: IndependenceResult, statistic: str) -> str:

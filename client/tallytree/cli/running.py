@@ -1,7 +1,6 @@
 """Commands that keep running: the service, a worker and the demo."""
 
 import tempfile
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -140,5 +139,4 @@ def _serve(options: dict[str, Any], ready: str) -> None:
     from tallytree_service import server
     from tallytree_service.settings import ServiceSettings
 
-    with suppress(KeyboardInterrupt):
-        server.serve(ServiceSettings.given(**options), lambda url: emit(ready.format(url=url)))
+    server.serve(ServiceSettings.given(**options), lambda url: emit(ready.format(url=url)))

@@ -81,7 +81,7 @@ def evaluate(
     place: Place,
     reading: Reading,
 ) -> None:
-    """Judge a tree on other rows, and show which segments have drifted.
+    """Judge a tree on other rows, and show what has drifted.
 
     \b
     Examples:
