@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tallytree_core.chaid.merging import Rules, Verdict, group_categories
-from tallytree_core.chaid.pairs import FIT_EVERY_PAIR_UP_TO
+from tallytree_core.chaid.pairs import FIT_ALL_UP_TO
 from tallytree_core.chaid.resplit import EVERY_SUBSET_UP_TO
 from tallytree_core.chaid.ties import first_smallest
 from tests.chaid.twin_statistics import Grouper, mean_of, size
@@ -78,7 +78,7 @@ def test_random_keys_group_as_the_twin_does(target, method, case_weights, seed=0
 @pytest.mark.parametrize("target", ["binary", "pearson", "likelihood_ratio", "continuous", "ordinal"])
 def test_remembered_partners_give_the_plain_result_among_many_categories(target, most_rows, seed=0):
     rules = Rules(**TARGETS[target], alpha_merge=0.3, min_child=10)
-    key = random_key(np.random.default_rng(seed), rules, 2 * FIT_EVERY_PAIR_UP_TO, most_rows)
+    key = random_key(np.random.default_rng(seed), rules, 2 * FIT_ALL_UP_TO, most_rows)
     assert_like_twin([key, key], [False, True], rules)
 
 

@@ -11,13 +11,25 @@ from numpy.typing import NDArray
 
 from tallytree_core.chaid.bonferroni import Freedom, log_multipliers
 from tallytree_core.chaid.fitting import LAYERS, Floats, Ints
-from tallytree_core.chaid.pairs import MEMORY, NOBODY, Allowed, Groups, gather, load, merge, most_similar_pair, renew
+from tallytree_core.chaid.pairs import (
+    FIT_ALL_UP_TO,
+    MEMORY,
+    NOBODY,
+    Allowed,
+    Groups,
+    gather,
+    load,
+    merge,
+    most_similar_pair,
+    renew,
+)
 from tallytree_core.chaid.resplit import new_divider, resplit
 from tallytree_core.chaid.statistics import (
     ANOVA,
     LIKELIHOOD_RATIO,
     PEARSON,
     ROW_EFFECTS,
+    Outcome,
     Test,
     compare_groups,
     log_p,
@@ -27,6 +39,8 @@ from tallytree_core.chaid.subkernel import subkernel
 from tallytree_core.chaid.ties import exceeds
 from tallytree_core.kernel import kernel
 from tallytree_schemas.base import Scale, Statistic
+
+_ALMOST_NO_COST = 0.02
 
 
 @dataclass(frozen=True)
@@ -82,8 +96,8 @@ def group_categories(tables: Floats, starts: NDArray[np.int64], ordinal: NDArray
     target the columns are each class's sum of frequencies f, followed under case weights w by its sum of w f. For a
     continuous one they are sum f, sum w f, the weighted mean, and the centred weighted sum of squares.
     """
-    tables, starts = np.require(tables, np.float64, "CWA"), np.require(starts, np.int64, "CWA")
-    ordinal, keys, lengths = np.require(ordinal, np.bool_, "CWA"), len(ordinal), np.diff(starts)
+    tables, starts = np.require(tables, np.float64, ["C", "W", "A"]), np.require(starts, np.int64, ["C", "W", "A"])
+    ordinal, keys, lengths = np.require(ordinal, np.bool_, ["C", "W", "A"]), len(ordinal), np.diff(starts)
     if len(lengths) != keys or starts[0] != 0 or starts[-1] != len(tables) or (lengths < 1).any():
         raise ValueError("starts must divide the rows of tables among the keys")
     longest = int(lengths.max(initial=2))
@@ -101,7 +115,8 @@ def group_categories(tables: Floats, starts: NDArray[np.int64], ordinal: NDArray
     (present, formed), (statistic, df, df2, log_ps) = counts, outcomes
     log_adj_p = log_ps
     if rules.bonferroni:
-        freedom = ordinal * np.where(group_of[starts[1:] - 1] == NOBODY, Freedom.MONOTONIC, Freedom.FLOATING)
+        ordered = np.where(group_of[starts[1:] - 1] == NOBODY, Freedom.MONOTONIC, Freedom.FLOATING)
+        freedom = np.where(ordinal, ordered, Freedom.FREE)
         log_adj_p = np.minimum(log_ps + log_multipliers(freedom, present, formed, rules.method == "exhaustive"), 0.0)
     verdict = np.where(present < 2, Verdict.ONE_CATEGORY, np.where(formed < 2, Verdict.TOO_SMALL, Verdict.CANDIDATE))
     return Groupings(group_of, formed, statistic, df, df2, log_ps, log_adj_p, verdict.astype(np.int8))
@@ -109,11 +124,11 @@ def group_categories(tables: Floats, starts: NDArray[np.int64], ordinal: NDArray
 
 def _test_for(rules: Rules, longest: int) -> Test:
     if rules.target == "continuous":
-        return Test(ANOVA, 0, False, np.empty(0), np.empty(5), np.empty((LAYERS, 0, 0)))
+        return Test(ANOVA, 0, False, np.empty(0), np.empty(5), None)
     kind = ROW_EFFECTS if rules.target == "ordinal" else PEARSON if rules.statistic == "pearson" else LIKELIHOOD_RATIO
     classes, weighted = int(rules.classes), bool(rules.case_weights)
     scores = np.arange(1.0, classes + 1) if rules.scores is None else np.array(rules.scores, np.float64)
-    work = np.empty((LAYERS, max(longest, 2) if weighted or kind == ROW_EFFECTS else 0, classes))
+    work = np.empty((LAYERS, max(longest, 2), classes)) if weighted or kind == ROW_EFFECTS else None
     return Test(kind, classes, weighted, scores, np.empty(classes * (1 + weighted) + 1), work)
 
 
@@ -176,21 +191,17 @@ def _merge_similar(
     test: Test, table: Floats, groups: Groups, count: int, ordinal: bool, limits: _Limits, kept: Ints, divider: Any
 ) -> int:
     """Merge while a pair is alike; or, if exhaustive, down to two groups and then back to the best grouping."""
-    step, best = 0, -1.0
+    step, best, allowed = 0, -1.0, Allowed(ordinal, NOBODY, math.inf)
     while True:
+        first, second, outcome = most_similar_pair(test, groups, count if count > 2 else 0, allowed)
         if limits.exhaustive:
-            found = surprise(test, groups.sums, groups.alive[:count])
+            # Row effects are dear to fit, and a grouping loses to the next if that saves a df at almost no cost.
+            passing = test.kind == ROW_EFFECTS and count > FIT_ALL_UP_TO and outcome[0] < _ALMOST_NO_COST
+            found = 0.0 if passing else surprise(test, groups.sums, groups.alive[:count])
             if exceeds(found, best):
                 best = found
                 _copy(groups.leader, kept, len(table))
-        if count <= 2:
-            break
-        first, second, outcome = most_similar_pair(test, groups, count, Allowed(ordinal, NOBODY, math.inf))
-        if not (
-            limits.exhaustive
-            or outcome[0] < limits.surely_similar
-            or exceeds(limits.threshold, -log_p(test.kind, outcome))
-        ):
+        if first == NOBODY or not (limits.exhaustive or _alike(test.kind, outcome, limits)):
             break
         step += 1
         merge(test, groups, count, len(table), first, second, step)
@@ -203,6 +214,11 @@ def _merge_similar(
         _copy(kept, groups.leader, len(table))
         count = gather(test, table, groups)
     return count
+
+
+@subkernel
+def _alike(kind: int, outcome: Outcome, limits: _Limits) -> bool:
+    return bool(outcome[0] < limits.surely_similar or exceeds(limits.threshold, -log_p(kind, outcome)))
 
 
 @subkernel

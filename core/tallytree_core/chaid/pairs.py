@@ -23,16 +23,17 @@ from tallytree_core.chaid.statistics import (
     floor_of_pair,
     log_p,
     pearson_of_pair,
+    pinsker_bound,
     pool,
 )
-from tallytree_core.chaid.subkernel import subkernel
+from tallytree_core.chaid.subkernel import inlined, subkernel
 from tallytree_core.chaid.ties import exceeds
 
 MEMORY = np.dtype([("statistic", "f8"), ("df", "f8"), ("partner", "i4"), ("born", "i4")], align=True)
 """A group's best pair, with the one df that varies among pairs, and the step at which the group last changed."""
 
-FIT_EVERY_PAIR_UP_TO = 50
-"""Among more groups, row effects are not fitted to a pair whose mean scores lie far apart."""
+FIT_ALL_UP_TO = 50
+"""Among more groups, row effects are not fitted to a pair, or a grouping, that is far from winning."""
 
 NOBODY = -1
 _UNKNOWN = -2
@@ -136,23 +137,19 @@ def most_similar_pair(test: Test, groups: Groups, count: int, allowed: Allowed) 
     return best_pair[0], best_pair[1], _outcome(test.kind, best_statistic, best_df)
 
 
-@subkernel
+@inlined
 def _find_partner(test: Test, groups: Groups, count: int, allowed: Allowed, at: int) -> None:
     sums, memory, group = groups.sums, groups.memory, groups.alive[at]
-    size, born, widest = sums.shape[1] - 1, memory[group]["born"], _widest_df(test)
-    small = exceeds(allowed.under, sums[group, size])
-    neighbours = allowed.ordinal and group != allowed.floating
-    screens = not test.weighted and (test.kind != ROW_EFFECTS or count > FIT_EVERY_PAIR_UP_TO)
+    widest = _widest_df(test)
+    screens = not test.weighted and (test.kind != ROW_EFFECTS or count > FIT_ALL_UP_TO)
     # Of two groups from step 0, the later counts as the older.
-    start = at + 1 if born == 0 else at - 1 if neighbours and at > 0 else 0
+    start = at + 1 if memory[group]["born"] == 0 else at - 1 if allowed.ordinal and at > 0 else 0
     partner, best_statistic, best_df, cutoff = NOBODY, math.inf, 0.0, math.inf
+    if screens and test.kind == ROW_EFFECTS:
+        cutoff = _first_cutoff(test, groups, allowed, at, start, count, test.work)
     for other_at in range(start, count):
         other = groups.alive[other_at]
-        if other == group or memory[other]["born"] > born:
-            continue
-        if neighbours and other_at > at + 1 and other != allowed.floating:
-            continue
-        if not (small or exceeds(allowed.under, sums[other, size])):
+        if not _may_partner(groups, allowed, at, other_at):
             continue
         if test.kind == PEARSON and not test.weighted:
             statistic, df, _ = pearson_of_pair(sums[group], sums[other])
@@ -163,7 +160,7 @@ def _find_partner(test: Test, groups: Groups, count: int, allowed: Allowed, at: 
         else:
             groups.pair[0], groups.pair[1] = group, other
             statistic, df, _ = compare_groups(test, sums, groups.pair)
-        if statistic > cutoff:
+        if exceeds(statistic, cutoff):
             continue
         if df >= widest:
             cutoff = statistic
@@ -172,6 +169,34 @@ def _find_partner(test: Test, groups: Groups, count: int, allowed: Allowed, at: 
             if statistic == 0:
                 break
     memory[group]["partner"], memory[group]["statistic"], memory[group]["df"] = partner, best_statistic, best_df
+
+
+@inlined
+def _may_partner(groups: Groups, allowed: Allowed, at: int, other_at: int) -> bool:
+    group, other, size = groups.alive[at], groups.alive[other_at], groups.sums.shape[1] - 1
+    if other == group or groups.memory[other]["born"] > groups.memory[group]["born"]:
+        return False
+    if allowed.ordinal and other_at > at + 1 and other != allowed.floating:
+        return False
+    return bool(exceeds(allowed.under, groups.sums[group, size]) or exceeds(allowed.under, groups.sums[other, size]))
+
+
+@subkernel
+def _first_cutoff(test: Test, groups: Groups, allowed: Allowed, at: int, start: int, count: int, work: Any) -> float:
+    """The H2 with the partner of the nearest mean score. Knowing it from the start spares most of the other fits."""
+    if work is None:  # Then numba compiles none of the rest.
+        return math.inf
+    group, least = groups.alive[at], math.inf
+    for other_at in range(start, count):
+        if _may_partner(groups, allowed, at, other_at):
+            distance = pinsker_bound(test, groups.sums[group], groups.sums[groups.alive[other_at]])
+            if distance < least:
+                least, groups.pair[0], groups.pair[1] = distance, group, groups.alive[other_at]
+    if least == math.inf:
+        return least
+    # The bound is the higher where the fit stalls, and this partner must not be screened out by its own cutoff.
+    statistic = compare_groups(test, groups.sums, groups.pair)[0]
+    return statistic if statistic > least else least
 
 
 @subkernel
@@ -185,7 +210,7 @@ def _outcome(kind: int, statistic: float, df: float) -> Outcome:
     return (statistic, 1.0, df) if kind == ANOVA else (statistic, df, 0.0)
 
 
-@subkernel
+@inlined
 def _order(kind: int, statistic: float, df: float, other: float, other_df: float) -> int:
     """-1 if the first pair has the larger p, 1 if the other has, 0 if they tie. Tail areas are the last resort."""
     if df != other_df and 0 < statistic < math.inf and 0 < other < math.inf:

@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple, TypeAlias
 
 from tallytree_core.chaid.fitting import EXPECTED, FITTED, Floats, Ints, fit_model
-from tallytree_core.chaid.subkernel import subkernel
+from tallytree_core.chaid.subkernel import inlined, subkernel
 from tallytree_core.chaid.tails import log_chi2_tail, log_f_tail
 from tallytree_core.chaid.ties import ROUNDING, exceeds
 
@@ -33,8 +33,8 @@ class Test(NamedTuple):
     scores: Floats
     totals: Floats
     """One more row like those of `sums`."""
-    work: Floats
-    """(LAYERS, groups, classes), for the models that need fitting."""
+    work: Floats | None
+    """(LAYERS, groups, classes), if there is a model to fit. If not, numba does not compile the fitting."""
 
 
 @subkernel
@@ -83,24 +83,27 @@ def compare_groups(test: Test, sums: Floats, members: Ints) -> Outcome:
     df = (len(members) - 1.0) * (1 if test.kind == ROW_EFFECTS else present - 1)
     if present < 2:
         return 0.0, df, 0.0
-    if test.weighted:
-        fit_model(sums, members, totals, test.scores, test.work, EXPECTED)
-    if test.kind == ROW_EFFECTS:
-        fit_model(sums, members, totals, test.scores, test.work, FITTED)
-    statistic = _departure(test, sums, members)
+    statistic = _departure(test, sums, members, test.work)
     return (statistic if statistic > _NEGLIGIBLE * totals[len(totals) - 1] else 0.0), df, 0.0
 
 
 @subkernel
-def _departure(test: Test, sums: Floats, members: Ints) -> float:
+def _departure(test: Test, sums: Floats, members: Ints, work: Floats | None) -> float:
     """How far the counts, or those fitted by row effects, are from the ones expected under independence."""
+    if work is not None:
+        if test.weighted:
+            fit_model(sums, members, test.totals, test.scores, work, EXPECTED)
+        if test.kind == ROW_EFFECTS:
+            fit_model(sums, members, test.totals, test.scores, work, FITTED)
     size, statistic = len(test.totals) - 1, 0.0
     for i in range(len(members)):
         share = sums[members[i], size] / test.totals[size]
         for j in range(test.classes):
-            expected = test.work[EXPECTED, i, j] if test.weighted else share * test.totals[j]
+            count, expected = sums[members[i], j], share * test.totals[j]
+            if work is not None:
+                count = work[FITTED, i, j] if test.kind == ROW_EFFECTS else count
+                expected = work[EXPECTED, i, j] if test.weighted else expected
             if expected > 0:
-                count = test.work[FITTED, i, j] if test.kind == ROW_EFFECTS else sums[members[i], j]
                 excess = count - expected
                 if test.kind == PEARSON:
                     statistic += excess * excess / expected
@@ -141,7 +144,7 @@ def _gap(mean: float, other: float) -> float:
     return other - mean if abs(other - mean) > _LAST_DIGITS * abs(mean) else 0.0
 
 
-@subkernel
+@inlined
 def anova_of_pair(a: Floats, b: Floats) -> Outcome:
     """`compare_groups` for two groups, in closed form."""
     gap = _gap(a[MEAN], b[MEAN])
@@ -149,26 +152,29 @@ def anova_of_pair(a: Floats, b: Floats) -> Outcome:
     return _f_ratio(between, a[SQUARES] + b[SQUARES], a[COUNT] + b[COUNT], 2.0)
 
 
-@subkernel
+@inlined
 def pearson_of_pair(a: Floats, b: Floats) -> Outcome:
     """`compare_groups` for two groups without case weights, in closed form."""
     classes = len(a) - 1
     size_a, size_b = a[classes], b[classes]
-    statistic, df = 0.0, -1.0
-    for j in range(classes):
-        if a[j] + b[j] > 0:
-            cross = a[j] * size_b - b[j] * size_a
-            statistic += cross * cross / (a[j] + b[j])
-            df += 1
-    statistic /= size_a * size_b
+    if classes == 2:
+        cross, margins = a[0] * b[1] - a[1] * b[0], (a[0] + b[0]) * (a[1] + b[1]) * size_a * size_b
+        statistic, df = (cross * cross * (size_a + size_b) / margins if margins > 0 else 0.0), 1.0
+    else:
+        statistic, df = 0.0, -1.0
+        for j in range(classes):
+            if a[j] + b[j] > 0:
+                cross = a[j] * size_b - b[j] * size_a
+                statistic += cross * cross / (a[j] + b[j])
+                df += 1
+        statistic /= size_a * size_b
     return (statistic if statistic > _NEGLIGIBLE * (size_a + size_b) else 0.0), df, 0.0
 
 
-@subkernel
-def floor_of_pair(test: Test, a: Floats, b: Floats) -> float:
-    """A cheap number that a pair's G2 or H2, without case weights, does not go under: Pinsker's inequality."""
+@inlined
+def pinsker_bound(test: Test, a: Floats, b: Floats) -> float:
+    """By Pinsker's inequality, the least that a pair's G2 can be, or the H2 of a fit that has converged."""
     size_a, size_b = a[test.classes], b[test.classes]
-    size, smaller = size_a + size_b, size_a if size_a < size_b else size_b
     cross, lowest, highest = 0.0, math.inf, -math.inf
     for j in range(test.classes):
         if test.kind == LIKELIHOOD_RATIO:
@@ -177,13 +183,20 @@ def floor_of_pair(test: Test, a: Floats, b: Floats) -> float:
             score = test.scores[j]
             cross += score * (a[j] * size_b - b[j] * size_a)
             lowest, highest = (score if score < lowest else lowest), (score if score > highest else highest)
-    floor = cross * cross / (size_a * size_b * size)
+    if test.kind == ROW_EFFECTS:
+        # Scores that span less than 1 make the fit's steps too short to come near it.
+        cross = 2 * cross / (highest - lowest) if highest - lowest >= 1 else 0.0
+    return float(cross * cross / (size_a * size_b * (size_a + size_b)))
+
+
+@inlined
+def floor_of_pair(test: Test, a: Floats, b: Floats) -> float:
+    """A cheap number that a pair's G2 or H2, without case weights, does not go under."""
+    bound = pinsker_bound(test, a, b)
     if test.kind == LIKELIHOOD_RATIO:
-        return floor
-    span = highest - lowest
-    if span < 1 or smaller < 1:
-        return 0.0
-    # The inequality gives 4 / span^2 for a fit that has converged. SPSS's iteration stalls when one group is much the
-    # smaller, so this margin for it was found by trial, not proved.
-    balance = 10 * smaller / size if 10 * smaller < size else 1.0
-    return 3 * floor * balance * balance / (span * span)
+        return bound
+    # SPSS's iteration stalls when one group is much the smaller. The margin for that was found by trial, not proved.
+    size_a, size_b = a[test.classes], b[test.classes]
+    smaller = size_a if size_a < size_b else size_b
+    balance = 10 * smaller / (size_a + size_b) if smaller >= 1 else 0.0
+    return 0.75 * bound * (balance * balance if balance < 1 else 1.0)

@@ -1,7 +1,5 @@
 """How the functions that the merging kernel calls are compiled."""
 
-from typing import cast
-
 from numba.extending import register_jitable
 
 from tallytree_core.kernel import F
@@ -12,4 +10,9 @@ def subkernel(function: F) -> F:
 
     It may not allocate. In return numba counts no references to its arrays, which would cost more than a small test.
     """
-    return cast(F, register_jitable(_nrt=False, error_model="numpy")(function))
+    return register_jitable(_nrt=False, error_model="numpy", forceinline=False)(function)
+
+
+def inlined(function: F) -> F:
+    """A `subkernel` that is written out in its callers, because a call would cost as much as its work."""
+    return register_jitable(_nrt=False, error_model="numpy", forceinline=True)(function)
