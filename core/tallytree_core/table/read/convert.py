@@ -89,6 +89,8 @@ def _read_distinct(texts: pl.Series, read: Callable[[str], Any], dtype: pl.DataT
 def to_dates(written: pl.Series, order: DateOrder | None) -> pl.Series:
     if written.dtype == pl.Date:
         return written
+    if written.dtype == pl.String and len(written) <= FEW:
+        return read_each(written, lambda text: scalars.read_date(text, order), pl.Date())
     moments = to_moments(written, order)
     days = moments.cast(pl.Date)
     return days.set(days.cast(MOMENT) != moments, None)

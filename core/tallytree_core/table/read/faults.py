@@ -1,18 +1,19 @@
 """The first cell that stands in the way of a reading, for the note or the error that names it."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from tallytree_core.table.read import convert
+from tallytree_core.table.read.scalars import LONGEST, read_datetime, read_number
 from tallytree_core.table.read.source import shown
-from tallytree_core.table.read.survey import LOSES_DIGITS, MOMENTS, NUMBERS, Reading, Survey, read_cell, readings_of
+from tallytree_core.table.read.survey import LOSES_DIGITS, Reading, Survey, readings_of, spread
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.values import NOUNS, Spelling, misfits, parse, without_missing
-from tallytree_schemas.datasets import ColumnSpec, ReadOptions
+from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
 from tallytree_schemas.errors import DoesNotFit
 
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+\s?(?:[%$€£¥]|[a-zA-Z]{1,3})")
@@ -56,34 +57,27 @@ def last_to_fail(shards: Sequence[Shard], survey: Survey, readings: Sequence[Rea
 
 
 def why_text(shards: Sequence[Shard], survey: Survey, options: ReadOptions) -> str | None:
-    """A note for a text column that looks as if it held something else."""
-    column, name = shards[0].columns[survey.spec.name], survey.spec.name
-    step = len(column.written) // 16 + 1
-    pairs = zip(column.written.gather_every(step).to_list(), column.counts[::step].tolist(), strict=True)
-    sample = {text: count for text, count in pairs if text and any(map(str.isdigit, text[:20]))}
-    half = sum(column.counts[::step].tolist()) / 2 if sample else np.inf
-    if sum(sample.values()) < half / 2:
+    """A note for a text column that looks as if it held something else. A sample decides only whether to write it."""
+    column, name = shards[0].columns[survey.spec.name], shown(survey.spec.name)
+    sample = [text for text in spread(column.written, 16) if text]
+    with_digits = [text for text in sample if len(text) <= LONGEST and re.search("[0-9]", text)]
+
+    def mostly(fits: Callable[[str], Any]) -> bool:
+        return bool(with_digits) and 2 * sum(bool(fits(text)) for text in with_digits) >= len(sample)
+
+    if mostly(lambda text: read_number(text) is not None or read_number(text, ",") is not None):
+        kind: ColumnType = "number"
+    elif mostly(lambda text: read_datetime(text, "dmy") or read_datetime(text, "mdy")):
+        kind = "datetime"
+    elif mostly(_WITH_UNIT.fullmatch):
+        return f"Check: column {name} is text, since its numbers have units, as in {shown(with_digits[0])}."
+    else:
         return None
-    for kind, noun in ((NUMBERS[-1], "numbers"), (MOMENTS[-1], "dates")):
-        readings = readings_of([kind], options)
-        if (
-            sum(
-                n for text, n in sample.items() if _reads(text.lstrip("0+")[:15] if kind in NUMBERS else text, readings)
-            )
-            >= half / 2
-        ):
-            row, value = last_to_fail(shards, survey, readings)
-            if kind in NUMBERS and re.search(LOSES_DIGITS[kind], value):
-                return f"Column {shown(name)} is text, so that {shown(value)} in row {row} keeps its digits."
-            return (
-                f"Check: column {shown(name)} is text, since row {row} holds {shown(value)} among {noun}. "
-                "Correct that cell, or name it in `missing`."
-            )
-    units = [text for text in sample if _WITH_UNIT.fullmatch(text)]
-    if sum(sample[text] for text in units) >= half:
-        return f"Check: column {shown(name)} is text, since its numbers have units, as in {shown(units[0])}."
-    return None
-
-
-def _reads(text: str, readings: Sequence[Reading]) -> bool:
-    return any(read_cell(text or "0", reading, False) is not None for reading in readings)
+    row, value = last_to_fail(shards, survey, readings_of([kind], options))
+    if kind == "number" and re.search(LOSES_DIGITS[kind], value):
+        return f"Column {name} is text, so that {shown(value)} in row {row} keeps its digits."
+    noun = "numbers" if kind == "number" else "dates"
+    return (
+        f"Check: column {name} is text, since row {row} holds {shown(value)} among {noun}. "
+        "Correct that cell, or name it in `missing`."
+    )

@@ -48,11 +48,8 @@ def _heads(row: Cells, below: Sequence[Cells], after_gap: bool) -> bool:
     if len(names) < 2 or row[0].startswith("# ") or 2 * sum(len(other) == len(row) for other in below) <= len(below):
         return False
     values = [cell for cell in names if _is_value(cell)]
-    if not values:
-        return True
-    return len(values) < len(names) and (
-        after_gap or (all(re.fullmatch(r"(19|20)\d\d", cell) for cell in values[:2]) and len(values) > 1)
-    )
+    years = len(values) > 1 and all(re.fullmatch(r"(19|20)\d\d", cell) for cell in values)
+    return not values or (len(values) < len(names) and (after_gap or years))
 
 
 def _are_titles(above: Sequence[Cells], header: Cells, below: Sequence[Cells], after_gap: bool) -> bool:

@@ -32,7 +32,8 @@ def find_layout(head: bytes, options: ReadOptions) -> Layout:
     hint = _EXCEL_HINT.match(head)
     start = _line_start(head, options.header_row) if options.header_row else hint.end() if hint else 0
     named = _named_delimiter(options.delimiter) if options.delimiter else hint[1] if hint else None
-    heads = [_Head(head[start:], each, options.header_row is None) for each in ([named] if named else _DELIMITERS)]
+    candidates = [named] if named else [each for each in _DELIMITERS if each == b"," or each in head]
+    heads = [_Head(head[start:], each, options.header_row is None) for each in candidates]
     best = max(heads, key=lambda each: each.merit)
     if not any(map(any, best.cells)):
         empty = not head[start:].strip(b' \t\r\n,;|"')
@@ -54,7 +55,7 @@ class _Head:
 
     def __init__(self, text: bytes, delimiter: bytes, has_titles: bool) -> None:
         self.delimiter = delimiter
-        self.rows = _first_rows(text, delimiter) if delimiter == b"," or delimiter in text or not has_titles else []
+        self.rows = _first_rows(text, delimiter)
         self.cells = [[unquoted(cell) for cell in row.cells] for row in self.rows]
         used = [place for place, cells in enumerate(self.cells) if any(cells)]
         self.header = 0 if not used else find_header(self.cells) if has_titles else used[0]

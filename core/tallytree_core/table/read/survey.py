@@ -72,15 +72,14 @@ class Survey:
         self.empty &= written.null_count() == len(written)
         if not self.readings:
             return
-        if self.spec.labels or self.spec.missing_values or self.spec.missing_ranges or self.spelling.missing:
-            written = without_missing(written, self.spec, self.spelling)
+        written = without_missing(written, self.spec, self.spelling)
         if written.dtype != pl.String:
             self.filled |= written.null_count() < len(written)
             self.readings = [each for each in self.readings if self._fits_all(written, each) is not None]
             return
         # A few values rule out most readings, and spare the rest a pass.
         few = len(written) <= convert.FEW
-        for text in (written if few else written.gather_every(len(written) // 16)).to_list():
+        for text in written.to_list() if few else spread(written, 16):
             if text is not None and self.readings:
                 self._see_one(text)
         if self.readings and not few:
@@ -117,6 +116,11 @@ class Survey:
         return None if pattern and written.str.contains(pattern).any() else values
 
 
+def spread(written: pl.Series, count: int) -> list[Any]:
+    """About `count` values, evenly spaced."""
+    return [written.item(place) for place in range(0, len(written), len(written) // count + 1)]
+
+
 @lru_cache
 def _bare_spec(kind: ColumnType) -> ColumnSpec:
     return ColumnSpec(name="", type=kind)
@@ -125,7 +129,7 @@ def _bare_spec(kind: ColumnType) -> ColumnSpec:
 @lru_cache(1 << 14)
 def _narrowed(text: str, readings: tuple[Reading, ...], known: bool) -> tuple[list[Reading], bool]:
     """The readings that fit `text`, and whether their marks disagree on it."""
-    values = {each: value for each in readings if (value := read_cell(text, each, known)) is not None}
+    values = {each: value for each in readings if (value := _read_cell(text, each, known)) is not None}
     disagree = any(a.mark != b.mark and values[a] != values[b] for a in values for b in values if _alike(a, b))
     return list(values), disagree
 
@@ -134,7 +138,7 @@ def _alike(one: Reading, other: Reading) -> bool:
     return one.type == other.type or (one.type in NUMBERS and other.type in NUMBERS)
 
 
-def read_cell(text: str, reading: Reading, known: bool) -> Any:
+def _read_cell(text: str, reading: Reading, known: bool) -> Any:
     if reading.type == "boolean" and not known and text.lower() not in ("true", "false"):
         return None
     if reading.type in LOSES_DIGITS and re.search(LOSES_DIGITS[reading.type], text):
