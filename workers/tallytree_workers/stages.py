@@ -10,11 +10,11 @@ from typing import TypeVar
 import numpy as np
 
 from tallytree_core.chaid.counting import Sums
+from tallytree_core.chaid.offers import Offers
 from tallytree_core.chaid.packing import unpack
-from tallytree_core.chaid.reducer import Offers, add_up
 from tallytree_core.chaid.sample import Sample
 from tallytree_core.chaid.sapling import Sapling
-from tallytree_core.chaid.shuffle import Keys, batches, reducers
+from tallytree_core.chaid.shuffle import Keys, add_up, batches, reducers
 from tallytree_core.chaid.survey import Census, Questions
 from tallytree_core.scoring.tally import Tally
 from tallytree_schemas import limits
@@ -28,8 +28,8 @@ T = TypeVar("T")
 
 TASK_CELLS = 1 << 21, 1 << 30
 """Fewer cells are not worth a task of their own, and more would delay cancelling and other trainings."""
-BATCH_BYTES = 32 << 20
-"""Of one mapper's tables."""
+BATCH_BYTES = 4 << 20, 32 << 20
+"""The least and the most that one mapper's tables may be held to."""
 SHUFFLE_BYTES = 128 << 20
 """Of all mappers' tables."""
 _ROW_CELLS = 16  # Placing a row costs about as much as counting so many cells.
@@ -70,7 +70,7 @@ class Stages:
                 orders = [MapOrder(spans=spans, batch=keys, reducers=[keys]) for spans in self._level_mappers(sapling)]
                 tasks = self._tasks("map", orders, (self._plan_key(sapling), frontier))
                 values = self._gather(tasks, "counting the root", 0)
-            return np.asarray(add_up(sapling.plan, keys, values).sum(axis=(0, 1)))
+            return np.asarray(add_up(values).sum(axis=(0, 1)))
 
         return self._persist(attempt)
 
@@ -78,7 +78,7 @@ class Stages:
         """Map, shuffle and reduce the keys of the open nodes, a batch at a time."""
         plan, nodes = sapling.plan, len(sapling.open)
         competitors = max(limits.COMPETITORS // nodes, _FEWEST_COMPETITORS)
-        most_bytes = min(BATCH_BYTES, SHUFFLE_BYTES // len(self._level_mappers(sapling)))
+        most_bytes = int(np.clip(SHUFFLE_BYTES // len(self._level_mappers(sapling)), *BATCH_BYTES))
         frontier, offers = sapling.frontier().to_bytes(), list[Offers]()
         for batch in batches(plan, nodes, most_bytes):
             found = self._persist(lambda batch=batch: self._batch(sapling, frontier, batch, competitors))  # type: ignore[misc]

@@ -4,15 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from tallytree_core.chaid.mapper import Counting, Frontier, ShardMapper
 from tallytree_core.chaid.merging import Rules
 from tallytree_core.chaid.packing import Record, pack
 from tallytree_core.chaid.plan import Plan
-from tallytree_core.chaid.reducer import add_up, reduce_keys
+from tallytree_core.chaid.reducer import reduce_keys
 from tallytree_core.chaid.sample import Sample
-from tallytree_core.chaid.shuffle import Keys
+from tallytree_core.chaid.shuffle import Keys, add_up, pack_tables
 from tallytree_core.chaid.survey import Census, Questions
 from tallytree_core.scoring.routing import Router
 from tallytree_core.scoring.tally import tally
@@ -125,12 +123,12 @@ def _map(bench: _Bench) -> list[Packed]:
     tables = counting.finish()
     if batch == level:
         cache.put(task.job, tables_key, (frontier.depth, tables), tables.nbytes)
-    return [tables[keys.within(batch, plan)].ravel().view(np.uint8).data for keys in order.reducers]
+    return [pack_tables(tables[keys.within(batch, plan)]) for keys in order.reducers]
 
 
 def _reduce(bench: _Bench) -> list[Packed]:
     order, plan = ReduceOrder.model_validate_json(bench.task.arguments), bench.plan()
-    tables = add_up(plan, order.keys, bench.fetch(bench.task.inputs[1:]))
+    tables = add_up(bench.fetch(bench.task.inputs[1:]))
     return [reduce_keys(plan, order.rules, order.keys, tables).best(order.competitors).to_bytes(order.depth)]
 
 

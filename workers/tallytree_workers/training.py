@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 from tallytree_core.chaid.checks import check_settings as check
 from tallytree_core.chaid.checks import refuse
+from tallytree_core.chaid.offers import Offers
 from tallytree_core.chaid.planning import Planner
-from tallytree_core.chaid.reducer import Offers
 from tallytree_core.chaid.sample import Fold
-from tallytree_core.chaid.sapling import Sapling, class_scores
+from tallytree_core.chaid.sapling import Sapling
 from tallytree_core.scoring.evaluation import cross_validated, held_out
 from tallytree_core.scoring.risk import risk
 from tallytree_core.scoring.tally import Tally
@@ -109,7 +109,6 @@ class Growth:
             specs={axis.name: specs[axis.name] for axis in (plan.target, *plan.predictors)},
             decisions=planner.decisions,
             left_out=planner.left_out,
-            scores=class_scores(settings, plan, specs[settings.target]),
         )
         sapling.plant(self._stages.root(sapling))
         return sapling

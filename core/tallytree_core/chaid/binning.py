@@ -28,6 +28,9 @@ class Runs(NamedTuple):
     def joined(cls, parts: Sequence["Runs"]) -> "Runs":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def single_values(self) -> NDArray[Any]:
+        return np.asarray(self.highs[self.lows == self.highs])
+
 
 def summarize(values: NDArray[Any], weights: NDArray[np.int64], brackets: Sequence[Bracket] | None, most: int) -> Runs:
     """Ascending `values` as about `most` runs inside the brackets, and one run for each gap between them."""

@@ -1,7 +1,8 @@
 """Contradictions in a tree's settings that show without reading a row."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import polars as pl
@@ -11,7 +12,7 @@ from tallytree_core.table.where import allowed
 from tallytree_schemas import limits
 from tallytree_schemas.base import Value
 from tallytree_schemas.datasets import ColumnSpec
-from tallytree_schemas.errors import InvalidRequest, InvalidValue, LimitExceeded, UnknownColumn
+from tallytree_schemas.errors import InvalidRequest, LimitExceeded, UnknownColumn
 from tallytree_schemas.settings import Size, TreeSettings
 
 NUMBERS = ("integer", "number")
@@ -30,7 +31,8 @@ def check_settings(settings: TreeSettings, specs: Sequence[ColumnSpec]) -> None:
     _check_scales(settings, columns)
     _check_growth(settings)
     for name, condition in settings.where.items():
-        allowed(read_values([], columns[name]), columns[name], condition)
+        with _blaming("where"):
+            allowed(read_values([], columns[name]), columns[name], condition)
     if scale := settings.types.get(settings.target, "ordinal" if settings.target in settings.order else None):
         check_target_options(settings, scale)
 
@@ -48,10 +50,8 @@ def check_target_options(settings: TreeSettings, scale: str) -> None:
 def stated_values(field: str, values: Sequence[Value], spec: ColumnSpec) -> list[Any]:
     """A column's `order` or `cuts` as the plan holds values."""
     LimitExceeded.check(len(values), limits.CATEGORIES, f"values in the {field} of {spec.name!r}", field=field)
-    try:
+    with _blaming(field):
         typed = read_values(values, spec)
-    except InvalidValue as error:
-        raise InvalidValue(f"{field}: {error.detail}", field=field, column=spec.name) from None
     if typed.has_nulls() or (typed.dtype == pl.Float64 and not typed.is_finite().all()):
         refuse(field, f"missing and infinite values have no place among those of {spec.name!r}.", column=spec.name)
     if typed.is_duplicated().any():
@@ -61,6 +61,14 @@ def stated_values(field: str, values: Sequence[Value], spec: ColumnSpec) -> list
             column=spec.name,
         )
     return typed.to_physical().to_list()
+
+
+@contextmanager
+def _blaming(field: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidRequest as error:
+        raise type(error)(f"{field}: {error.detail}", **error.extra | {"field": field}) from None
 
 
 def _check_names(settings: TreeSettings, columns: Mapping[str, ColumnSpec]) -> None:

@@ -55,16 +55,14 @@ class Surveyed:
     def values(self) -> list[Any]:
         """Those that the shards named, ascending: all of them unless some are `unlisted`."""
         values = self.found.counts.keys() - {None}
-        if self.found.runs and not self.found.unlisted:
-            values.update(np.unique(Runs.joined(self.found.runs).highs).tolist())
+        for runs in self.found.runs:
+            values.update(runs.single_values().tolist())
         ascending = sorted(values)
         return [value + 0.0 for value in ascending] if self.spec.type == "number" else ascending  # No -0.0.
 
     @property
     def distinct(self) -> int:
         """An upper bound, if some are unlisted."""
-        if not self.found.unlisted:
-            return len(self.values)
         return len(self.values) + self.found.unlisted
 
     def runs(self) -> Runs:
@@ -98,7 +96,7 @@ class Surveyed:
             return False
         first = lows.min().item()
         span = highs.max().item() - first + 1
-        # Measurements would not be all different and so dense: by chance, about span / 2 pairs in rows² agree.
+        # Measurements would not be all different and so dense: by chance, rows² / (2 span) pairs would agree.
         return bool((span == rows and first in (0, 1)) or rows <= span <= min(2 * dataset_rows, rows * rows / 100))
 
     def categories(self, settings: TreeSettings, most: int, field: str) -> list[Any]:

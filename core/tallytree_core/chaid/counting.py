@@ -7,27 +7,39 @@ joint digit takes a few vector instructions to work out, and each one's own tabl
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.machine import add_lanes
 from tallytree_core.chaid.packing import starts_of
-from tallytree_core.chaid.reader import RADIX, Columns, append_digits, category_of
+from tallytree_core.chaid.reader import RADIX, Columns, append_digits, category_of, prefetch_codes
 from tallytree_core.chaid.subkernel import subkernel
 from tallytree_core.kernel import kernel
 
 Sums: TypeAlias = NDArray[np.int64]
 Indices: TypeAlias = NDArray[np.uint32]
 Digits: TypeAlias = NDArray[np.uint16]
-_Block: TypeAlias = tuple[Digits, Digits, Digits, Indices, np.uint64]
-"""Two packs' joint digits; each row's place among those, and its slot's first word; the words of one joint digit."""
 
-_PACK_BYTES = 48 << 10  # A pack's table should stay near the first-level cache,
-_ROWS_A_CELL = 8  # and be small beside its rows, since taking the margins reads every cell.
-_BLOCK_ROWS = 1 << 16
-_BLOCK_TERMS = 1 << 16
+_BLOCK_WORDS = 1 << 16
+_STRIP_ROWS = 1 << 10  # The joint digits of so many rows stay in the first-level cache.
+_ROWS_A_CELL = 8  # A pack's table must be small beside its rows, since taking the margins reads every cell.
+
+
+class _Packs(NamedTuple):
+    columns: Columns
+    members: NDArray[np.int64]
+    """The columns, pack by pack."""
+    firsts: NDArray[np.int64]
+    """Where each pack's members begin."""
+    starts: NDArray[np.int64]
+    """Where each pack's table begins. It has `words` words for each joint digit."""
+    words: int
+
+
+_Strip: TypeAlias = tuple[Digits, Digits, Digits, Indices, np.uint64]
+"""Two packs' joint digits; each row's place among those, and its slot's first word; the words of a joint digit."""
 
 
 class JointTables:
@@ -37,25 +49,25 @@ class JointTables:
     """
 
     def __init__(self, columns: Columns, slots: int, lanes: int, rows: int) -> None:
-        self.block_rows = min(_BLOCK_ROWS, _BLOCK_TERMS // max(lanes, 1))
-        self._columns, self._lanes, self._words = columns, lanes, slots * max(lanes, 1)
-        room = min(_PACK_BYTES // (slots * (8 * lanes or 4)), rows // (_ROWS_A_CELL * slots))
-        self._members, self._firsts, digits = _packs(tuple(columns[:, RADIX].tolist()), _coarsely(room))
-        self._starts = starts_of(digits * self._words)
-        self._sums = aligned_zeros(int(self._starts[-1]) if lanes else 0)
-        self._counts = np.zeros(0 if lanes else self._starts[-1], np.uint32)
+        self.block_rows, self._lanes, words = _BLOCK_WORDS // max(lanes, 1), lanes, slots * max(lanes, 1)
+        # By measurement: counts do best within the first-level cache, while wider cells gain more from packing.
+        pack_bytes = min(32 + 16 * lanes, 128) << 10
+        room = min(pack_bytes // (slots * (8 * lanes or 4)), rows // (_ROWS_A_CELL * slots))
+        members, firsts, digits = _pack(tuple(columns[:, RADIX].tolist()), _coarsely(room))
+        self._packs = _Packs(columns, members, firsts, starts_of(digits * words), words)
+        size = int(self._packs.starts[-1])
+        self._sums, self._counts = aligned_zeros(size if lanes else 0), np.zeros(0 if lanes else size, np.uint32)
 
     def add(self, start: int, rows: Digits, slots: Indices, terms: Sums) -> None:
         """Add a block's ascending `rows`, counted from `start`. The caller answers for the rows and the slots."""
-        packs = self._columns, self._members, self._firsts, self._starts
-        cells = slots * np.uint32(self._lanes) if self._lanes > 1 else slots
-        _add_rows(*packs, self._counts, self._sums, self._words, self._lanes, start, rows, cells, terms.reshape(-1))
+        if len(rows):
+            cells = slots * np.uint32(self._lanes) if self._lanes > 1 else slots
+            _add_rows(self._packs, self._counts, self._sums, self._lanes, start, rows, cells, terms.reshape(-1))
 
     def add_margins(self, tables: Sums, starts: NDArray[np.int64]) -> None:
         """Add each column's table to its rows of `tables`, which begin at its entry in `starts`."""
-        tables = tables.reshape(len(tables), self._words)
         sums = self._sums if self._lanes else self._counts
-        _add_margins(self._columns, self._members, self._firsts, self._starts, sums, tables, starts)
+        _add_margins(self._packs, sums, tables.reshape(len(tables), self._packs.words), starts)
 
 
 def aligned_zeros(size: int) -> Sums:
@@ -71,7 +83,7 @@ def _coarsely(number: int) -> int:
 
 
 @lru_cache(64)
-def _packs(radices: tuple[int, ...], room: int) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+def _pack(radices: tuple[int, ...], room: int) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
     """The columns pack by pack, where each pack's begin, and each pack's number of joint digits."""
     waiting = sorted(range(len(radices)), key=radices.__getitem__)
     packs, digits = [], []
@@ -87,37 +99,57 @@ def _packs(radices: tuple[int, ...], room: int) -> tuple[NDArray[np.int64], NDAr
 
 @kernel
 def _add_rows(
-    columns: Columns,
-    members: NDArray[np.int64],
-    firsts: NDArray[np.int64],
-    starts: NDArray[np.int64],
-    counts: Indices,
-    sums: Sums,
-    words: int,
-    lanes: int,
-    start: int,
-    rows: Digits,
-    cells: Indices,
-    terms: Sums,
+    packs: _Packs, counts: Indices, sums: Sums, lanes: int, start: int, rows: Digits, cells: Indices, terms: Sums
 ) -> None:
     """Packs go two at a time, which reads each row's place, cell and terms half as often."""
-    joints, packs = np.zeros((2, rows[-1] + 1), np.uint16), len(firsts) - 1
-    block = joints[0], joints[1], rows, cells, np.uint64(words)
-    for pack in range(0, packs, 2):
-        for side in range(min(2, packs - pack)):
-            for member in range(firsts[pack + side], firsts[pack + side + 1]):
-                column = columns[members[member]]
-                append_digits(column, start, joints[side], column[RADIX] if member > firsts[pack + side] else 0)
-        left, right, both = starts[pack], starts[pack + 1], pack + 1 < packs
-        if lanes:
-            _add_block(sums[left:], sums[right:], both, block, terms, lanes)
-        else:
-            _count_block(counts[left:], counts[right:], both, block)
+    joints, places = np.zeros((2, _STRIP_ROWS), np.uint16), np.empty_like(rows)
+    ends = np.zeros(rows[-1] // _STRIP_ROWS + 2, np.int64)
+    for i in range(len(rows)):
+        places[i], ends[rows[i] // _STRIP_ROWS + 1] = rows[i] % _STRIP_ROWS, i + 1
+    for strip in range(1, len(ends)):
+        ends[strip] = max(ends[strip], ends[strip - 1])
+    _add_strips(packs, counts, sums, lanes, start, ends, joints, places, cells, terms)
 
 
 @subkernel
-def _count_block(left: Indices, right: Indices, both: bool, block: _Block) -> None:
-    joint, other, places, cells, words = block
+def _add_strips(
+    packs: _Packs,
+    counts: Indices,
+    sums: Sums,
+    lanes: int,
+    start: int,
+    ends: NDArray[np.int64],
+    joints: Digits,
+    places: Digits,
+    cells: Indices,
+    terms: Sums,
+) -> None:
+    for pack in range(0, len(packs.starts) - 1, 2):
+        left, right, both = packs.starts[pack], packs.starts[pack + 1], pack + 2 < len(packs.starts)
+        for number in range(len(ends) - 1):
+            first, end = ends[number], ends[number + 1]
+            if first == end:
+                continue
+            for side in range(1 + both):
+                _join_digits(packs, pack + side, start + number * _STRIP_ROWS, joints[side][: places[end - 1] + 1])
+            strip = joints[0], joints[1], places[first:end], cells[first:end], np.uint64(packs.words)
+            if lanes:
+                _add_strip(sums[left:], sums[right:], both, strip, terms[first * lanes :], lanes)
+            else:
+                _count_strip(counts[left:], counts[right:], both, strip)
+
+
+@subkernel
+def _join_digits(packs: _Packs, pack: int, start: int, joint: Digits) -> None:
+    for member in range(packs.firsts[pack], packs.firsts[pack + 1]):
+        column = packs.columns[packs.members[member]]
+        append_digits(column, start, joint, column[RADIX] if member > packs.firsts[pack] else 0)
+        prefetch_codes(column, start + _STRIP_ROWS, _STRIP_ROWS)
+
+
+@subkernel
+def _count_strip(left: Indices, right: Indices, both: bool, strip: _Strip) -> None:
+    joint, other, places, cells, words = strip
     for i in range(len(places)):
         place, cell = places[i], cells[i]
         left[joint[place] * words + cell] += 1
@@ -126,23 +158,23 @@ def _count_block(left: Indices, right: Indices, both: bool, block: _Block) -> No
 
 
 @subkernel
-def _add_block(left: Sums, right: Sums, both: bool, block: _Block, terms: Sums, lanes: int) -> None:
+def _add_strip(left: Sums, right: Sums, both: bool, strip: _Strip, terms: Sums, lanes: int) -> None:
     if lanes == 1:
-        _add_1(left, right, both, block, terms, 1, 0)
+        _add_1(left, right, both, strip, terms, 1, 0)
     elif lanes == 2:
-        _add_2(left, right, both, block, terms, 2, 0)
+        _add_2(left, right, both, strip, terms, 2, 0)
     elif lanes == 4:
-        _add_4(left, right, both, block, terms, 4, 0)
+        _add_4(left, right, both, strip, terms, 4, 0)
     else:
         for lane in range(0, lanes, 8):
-            _add_8(left, right, both, block, terms, lanes, lane)
+            _add_8(left, right, both, strip, terms, lanes, lane)
 
 
-def _adding(width: int) -> Callable[[Sums, Sums, bool, _Block, Sums, int, int], None]:
+def _adding(width: int) -> Callable[[Sums, Sums, bool, _Strip, Sums, int, int], None]:
     """The loop that adds `width` of a row's `lanes` terms, from `lane` on. A vector's length must be a constant."""
 
-    def add_terms(left: Sums, right: Sums, both: bool, block: _Block, terms: Sums, lanes: int, lane: int) -> None:
-        joint, other, places, cells, words = block
+    def add_terms(left: Sums, right: Sums, both: bool, strip: _Strip, terms: Sums, lanes: int, lane: int) -> None:
+        joint, other, places, cells, words = strip
         for i in range(len(places)):
             place, cell, term = places[i], cells[i] + np.uint64(lane), i * lanes + lane
             add_lanes(left, joint[place] * words + cell, terms, term, width)
@@ -156,17 +188,9 @@ _add_1, _add_2, _add_4, _add_8 = map(_adding, (1, 2, 4, 8))
 
 
 @kernel
-def _add_margins(
-    columns: Columns,
-    members: NDArray[np.int64],
-    firsts: NDArray[np.int64],
-    starts: NDArray[np.int64],
-    sums: Sums | Indices,
-    tables: Sums,
-    table_starts: NDArray[np.int64],
-) -> None:
+def _add_margins(packs: _Packs, sums: Sums | Indices, tables: Sums, table_starts: NDArray[np.int64]) -> None:
     """Peel off a pack's columns from the first, folding the joint table as it goes; so `sums` is spent."""
-    words = tables.shape[1]
+    columns, members, firsts, starts, words = packs
     for pack in range(len(firsts) - 1):
         joint = sums[starts[pack] : starts[pack + 1]]
         for member in members[firsts[pack] : firsts[pack + 1]]:

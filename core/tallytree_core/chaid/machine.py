@@ -4,6 +4,7 @@ from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import register_jitable
 
@@ -46,6 +47,18 @@ def _add_lanes(_: Any, sums: Any, at: Any, terms: Any, start: Any, lanes: Any) -
     return types.void(sums, at, terms, start, lanes), build
 
 
+def _prefetch(_: Any, address: Any) -> Any:
+    """Start to fetch the cache line at an address, which need not be valid."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        at, number = builder.inttoptr(arguments[0], cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [at.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [at, number(0), number(2), number(1)])  # To read, into the second level, as data.
+
+    return types.void(types.intp), build
+
+
 def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, rounded once."""
     return types.float64(a, b, c), lambda context, builder, signature, arguments: builder.fma(*arguments)
@@ -53,4 +66,5 @@ def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 array_at = intrinsic(_array_at)
 add_lanes = intrinsic(prefer_literal=True)(_add_lanes)
+prefetch = intrinsic(_prefetch)
 fma = intrinsic(_fma)

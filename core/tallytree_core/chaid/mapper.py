@@ -96,14 +96,13 @@ class ShardMapper:
         terms = aligned_zeros(block * lanes).reshape(block, lanes)
         for at in range(0, len(nodes), block):
             count = _select(columns[-1], classes, start + at, nodes[at : at + block], places, rows, slots)
-            if count and lanes:
+            if lanes:
                 steps = {
                     factor: of_code.take(codes[start + at :].take(rows[:count]))
                     for factor, (codes, of_code) in self._factors.items()
                 }
                 plan.layout.write_terms(steps, terms[:count])
-            if count:
-                joint.add(start + at, rows[:count], slots[:count], terms[:count])
+            joint.add(start + at, rows[:count], slots[:count], terms[:count])
         joint.add_margins(tables, plan.starts[keys.predictors] - plan.starts[keys.first_predictor])
 
 
@@ -142,7 +141,8 @@ def _worth_deriving(frontier: Frontier, wanted: NDArray[np.bool_]) -> Sequence[t
     derived = []
     for family in map(slice, firsts, [*firsts[1:], len(wanted)]):
         sizes = frontier.sizes[family] * wanted[family]
-        if sizes.max() > frontier.sizes[family].sum() - sizes.sum():
+        few_tables = len(sizes) <= 4 * (np.count_nonzero(sizes) + 1)
+        if few_tables and sizes.max() > frontier.sizes[family].sum() - sizes.sum():
             derived.append((family.start + int(sizes.argmax()), family))
     return derived
 

@@ -56,6 +56,7 @@ class Plan(Record):
     target: Axis
     predictors: list[Axis]
     layout: Layout
+    scores: tuple[float, ...] | None
 
     @property
     def classes(self) -> int:

@@ -23,7 +23,7 @@ _RUNS_AT_ONCE = 1 << 22
 _RUNS = 512
 _WEIGHT_BITS = 96
 _PRODUCT_BITS = 400  # Of w f y. Its square must fit a float, with room for the sums.
-_LARGEST = {"f": 1e15, "w": 1e15, "y": 1e150}
+_LARGEST = {"f": 1e15, "w": 1e15, "y": 1e70}  # The standard error of risk takes fourth powers of y.
 
 
 class Planner:
@@ -63,7 +63,7 @@ class Planner:
         target, layout = self._target(columns[settings.target]), self._layout(census)
         cuts = self._cuts(sample, census, {name: columns[name] for name in names if self._scales[name] == "continuous"})
         predictors = [self._predictor(columns[name], cuts) for name in names]
-        plan = Plan(sample=sample, target=target, predictors=predictors, layout=layout)
+        plan = Plan(sample=sample, target=target, predictors=predictors, layout=layout, scores=self._scores(target))
         widest = max(predictors, key=lambda axis: axis.size)
         what = f"sums in the cross-table of {widest.name!r} by {target.name!r}"
         cells = widest.size * plan.classes * layout.lanes
@@ -110,9 +110,8 @@ class Planner:
 
     def _serves(self, column: Surveyed, rows: int) -> bool:
         settings, name = self._settings, column.spec.name
-        asked_for = (
-            settings.predictors or name == settings.force_first or name in settings.cuts or name in settings.order
-        )
+        named = name in settings.types or name in settings.cuts or name in settings.order
+        asked_for = settings.predictors or named or name == settings.force_first
         if not asked_for and (reason := column.useless(rows, self._rows)):
             self.decisions.append(Decision(column=name, decision="left out", reason=reason))
             return False
@@ -131,6 +130,18 @@ class Planner:
         if settings.costs:
             cost_matrix(settings, target.variable(column.spec))
         return target
+
+    def _scores(self, target: Axis) -> tuple[float, ...] | None:
+        """Those of the classes in the training rows. They go by the target's `order`, if it has one."""
+        scores, order = self._settings.scores, self._settings.order.get(target.name)
+        if scores is None:
+            return None
+        classes = target.values if order is None else stated_values("order", order, self._specs[target.name])
+        if len(scores) != len(classes):
+            refuse("scores", f"there are {len(scores)} scores for the {len(classes)} classes of {target.name!r}.")
+        if len(set(scores)) < min(len(scores), 2):
+            refuse("scores", "they are all equal, so no split could be told from another.")
+        return tuple(scores[classes.index(value)] for value in target.values)
 
     def _predictor(self, column: Surveyed, cuts: Mapping[str, list[Any]]) -> Axis:
         name = column.spec.name

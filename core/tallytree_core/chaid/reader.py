@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.machine import array_at, inlined
+from tallytree_core.chaid.machine import array_at, inlined, prefetch
 from tallytree_core.chaid.plan import Axis
 from tallytree_core.chaid.ranking import ranking
 from tallytree_core.chaid.sample import piece_of
@@ -124,6 +124,13 @@ def append_digits(column: Columns, start: int, joint: NDArray[np.uint16], base: 
         _append_recoded(column, array_at(at, joint.size, np.uint16), joint, scale)
     else:
         _append_recoded(column, array_at(at, joint.size, np.uint32), joint, scale)
+
+
+@subkernel
+def prefetch_codes(column: Columns, start: int, rows: int) -> None:
+    at = column[CODES] + start * column[WIDTH]
+    for line in range(at, at + rows * column[WIDTH], 64):
+        prefetch(line)
 
 
 @subkernel

@@ -1,70 +1,16 @@
 """The reduce step: sum each key's tables, merge its categories, and tell the controller of the splits on offer."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.counting import Sums
 from tallytree_core.chaid.merging import Rules, Verdict, group_categories
 from tallytree_core.chaid.moments import as_floats
-from tallytree_core.chaid.packing import pack, runs, starts_of, unpack
+from tallytree_core.chaid.offers import OFFER, Offers
+from tallytree_core.chaid.packing import starts_of
 from tallytree_core.chaid.plan import Plan
 from tallytree_core.chaid.shuffle import Keys
 from tallytree_core.kernel import kernel
-
-OFFER = np.dtype(
-    [("node", "<i4"), ("predictor", "<i4"), ("groups", "<i4"), ("categories", "<i4")]
-    + [(field, "<f8") for field in ("statistic", "df", "df2", "log_adj_p")]
-)
-
-
-class Offers(NamedTuple):
-    """The splits that predictors offer to a level's open nodes."""
-
-    table: NDArray[np.void]
-    """A line of type OFFER for each."""
-    group_of: NDArray[np.int16]
-    """Offer after offer, each category's group; -1 if it is absent from the node."""
-    sums: Sums
-    """Offer after offer, each group's cells."""
-    cramped: NDArray[np.int32]
-    """Nodes in which min_child left some predictor with nothing to offer."""
-
-    @classmethod
-    def joined(cls, parts: Sequence["Offers"]) -> "Offers":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def only(self, lines: NDArray[np.intp]) -> "Offers":
-        def ragged(field: str) -> NDArray[np.int64]:
-            return runs(starts_of(self.table[field])[lines], self.table[field][lines])
-
-        group_of, sums = self.group_of[ragged("categories")], self.sums.take(ragged("groups"), axis=0)
-        return Offers(self.table.take(lines), group_of, sums, np.unique(self.cramped))
-
-    def best(self, most: int) -> "Offers":
-        """Node by node, the `most` most significant first."""
-        order = np.lexsort((self.table["predictor"], self.table["log_adj_p"], self.table["node"]))
-        nodes = self.table["node"][order]
-        return self.only(order[np.arange(len(order)) - nodes.searchsorted(nodes) < most])
-
-    def to_bytes(self, depth: int) -> bytes:
-        return pack(depth, [self.table.view(np.uint8), *self[1:]])
-
-    @classmethod
-    def from_bytes(cls, packed: bytes | memoryview) -> tuple[int, "Offers"]:
-        depth, (table, *rest) = unpack(packed)
-        return depth, cls(table.view(OFFER), *rest)
-
-
-def add_up(plan: Plan, keys: Keys, values: Sequence[bytes | memoryview]) -> Sums:
-    """The global tables of `keys`, from each mapper's local ones."""
-    first, *rest = (np.frombuffer(value, np.int64).reshape(keys.shape(plan)) for value in values)
-    total = first + rest.pop() if rest else first
-    for tables in rest:
-        total += tables
-    return total
 
 
 def reduce_keys(plan: Plan, rules: Rules, keys: Keys, tables: Sums) -> Offers:

@@ -7,20 +7,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallytree_core.chaid.checks import refuse, size_limit, stated_values
+from tallytree_core.chaid.checks import refuse, size_limit
 from tallytree_core.chaid.conditions import conditions
 from tallytree_core.chaid.counting import Sums
 from tallytree_core.chaid.mapper import Frontier
 from tallytree_core.chaid.merging import Rules
-from tallytree_core.chaid.packing import Record, starts_of
+from tallytree_core.chaid.offers import Ballot, Offer, Offers
+from tallytree_core.chaid.packing import Record
 from tallytree_core.chaid.plan import Plan
-from tallytree_core.chaid.reducer import Offers
-from tallytree_core.chaid.ties import exceeds, first_smallest
+from tallytree_core.chaid.stopping import StoppingRules
+from tallytree_core.chaid.ties import exceeds
 from tallytree_core.export.wording import label
 from tallytree_core.scoring.finish import finish
 from tallytree_core.scoring.structure import whole
+from tallytree_schemas import limits
 from tallytree_schemas.base import Value
 from tallytree_schemas.datasets import ColumnSpec
+from tallytree_schemas.errors import LimitExceeded
 from tallytree_schemas.settings import TreeSettings
 from tallytree_schemas.trainings import Competitor, Contest, Level
 from tallytree_schemas.trees import Condition, Decision, LeftOut, Node, Tree, Variable
@@ -39,7 +42,6 @@ class Sapling(Record):
     specs: dict[str, ColumnSpec]
     decisions: list[Decision]
     left_out: list[LeftOut]
-    scores: list[float] | None
     total: float = 0
     """The size of the root."""
     nodes: list[Node] = []
@@ -79,7 +81,7 @@ class Sapling(Record):
         return Rules(
             target=plan.target.scale,
             classes=len(plan.target.values),
-            scores=None if self.scores is None else tuple(self.scores),
+            scores=plan.scores,
             case_weights=settings.influence is not None,
             method=settings.method,
             statistic=settings.statistic or "pearson",
@@ -113,33 +115,33 @@ class Sapling(Record):
         """Split the open nodes, as the caller chooses or else by their best offers. A bad choice changes nothing."""
         if strangers := choose.keys() - set(self.open):
             refuse("choose", f"node {min(strangers)} is not one of those that can split at depth {self.depth}.")
-        market = _Market(self, offers)
-        picks = [market.pick(place, node, choose) for place, node in enumerate(self.open)]
+        ballot, nodes = Ballot(offers, len(self.open)), [self.nodes[id] for id in self.open]
+        picks = [self._pick(ballot, place, node, choose) for place, node in enumerate(nodes)]
+        size = len(self.nodes) + sum(len(pick.cells) for pick in picks if isinstance(pick, Offer))
+        LimitExceeded.check(size, limits.NODES, "nodes in the tree", "Lower max_depth or raise min_child.")
         self.levels.append(len(self.nodes))
-        for node, pick in zip((self.nodes[id] for id in self.open), picks, strict=True):
+        for node, pick in zip(nodes, picks, strict=True):
             if isinstance(pick, str):
                 node.stop_reason = pick
                 continue
-            offer = market.competitor(pick, node)
-            node.split_predictor, node.forced = offer.predictor, node.id in choose or self.is_forced(node.id)
+            split = self._competitor(pick, node)
+            node.split_predictor = split.predictor
+            node.forced = node.id in choose or (node.id == 0 and self.settings.force_first is not None)
             for field in ("statistic", "df", "df2", "adj_p", "log10_adj_p"):
-                setattr(node, field, getattr(offer, field))
-            self.splits[node.id] = market.split(pick)
-            for condition, cells in zip(offer.groups, market.cells(pick), strict=True):
+                setattr(node, field, getattr(split, field))
+            self.splits[node.id] = Split(pick.predictor, pick.group_of)
+            for condition, cells in zip(split.groups, pick.cells, strict=True):
                 self._add_node(node, condition, cells)
         self.contested.append([node.id for node in self.nodes[self.levels[-1] :] if not node.stop_reason])
 
     def level(self, depth: int, offers: Offers) -> Level:
         """The contests at `depth`, and the tree as it stood before or, if they are merged, just after."""
-        market, merged, contests = _Market(self, offers), depth < self.depth, []
+        ballot, merged, contests = Ballot(offers, len(self.contested[depth])), depth < self.depth, []
         for place, node in enumerate(self.nodes[id] for id in self.contested[depth]):
             chosen = node.split_predictor
-            if not merged and not isinstance(pick := market.pick(place, node.id, {}), str):
-                chosen = self.plan.predictors[market.split(pick).predictor].name
-            competitors = [market.competitor(line, node) for line in market.lines(place)]
-            for line, competitor in zip(market.lines(place), competitors, strict=True):
-                variable = self.variables[offers.table["predictor"][line]]
-                competitor.labels = [label(group, variable) for group in competitor.groups]
+            if not merged and isinstance(pick := self._pick(ballot, place, node, {}), Offer):
+                chosen = self.plan.predictors[pick.predictor].name
+            competitors = [self._competitor(offer, node, labelled=True) for offer in ballot.ranked(place)]
             contests.append(Contest(node=node.id, competitors=competitors, chosen=chosen))
         shown = [node if node.depth <= depth else self._unsplit(node) for node in self.nodes if node.depth <= depth + 1]
         tree = finish(self.settings, self.target, self.variables, shown)
@@ -159,14 +161,49 @@ class Sapling(Record):
             tree.risk.estimate = math.fsum(leaves) / self.total
         return tree
 
-    def is_forced(self, node: int) -> bool:
-        return node == 0 and self.settings.force_first is not None
+    def _pick(self, ballot: Ballot, place: int, node: Node, choose: Mapping[int, str | None]) -> Offer | str:
+        """The offer that splits a node, or why none does."""
+        if node.id in choose:
+            if (name := choose[node.id]) is None:
+                return self._stopping.declined(node.n)
+            if offer := ballot.of(place, self._numbers.get(name)):
+                return offer
+            refuse("choose", f"{name!r} is not among the competitors for node {node.id}.", column=name)
+        if node.id == 0 and self.settings.force_first is not None:
+            return ballot.of(place, self._numbers[self.settings.force_first]) or self._stopping.cannot_force(node.n)
+        if offer := ballot.best(place):
+            name = self.plan.predictors[offer.predictor].name
+            return self._stopping.insignificant(node.n, name, offer.log_adj_p) or offer
+        return self._stopping.no_offer(node.n, place in ballot.cramped)
 
-    def limit(self, field: str) -> str:
-        """A limit on sizes, in words."""
-        size = getattr(self.settings, field)
-        share = f" of the rows, or {_figure(size_limit(size, self.total))}" if isinstance(size, str) else ""
-        return f"{field} ({size if share else _figure(size)}{share})"
+    @cached_property
+    def _stopping(self) -> StoppingRules:
+        return StoppingRules(self.settings, self.total)
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {axis.name: number for number, axis in enumerate(self.plan.predictors)}
+
+    def _competitor(self, offer: Offer, node: Node, labelled: bool = False) -> Competitor:
+        variable = self.variables[offer.predictor]
+        groups = conditions(variable, offer.group_of, self._reaching(node, variable))
+        return Competitor(
+            predictor=variable.name,
+            groups=groups,
+            labels=[label(group, variable) for group in groups if labelled],
+            statistic=offer.statistic,
+            df=round(offer.df),
+            df2=whole(offer.df2) if self.squares else None,
+            adj_p=math.exp(offer.log_adj_p),
+            log10_adj_p=offer.log_adj_p / math.log(10),
+        )
+
+    def _reaching(self, node: Node, variable: Variable) -> set[Value] | None:
+        while variable.type == "ordinal" and node.condition and node.parent is not None:
+            if node.condition.predictor == variable.name:
+                return None if node.condition.values is None else set(node.condition.values)
+            node = self.nodes[node.parent]
+        return None
 
     def _unsplit(self, node: Node) -> Node:
         kept = node.model_dump(include={"id", "parent", "depth", "n", "counts", "mean", "std_dev"})
@@ -190,108 +227,12 @@ class Sapling(Record):
             pure = max(steps) == sum(steps)
         depth = parent.depth + 1 if parent else 0
         facts |= {"id": len(self.nodes), "parent": parent and parent.id, "depth": depth, "n": n}
-        stop_reason = self._stop_reason(n, depth, pure)
+        stop_reason = self._stopping.before_counting(n, depth, pure)
         self.nodes.append(
             Node(**facts, condition=condition, default_child=None, predicted=None, stop_reason=stop_reason)
         )
-
-    def _stop_reason(self, n: float, depth: int, pure: bool) -> str | None:
-        if exceeds(size_limit(self.settings.min_parent, self.total), n):
-            return f"Its size, {_figure(n)}, is below {self.limit('min_parent')}."
-        if pure:
-            return f"The target is constant in it (size {_figure(n)})."
-        if depth >= self.settings.max_depth:
-            return f"It is at max_depth ({self.settings.max_depth}), with size {_figure(n)}."
-        return None
-
-
-class _Market:
-    """A level's offers, sorted by node and then by significance."""
-
-    def __init__(self, sapling: Sapling, offers: Offers) -> None:
-        self._sapling, self._offers, self._table = sapling, offers, offers.table
-        nodes = np.ascontiguousarray(self._table["node"])
-        self._firsts = nodes.searchsorted(np.arange(max(map(len, sapling.contested)) + 1))
-        self._categories, self._groups = starts_of(self._table["categories"]), starts_of(self._table["groups"])
-
-    def lines(self, place: int) -> range:
-        return range(self._firsts[place], self._firsts[place + 1])
-
-    def pick(self, place: int, node: int, choose: Mapping[int, str | None]) -> int | str:
-        """The offer that splits a node, or why none does."""
-        sapling, lines = self._sapling, self.lines(place)
-        offers, size = self._table[lines.start : lines.stop], _figure(sapling.nodes[node].n)
-        names, children = sapling.plan.predictors, f"children of at least {sapling.limit('min_child')}"
-        if node in choose or sapling.is_forced(node):
-            name = choose.get(node, sapling.settings.force_first)
-            if name is None:
-                return f"The caller chose not to split it (size {size})."
-            for line, predictor in zip(lines, offers["predictor"].tolist(), strict=True):
-                if names[predictor].name == name:
-                    return line
-            if node in choose:
-                refuse("choose", f"{name!r} is not among the competitors for node {node}.", column=name)
-            return f"force_first ({name}) cannot divide its size, {size}, into {children}."
-        if not lines and place in self._offers.cramped:
-            return f"No predictor divides its size, {size}, into {children}."
-        if not lines:
-            return f"Every predictor is constant in it (size {size})."
-        listed = offers["predictor"].argsort()
-        best = int(listed[first_smallest(offers["log_adj_p"][listed])])
-        log_p, alpha = offers["log_adj_p"][best], sapling.settings.alpha_split
-        if exceeds(math.exp(log_p), alpha):
-            name = names[offers["predictor"][best]].name
-            p = next(text for digits in range(3, 18) if float(text := f"{math.exp(log_p):.{digits}g}") > alpha)
-            return f"Its best split ({name}) has adjusted p {p}, above alpha_split ({alpha:g}), with size {size}."
-        return lines[best]
-
-    def split(self, line: int) -> Split:
-        group_of = self._offers.group_of[self._categories[line] : self._categories[line + 1]]
-        return Split(int(self._table["predictor"][line]), group_of.tolist())
-
-    def cells(self, line: int) -> list[list[list[int]]]:
-        cells: list[list[list[int]]] = self._offers.sums[self._groups[line] : self._groups[line + 1]].tolist()
-        return cells
-
-    def competitor(self, line: int, node: Node) -> Competitor:
-        predictor, group_of = self.split(line)
-        variable = self._sapling.variables[predictor]
-        *_, statistic, df, df2, log_p = self._table[line].item()
-        return Competitor(
-            predictor=variable.name,
-            groups=conditions(variable, group_of, self._reaching(node, variable)),
-            statistic=statistic,
-            df=round(df),
-            df2=whole(df2) if self._sapling.squares else None,
-            adj_p=math.exp(log_p),
-            log10_adj_p=log_p / math.log(10),
-        )
-
-    def _reaching(self, node: Node, variable: Variable) -> set[Value] | None:
-        while variable.type == "ordinal" and node.condition and node.parent is not None:
-            if node.condition.predictor == variable.name:
-                return None if node.condition.values is None else set(node.condition.values)
-            node = self._sapling.nodes[node.parent]
-        return None
-
-
-def class_scores(settings: TreeSettings, plan: Plan, spec: ColumnSpec) -> list[float] | None:
-    """The scores of the classes in the training rows. They go by the target's `order`, if it has one."""
-    classes, scores = plan.target.values, settings.scores
-    stated = stated_values("order", settings.order[spec.name], spec) if spec.name in settings.order else classes
-    if scores is None:
-        return None
-    if len(scores) != len(stated):
-        refuse("scores", f"there are {len(scores)} scores for the {len(stated)} classes of {spec.name!r}.")
-    if len(set(scores)) < min(len(scores), 2):
-        refuse("scores", "they are all equal, so no split could be told from another.")
-    return [scores[stated.index(value)] for value in classes]
 
 
 def _weight(steps: int, each: int, per: int) -> int | float:
     count, rest = divmod(steps * each, per)
     return whole(steps * each / per) if rest else count
-
-
-def _figure(size: float) -> str:
-    return f"{size:,}" if isinstance(size, int) else f"{size:,.12g}"

@@ -1,12 +1,14 @@
 """The shuffle: how a level's keys (predictor, node) are divided into batches, and each batch among the reducers."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tallytree_core.chaid.packing import pack, unpack
 from tallytree_core.chaid.plan import Plan
 
 _REDUCER_STEPS = 30_000, 30_000_000  # Less is not worth a task of its own; more would delay cancelling.
@@ -40,6 +42,21 @@ class Keys(NamedTuple):
         base, node = plan.starts[outer.first_predictor], outer.first_node
         categories = slice(plan.starts[self.first_predictor] - base, plan.starts[self.end_predictor] - base)
         return categories, slice(self.first_node - node, self.end_node - node)
+
+
+def pack_tables(tables: NDArray[np.int64]) -> bytes:
+    """A mapper's value for one reducer, in the narrowest type that holds it."""
+    size = max(-int(tables.min(initial=0)) - 1, int(tables.max(initial=0)))
+    return pack(None, [tables.astype(np.min_scalar_type(-size - 1), copy=False)])
+
+
+def add_up(values: Sequence[bytes | memoryview]) -> NDArray[np.int64]:
+    """The global tables, from each mapper's local ones."""
+    first, *rest = (unpack(value)[1][0] for value in values)
+    total = first.astype(np.int64)
+    for tables in rest:
+        total += tables
+    return total
 
 
 def batches(plan: Plan, nodes: int, most_bytes: int) -> list[Keys]:

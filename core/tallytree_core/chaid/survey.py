@@ -131,7 +131,7 @@ def _rank_values(
         values, weights = values[weights > 0], weights[weights > 0]
     if len(values):
         found.runs.append(summarize(values, weights, brackets, most))
-        found.unlisted += len(values) if len(values) > most else 0
+        found.unlisted += len(values) - len(found.runs[-1].single_values())
 
 
 def _missing(piece: Piece, counts: NDArray[np.int64]) -> int:

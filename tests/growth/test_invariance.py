@@ -1,0 +1,78 @@
+"""A tree depends on its rows and settings alone: not on their order, the shards, the threads or the batches."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tallytree_core.chaid import shuffle
+from tallytree_core.table.load import load
+from tallytree_core.table.where import matching_rows
+from tallytree_workers import stages
+from tests.growth.tables import PREDICTORS, grow, mixed
+
+pytestmark = pytest.mark.kernels
+
+SMALL = {"predictors": PREDICTORS, "min_parent": 40, "min_child": 15, "max_depth": 4}
+JOBS = [
+    {"target": "kind"},
+    {"target": "kind", "frequency": "share"},
+    {"target": "kind", "frequency": "share", "influence": "pull", "predictors": PREDICTORS[:4]},
+    {"target": "price"},
+    {"target": "amount", "where": {"age": {"gt": 30}}},
+    {"target": "amount", "frequency": "share", "influence": "pull"},
+]
+
+
+@pytest.fixture
+def tiny_tasks(monkeypatch):
+    """Make a small table take the paths of a huge one."""
+    monkeypatch.setattr(stages, "TASK_CELLS", (100, 9000))
+    monkeypatch.setattr(stages, "BATCH_BYTES", (20_000, 20_000))
+    monkeypatch.setattr(shuffle, "_REDUCER_STEPS", (10, 500_000))
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_row_order_shards_threads_and_batches_change_nothing(job, request):
+    frame, settings = mixed(), SMALL | job
+    tree = grow(frame, **settings)
+    assert len(tree.nodes) > 10
+    assert grow(frame.sample(fraction=1, shuffle=True, seed=1), shard_rows=97, **settings) == tree
+    assert grow(frame.sort("height"), shard_rows=700, threads=2, **settings) == tree
+    request.getfixturevalue("tiny_tasks")
+    assert grow(frame, threads=3, **settings) == tree
+
+
+@pytest.mark.parametrize("target", ["kind", "price", "amount"])
+def test_frequencies_are_repeated_rows(target):
+    frame = mixed(600)
+    expanded = frame[np.repeat(np.arange(frame.height), frame["times"])]
+    ours, theirs = grow(frame, target, frequency="times", **SMALL), grow(expanded, target, **SMALL)
+    assert len(ours.nodes) > 5
+    assert (ours.nodes, ours.predictors, ours.risk) == (theirs.nodes, theirs.predictors, theirs.risk)
+
+
+def test_a_filter_is_the_filtered_table():
+    frame = mixed()
+    ours = grow(frame, "kind", where={"town": {"not": "t7"}, "age": {"le": 40}}, **SMALL)
+    theirs = grow(frame.filter(pl.col("town") != "t7", pl.col("age") <= 40), "kind", **SMALL)
+    assert (ours.nodes, ours.predictors) == (theirs.nodes, theirs.predictors)
+
+
+@pytest.mark.parametrize("validation", [{"holdout": 0.3, "seed": 5}, {"folds": 3, "seed": 5}])
+def test_validation_is_the_same_on_any_shards(validation, tiny_tasks):
+    frame, settings = mixed(600), SMALL | {"validation": validation, "max_depth": 2}
+    assert grow(frame, "kind", shard_rows=170, threads=2, **settings) == grow(frame, "kind", **settings)
+
+
+@pytest.mark.parametrize("frequency", [None, "share"])
+def test_every_node_of_a_large_table_holds_what_a_scan_finds(frequency):
+    """Enough rows for packs of several predictors, many blocks, and codes of one, two and four bytes."""
+    frame = mixed(150_000)
+    table = load(frame).table
+    assert {table.column(name).pieces[0].codes.itemsize for name in PREDICTORS} == {1, 2, 4}
+    tree = grow(frame, "kind", threads=2, predictors=PREDICTORS, frequency=frequency, min_parent=6000, min_child=3000)
+    kinds, weights = frame["kind"].to_numpy(), frame["share"].to_numpy() if frequency else np.ones(frame.height)
+    assert len(tree.nodes) > 20
+    for node in tree.nodes:
+        rows = matching_rows(table, node.where)
+        assert node.counts == pytest.approx(np.bincount(kinds[rows], weights[rows], 3), rel=1e-11)

@@ -1,0 +1,191 @@
+"""The level loop: its tasks, steering, checkpoints, lost values, cancelling and validation."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tallytree_core.chaid.sample import Fold
+from tallytree_core.scoring.scorer import Scorer
+from tallytree_core.table.load import load
+from tallytree_schemas import limits
+from tallytree_schemas.errors import InvalidRequest, LimitExceeded, TrainingCanceled
+from tallytree_schemas.settings import TreeSettings
+from tallytree_workers.cache import Cache
+from tallytree_workers.runner import ValuesLost
+from tallytree_workers.tasks import execute, reduced_keys
+from tallytree_workers.threads import ThreadRunner
+from tallytree_workers.training import merge_level, read_level, train
+from tests.growth.tables import PREDICTORS, grow, growth, mixed
+
+pytestmark = pytest.mark.kernels
+
+SETTINGS = TreeSettings(target="amount", predictors=PREDICTORS)
+
+
+@pytest.fixture(scope="module")
+def table():
+    return load(mixed(), shard_rows=400).table
+
+
+@pytest.fixture
+def runner(table):
+    with ThreadRunner(table, 3) as runner:
+        yield runner
+
+
+class Sites(ThreadRunner):
+    """Each shard lies apart, every task meets an empty cache too, and every fifth stage loses its values."""
+
+    def __init__(self, table):
+        super().__init__(table, 3)
+        self.stages, self._tries = [], 0
+
+    def neighbours(self, shards):
+        return [[shard] for shard in shards]
+
+    def run(self, tasks, tick):
+        self._tries += 1
+        if self._tries % 5 == 0:
+            self._values.clear()
+            raise ValuesLost
+        super().run(tasks, tick)
+        self.stages.append(tasks)
+        for task in tasks:
+            assert list(execute(task, self.get, self._open_shard, Cache(0)).values()) == self.get(task.outputs)
+
+
+def test_tasks_are_pure_and_a_lost_stage_is_done_again(table):
+    with Sites(table) as sites:
+        assert growth(table, SETTINGS, sites).finish().nodes == train(table, SETTINGS).nodes
+
+
+def test_each_key_meets_one_reducer_which_has_one_value_from_each_mapper(table):
+    with Sites(table) as sites:
+        loop = growth(table, SETTINGS, sites)
+        loop.count_level()
+        loop.merge()
+        contests = loop.count_level()
+    level, (maps, reduces) = read_level(loop.checkpoint(), contests), sites.stages[-2:]
+    keys = Counter(key for task in reduces for key in reduced_keys(task))
+    assert keys == {(predictor, node): 1 for predictor in range(len(PREDICTORS)) for node in range(len(level.nodes))}
+    assert (len(maps), len(reduces) > 1) == (4, True)
+    assert [task.inputs[1:] for task in reduces] == list(zip(*(task.outputs for task in maps), strict=True))
+
+
+@pytest.mark.parametrize("settings", [SETTINGS, TreeSettings(target="times", types={"times": "continuous"})])
+def test_a_training_resumes_from_any_checkpoint(table, runner, settings):
+    checkpoint = None
+    while contests := (loop := growth(table, settings, runner, checkpoint=checkpoint)).count_level():
+        checkpoint = merge_level(loop.checkpoint(), contests, {})
+    assert loop.finish() == train(table, settings)
+
+
+def test_an_infinite_statistic_survives_a_checkpoint():
+    table = load(pl.DataFrame({"x": ["a", "b"] * 60, "y": [0.5, 1.5] * 60})).table
+    with ThreadRunner(table) as runner:
+        loop = growth(table, TreeSettings(target="y"), runner)
+        tree = loop.finish()
+        assert growth(table, tree.settings, runner, checkpoint=loop.checkpoint()).finish() == tree
+    assert (tree.nodes[0].statistic, tree.nodes[0].log10_adj_p) == (np.inf, -np.inf)
+
+
+def test_the_caller_steers(table, runner):
+    loop = growth(table, SETTINGS, runner)
+    first = loop.count_level()
+    before = read_level(loop.checkpoint(), first)
+    (contest,) = before.nodes
+    ranks = [competitor.log10_adj_p for competitor in contest.competitors]
+    assert (before.merged, len(before.tree), contest.chosen, ranks) == (False, 1, "height", sorted(ranks))
+
+    for bad in ({0: "kind"}, {1: None}):
+        with pytest.raises(InvalidRequest, match="choose"):
+            loop.merge(bad)
+    loop.merge({0: "grade"})
+    loop.count_level()
+    loop.merge({1: None})
+    nodes = loop.finish().nodes
+    assert (nodes[0].split_predictor, nodes[0].forced, nodes[2].forced) == ("grade", True, False)
+    assert "caller" in nodes[1].stop_reason
+
+    after = read_level(loop.checkpoint(), first)
+    assert (after.merged, after.nodes[0].chosen, after.nodes[0].competitors) == (True, "grade", contest.competitors)
+    assert [node.n for node in after.tree] == [node.n for node in nodes if node.depth <= 1]
+    assert not any(node.split_predictor or node.stop_reason for node in after.tree[1:])
+
+
+def test_a_forced_predictor_splits_unless_it_cannot():
+    data = {"noise": ["a", "b"] * 100, "rare": ["a"] * 199 + ["b"], "y": [0] * 100 + [1] * 100}
+    root = grow(data, force_first="noise").nodes[0]
+    assert (root.split_predictor, root.forced, root.adj_p) == ("noise", True, 1)
+    assert "force_first" in grow(data, force_first="rare").nodes[0].stop_reason
+
+
+def test_only_the_best_competitors_are_kept_and_the_tree_is_the_same(monkeypatch):
+    chance = np.random.default_rng(0)
+    data = {f"x{number}": chance.integers(0, 2, 900) for number in range(30)}
+    data["y"] = data["x29"] * 2 + data["x20"] + chance.normal(size=900)
+    tree = grow(data)
+    monkeypatch.setattr(limits, "COMPETITORS", 1)
+    assert grow(data) == tree
+    monkeypatch.setattr(limits, "NODES", 5)
+    with pytest.raises(LimitExceeded, match="nodes"):
+        grow(data)
+
+
+def test_raising_from_the_report_cancels(table, runner):
+    heard = []
+
+    def report(progress):
+        heard.append(progress)
+        if progress.depth == 1:
+            raise TrainingCanceled("Canceled.")
+
+    with pytest.raises(TrainingCanceled):
+        growth(table, SETTINGS, runner, report=report).finish()
+    assert [progress.depth for progress in heard].count(1) == 1
+    assert {"counting", "merging categories"} <= {progress.stage for progress in heard if progress.done}
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 64, 1000, 1025])
+def test_folds_divide_the_rows_exactly(rows):
+    folds = np.array([Fold(7, rows, rows * fold // 3, rows * (fold + 1) // 3).holds(0, rows) for fold in range(3)])
+    assert (folds.sum(axis=0) == 1).all()
+    assert np.ptp(folds.sum(axis=1)) <= 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_holdout_follows_no_pattern_in_the_rows(seed):
+    held = Fold(seed, 2**16, 0, 2**15).holds(0, 2**16)
+    patterns = [np.arange(2**16) >> bit & 1 for bit in range(16)] + [np.roll(held, lag) for lag in (1, 2, 256)]
+    patterns.append(Fold(seed + 1, 2**16, 0, 2**15).holds(0, 2**16))
+    assert max(abs(np.corrcoef(held, pattern)[0, 1]) for pattern in patterns) < 0.02
+
+
+def losses(frame, held, target, **settings):
+    """By hand: grow without the held rows, and give their losses."""
+    predicted = Scorer(grow(frame.filter(~held), target, predictors=PREDICTORS, **settings)).score(frame.filter(held))
+    errors = predicted.predicted.to_numpy() - frame.filter(held)[target].to_numpy()
+    return errors**2 if target == "amount" else errors != 0
+
+
+@pytest.mark.parametrize("target", ["kind", "amount"])
+def test_validation_is_training_on_some_rows_and_scoring_the_others(target):
+    frame = mixed(900)
+    tree = grow(frame, target, predictors=PREDICTORS, validation={"holdout": 0.25, "seed": 3})
+    assert (tree.nodes[0].n, tree.validation.evaluation.n) == (675, 225)
+    assert tree.validation.risk.estimate == pytest.approx(
+        losses(frame, Fold(3, 900, 0, 225).holds(0, 900), target).mean()
+    )
+
+    tree = grow(frame, target, predictors=PREDICTORS, validation={"folds": 3})
+    by_hand = [losses(frame, Fold(0, 900, first, first + 300).holds(0, 900), target).mean() for first in (0, 300, 600)]
+    assert tree.validation.fold_risks == pytest.approx(by_hand)
+    assert tree.nodes == grow(frame, target, predictors=PREDICTORS).nodes
+
+
+def test_a_class_that_a_fold_never_sees_keeps_its_cost():
+    data = {"x": ["a", "b"] * 100, "y": ["common"] * 199 + ["rare"]}
+    tree = grow(data, validation={"folds": 2}, costs={"rare": {"common": 8}})
+    assert tree.validation.risk.estimate == pytest.approx(8 / 200)
