@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tallytree_core.chaid.merging import Rules, Verdict, group_categories
+from tallytree_core.chaid.merging import Rules, Verdict, _test_for, group_categories
 from tallytree_core.chaid.pairs import FIT_ALL_UP_TO
-from tallytree_core.chaid.resplit import EVERY_SUBSET_UP_TO
+from tallytree_core.chaid.resplit import EVERY_SUBSET_UP_TO, _best_division, new_divider
 from tallytree_core.chaid.ties import first_smallest
 from tests.chaid.twin_statistics import Grouper, mean_of, size
 
@@ -95,13 +95,16 @@ def test_resplitting_changes_groups_as_in_the_twin(ordinal):
 
 @pytest.mark.parametrize("target", ["binary", "continuous"])
 def test_cuts_of_a_large_group_find_the_best_subset(target):
-    rules = Rules(**TARGETS[target], resplit=True, alpha_merge=1e-9, min_child=1)
-    rng = np.random.default_rng(2)
-    outlier = [(1, 500.0, 1.0)] if rules.classes else [(9.0, 50.0, 1.0)]
-    values = [0, 1] if rules.classes else [0.0, 0.5]
-    key = [[(y, rng.uniform(2, 9), 1.0) for y in values] for _ in range(EVERY_SUBSET_UP_TO + 1)]
-    (twin,) = assert_like_twin([[*key, outlier]], [False], rules)
-    assert max(map(len, twin.groups)) > EVERY_SUBSET_UP_TO
+    rng, rules, count = np.random.default_rng(2), Rules(**TARGETS[target]), EVERY_SUBSET_UP_TO + 1
+    key = [[(y, rng.uniform(2, 9), 1.0) for y in (0, 1)] for _ in range(count)]
+    test = _test_for(rules, count)
+    divider = new_divider(count, len(test.totals))
+    divider.parts[:] = [[*table_row(rows, rules), size(rows)] for rows in key]
+    found = _best_division(test, divider, count, False)
+    twin = Grouper([*key, []], False, rules)
+    best = twin.most_distinct(twin.divisions(tuple(range(count))))
+    assert tuple(np.flatnonzero(divider.moves)) in best
+    assert found == pytest.approx(-twin.test(*best).log_p)
 
 
 def group(rows, ordinal=False, missing=None, **rules):

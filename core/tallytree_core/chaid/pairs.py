@@ -112,29 +112,38 @@ def merge(test: Test, groups: Groups, count: int, categories: int, first: int, s
 @subkernel
 def most_similar_pair(test: Test, groups: Groups, count: int, allowed: Allowed) -> tuple[int, int, Outcome]:
     """The allowed pair with the largest p, the first of equals, and its test. NOBODY if no pair is allowed."""
-    memory, widest = groups.memory, _widest_df(test)
-    best_pair, best_statistic, best_df, cutoff = (NOBODY, NOBODY), math.inf, 0.0, math.inf
+    memory, best, cutoff = groups.memory, NOBODY, math.inf
     for at in range(count):
         group = groups.alive[at]
-        own = memory[group]
-        while own["partner"] != NOBODY:
-            if own["partner"] != _UNKNOWN:
-                if exceeds(own["statistic"], cutoff):
-                    break
-                pair = (group, own["partner"]) if group < own["partner"] else (own["partner"], group)
-                order = (
-                    -1
-                    if best_pair[0] == NOBODY
-                    else _order(test.kind, own["statistic"], own["df"], best_statistic, best_df)
-                )
-                if order > 0 or (order == 0 and pair > best_pair):
-                    break
-                if memory[own["partner"]]["born"] <= own["born"]:
-                    best_pair, best_statistic, best_df = pair, own["statistic"], own["df"]
-                    cutoff = best_statistic if best_df >= widest else cutoff
-                    break
+        while _could_win(test.kind, memory, group, best, cutoff):
+            partner = memory[group]["partner"]
+            if partner != _UNKNOWN and memory[partner]["born"] <= memory[group]["born"]:
+                best = group
+                cutoff = memory[group]["statistic"] if memory[group]["df"] >= _widest_df(test) else cutoff
+                break
             _find_partner(test, groups, count, allowed, at)
-    return best_pair[0], best_pair[1], _outcome(test.kind, best_statistic, best_df)
+    if best == NOBODY:
+        return NOBODY, NOBODY, (math.inf, 0.0, 0.0)
+    first, second = _pair_of(memory, best)
+    return first, second, _outcome(test.kind, memory[best]["statistic"], memory[best]["df"])
+
+
+@inlined
+def _could_win(kind: int, memory: NDArray[Any], group: int, best: int, cutoff: float) -> bool:
+    """Whether the pair that `group` remembers, if it is still there, comes before that of `best`."""
+    own = memory[group]
+    if own["partner"] in (NOBODY, _UNKNOWN) or best == NOBODY:
+        return bool(own["partner"] != NOBODY)
+    if exceeds(own["statistic"], cutoff):
+        return False
+    order = _order(kind, own["statistic"], own["df"], memory[best]["statistic"], memory[best]["df"])
+    return order < 0 or (order == 0 and _pair_of(memory, group) <= _pair_of(memory, best))
+
+
+@inlined
+def _pair_of(memory: NDArray[Any], group: int) -> tuple[int, int]:
+    partner = memory[group]["partner"]
+    return (group, partner) if group < partner else (partner, group)
 
 
 @inlined
