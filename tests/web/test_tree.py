@@ -128,6 +128,24 @@ def test_every_kind_of_tree_fills_every_tab(page, show, settings):
         assert not [word for word in ("NaN", "undefined", "null", "[object") if word in shown]
 
 
+@pytest.mark.parametrize(
+    "where",
+    [
+        {"region": ["north", "east"], "age": {"ge": 25, "lt": 70}},
+        {"region": {"not": "south"}, "shop": {"not": "shop 1"}},
+    ],
+    ids=["list and range", "negations"],
+)
+def test_the_explorer_finds_each_segment_of_a_filtered_training(page, show, where):
+    nodes = show(where=where, max_depth=2)["nodes"]
+    open_tab(page, "Segments")
+    button(page, "Node").click()
+    links = [link.get_attribute("href") for link in page.locator(".segments").get_by_role("link").all()]
+    for leaf, link in zip([each for each in nodes if each["split_predictor"] is None], links, strict=True):
+        page.goto(f"/{link}")
+        steps.expect_rows(page, leaf["n"])
+
+
 def test_a_tree_is_grown_again_without_a_predictor(page, http, show):
     show()
     page.get_by_role("link", name="Train again without plan").click()

@@ -54,6 +54,17 @@ export function ranged(condition, { ge, lt }, extend) {
   };
 }
 
+/** A node's condition, held within the condition that its tree was trained on. */
+export function narrowed(inner, outer, column) {
+  if (!isObject(inner)) return listed(inner).filter((value) => takes(outer, value, column));
+  if (!isObject(outer)) return narrowed(outer, inner, column);
+  // A split's cuts lie among the training rows, so its bounds are the tighter ones.
+  if (isRange(inner) && isRange(outer)) return { ...outer, ...inner, missing: Boolean(inner.missing && outer.missing) };
+  if (!isRange(inner) && !isRange(outer)) return { not: [...listed(outer), ...listed(inner)] };
+  // The grammar has no word for a range with holes.
+  return inner;
+}
+
 export function conditionText(condition) {
   if (isRange(condition)) {
     const bounds = Object.keys(SIGNS).filter((name) => condition[name] !== undefined);

@@ -80,8 +80,11 @@ export class Predictors {
       "li",
       h("label.check.grow", box, h("span.clip", { title: description }, name, h("span.muted", description))),
       about,
-      scalePicker(column, this.types, `Scale of ${name}`),
     );
+    // Hundreds of menus are slow to build, so each waits until its line comes into sight.
+    element.addEventListener("contentvisibilityautostatechange", ({ skipped }) => {
+      if (!skipped && !about.nextSibling) about.after(scalePicker(column, this.types, `Scale of ${name}`));
+    });
     return { name, description, box, element };
   }
 

@@ -6,6 +6,7 @@ import { href } from "../lib/route.js";
 import { prose } from "../ui/feedback.js";
 import { icon } from "../ui/icons.js";
 import { swatch } from "./legend.js";
+import { columnOf, rowsLink } from "./rows.js";
 
 const CLASSES_LISTED = 12;
 const SEGMENTS_LISTED = 3;
@@ -36,9 +37,14 @@ export function details(node, { tree, fit, outcome, showNode }) {
   const [root] = tree.nodes;
   const interval = outcome.interval(node);
   const lift = outcome.value(node) / outcome.value(root);
-  const link = href("explore", { dataset: tree.dataset, where: node.where });
+
   return [
-    h("section", h("h2.overline", `${node.split_predictor === null ? "Segment" : "Node"} ${node.id}`), ruleOf(node)),
+    h(
+      "section",
+      h("h2.overline", `${node.split_predictor === null ? "Segment" : "Node"} ${node.id}`),
+      ruleOf(node),
+      glossary(tree, node),
+    ),
     h(
       "section",
       h(
@@ -60,7 +66,7 @@ export function details(node, { tree, fit, outcome, showNode }) {
     node.split_predictor === null
       ? h("p.muted.small", h("strong", "Not split. "), prose(node.stop_reason))
       : splitFacts(tree, node),
-    h("a.button", { href: link }, "Explore these rows", icon("arrow")),
+    h("a.button", { href: rowsLink(tree, node) }, "Explore these rows", icon("arrow")),
     node === root && tree.nodes.length > 1 && highest(tree, fit, outcome, showNode),
   ];
 }
@@ -80,7 +86,8 @@ function classTable(node, outcome) {
   return [outcome.bar(node), h("ul.classes", listed.map(line), more)];
 }
 
-function splitFacts({ dataset, target, settings, predictors }, node) {
+function splitFacts(tree, node) {
+  const { dataset, target, settings, predictors } = tree;
   const { split_predictor: name } = node;
   const without = settings.predictors
     ? { predictors: settings.predictors.filter((other) => other !== name) }
@@ -89,7 +96,10 @@ function splitFacts({ dataset, target, settings, predictors }, node) {
   return h(
     "section.stack",
     facts(
-      ["Split by", [name, node.forced && h("span.badge", "forced"), h("p.muted.small", describe(predictors, name))]],
+      [
+        "Split by",
+        [name, node.forced && h("span.badge", "forced"), h("p.muted.small", columnOf(tree, name).description)],
+      ],
       ["Test", testText(node, target, settings)],
       ["Adjusted p", pValue(node.log10_adj_p)],
     ),
@@ -97,7 +107,13 @@ function splitFacts({ dataset, target, settings, predictors }, node) {
   );
 }
 
-const describe = (predictors, name) => predictors.find((predictor) => predictor.name === name).column.description;
+/** What the rule's predictors mean, if the file said. */
+function glossary(tree, node) {
+  const described = Object.keys(node.where)
+    .map((name) => columnOf(tree, name))
+    .filter(({ description }) => description);
+  return described.map(({ name, description }) => h("p.muted.small.gloss", `${name}: ${description}`));
+}
 
 function highest(tree, fit, outcome, showNode) {
   const line = ({ node, response }) =>

@@ -1,7 +1,7 @@
 // Where each node goes. Trees run from left to right: CHAID's are shallow and bushy, and labels stay level.
 
-export const NODE = { width: 204, height: 52 };
-const COLUMN = 336;
+export const NODE = { width: 196, height: 52 };
+const COLUMN = 340;
 const ROW = 58;
 const BETWEEN_FAMILIES = 10;
 

@@ -2,16 +2,16 @@
 
 import { h } from "../lib/dom.js";
 import { count, percent, times } from "../lib/format.js";
-import { href } from "../lib/route.js";
+
 import { numeric, table } from "../ui/table.js";
 import { ruleOf } from "./details.js";
+import { rowsLink } from "./rows.js";
 
 export function segmentsPanel({ tree, fit, outcome, showNode }) {
   const rows = fit.gains[outcome.focus].leaves.map((gain) => ({ ...gain, node: tree.nodes[gain.node] }));
   const opener = ({ node }) =>
     h("button.link", { title: "Show in the tree", onclick: () => showNode(node.id) }, node.id);
-  const explore = ({ node }) =>
-    h("a", { href: href("explore", { dataset: tree.dataset, where: node.where }) }, "Explore");
+  const explore = ({ node }) => h("a", { href: rowsLink(tree, node) }, "Explore");
   const response = ({ node, response }) =>
     h("span.with-meter", outcome.bar(node), h("strong", outcome.format(response)));
   const columns = [

@@ -1,0 +1,16 @@
+// The way from a node to its rows in the explorer.
+
+import { narrowed } from "../explore/filter.js";
+import { toMap } from "../lib/json.js";
+import { href } from "../lib/route.js";
+
+export const columnOf = (tree, name) => tree.predictors.find((predictor) => predictor.name === name).column;
+
+/** A node's own filter takes any row that would be scored there, so the training's filter is added. */
+export function rowsLink(tree, node) {
+  const where = toMap(tree.settings.where);
+  for (const [name, condition] of toMap(node.where)) {
+    where.set(name, where.has(name) ? narrowed(condition, where.get(name), columnOf(tree, name)) : condition);
+  }
+  return href("explore", { dataset: tree.dataset, where });
+}
