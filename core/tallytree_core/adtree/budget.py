@@ -4,6 +4,9 @@ import threading
 import time
 from abc import ABC, abstractmethod
 
+_HEADROOM = 64
+"""Eviction frees one part in this many more than it must, for what is kept only if there is room."""
+
 
 class Budget:
     """Holders take what a piece of work needs, and `settle` then evicts until the limit holds again."""
@@ -28,7 +31,7 @@ class Budget:
         """Evict until the limit holds. It waits for holders' locks, so the caller must hold none."""
         while self.used > self.limit and (victim := self._victim()):
             victim.account.evictions += 1
-            victim.shrink(self.used - self.limit)
+            victim.shrink(self.used - self.limit + self.limit // _HEADROOM)
 
     def _victim(self) -> "Holder | None":
         """Cold row sets go first, then cold subtrees.

@@ -121,7 +121,7 @@ def _expand(store: Store, rules: Records, vary: Records, arity: int, count: int)
 
 @step
 def has_clump(store: Store, rules: Records, vary: Records) -> bool:
-    """Grow the Clump node if there should be one. Its Vary node's finder saw to its room."""
+    """Grow the Clump node if there should be one. Finding the Vary node saw to its room."""
     if vary.clump == NONE and vary.size > 1 and vary.opened < rules.clump_ratio * vary.size:
         count = 0
         for child in range(vary.first, vary.first + vary.size):

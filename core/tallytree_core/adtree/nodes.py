@@ -28,6 +28,8 @@ _CALL_COST = 1 << 16
 _QUERY_COST = 1 << 7
 """What a direct count costs besides its rows."""
 _EAGER_CREDIT = 1 << 32
+_STATIC_SHARE = 0.4
+"""Of the budget. Row sets may hold half of it, and more nodes than this would be evicted for them."""
 _SIEVE_ROWS = 1024
 _UPDATE_ROWS = 1 << 20
 _MOST_NODES = 2**30
@@ -68,6 +70,7 @@ class Nodes(Holder):
         scratch = Scratch(np.empty(frames, FRAME), np.empty(len(arities) + 1, FRAME), np.empty(_SIEVE_ROWS, np.uint32))
         bonus = _EAGER_CREDIT if self._options.eager else _QUERY_COST + _CALL_COST // counts.size
         most_bytes = max(self.account.budget.limit // 2, WORKING_BYTES)
+        node_bytes = int(self.account.budget.limit * _STATIC_SHARE) if static else most_bytes
         rules, work, cleared_for = self._rules(bonus, most_bytes // 8, static), _TURN, NONE
         self._state["touched"] = 0
         while True:
@@ -79,7 +82,7 @@ class Nodes(Holder):
                 self.account.evictions += 1
                 self.keep_row_sets(most_bytes // 4)
                 cleared_for = query
-            elif not self._make_room(self.account.budget.limit * 2 // 5 if static else most_bytes, most_bytes):
+            elif not self._make_room(node_bytes, most_bytes):
                 counts[query] = UNPAID
                 if not static:
                     self._keep_warmer_half()
@@ -99,9 +102,8 @@ class Nodes(Holder):
         if not self._state["ads"]:
             return dict.fromkeys(KINDS, 0)
         stack = np.empty(self._state["varies"] + 1, np.int64)
-        return dict(
-            zip(KINDS, census(self._store.ads, self._store.varies, self._options.leaf_list, stack), strict=True)
-        )
+        numbers = census(self._store.ads, self._store.varies, self._options.leaf_list, stack)
+        return dict(zip(KINDS, numbers, strict=True))
 
     def shrink(self, excess: int) -> None:
         with self.turn():
@@ -119,9 +121,8 @@ class Nodes(Holder):
         cold = _colder(varies["used"][kept], 4 * varies["held"][kept].astype(np.int64) + 1, nbytes)
         varies["block"][kept[cold]] = NONE
         kept = kept[~cold]
-        self._state["pool"] = (
-            slide_blocks(varies, kept[varies["block"][kept].argsort()], store.pool) if kept.size else 0
-        )
+        in_order = kept[varies["block"][kept].argsort()]
+        self._state["pool"] = slide_blocks(varies, in_order, store.pool) if kept.size else 0
         for array, size in (store.pool, self._state["pool"]), (store.tally, 0), (store.seen, 0):
             array.resize(size, refcheck=False)
 
@@ -143,9 +144,8 @@ class Nodes(Holder):
     def _add_rows(self, table: Table, names: Sequence[str], start: int) -> None:
         store, state = self._store, self._state
         store.varies["block"][: state["varies"]] = NONE
-        used = {
-            rank: table.columns[names[rank]] for rank in np.unique(store.varies["column"][: state["varies"]]).tolist()
-        }
+        ranks = np.flatnonzero(np.bincount(store.varies["column"][: state["varies"]]))
+        used = {rank: table.columns[names[rank]] for rank in ranks.tolist()}
         codes = {rank: column.read_codes(start) for rank, column in used.items()}
         stack, most_bytes = np.empty(state["varies"] + 1, VISIT), max(self.account.budget.limit, WORKING_BYTES)
         for at in range(0, table.rows - start if used else 0, _UPDATE_ROWS):

@@ -205,8 +205,9 @@ class ADTree:
                 if (unpaid := np.flatnonzero(counts[start:end] == UNPAID) + start).size:
                     counts[unpaid] = (known[unpaid] & _COUNT_MASK) + self._bitmaps.count(plan, unpaid, since[unpaid])
                 self._index.put(keys.take(slice(start, end)), counts[start:end] | plan.table.rows << _ROWS_SHIFT)
-            if plan.table.rows > table.rows:
-                counts[start:end] -= self._bitmaps.count(plan, np.arange(start, end), np.full(end - start, table.rows))
+                if plan.table.rows > table.rows:
+                    answered = np.arange(start, end)
+                    counts[answered] -= self._bitmaps.count(plan, answered, np.full(answered.size, table.rows))
             start = end
         return counts
 
