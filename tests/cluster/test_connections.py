@@ -1,4 +1,4 @@
-"""Passwords, TLS and Valkey."""
+"""The connection to Redis: passwords, TLS, Valkey, and many orders at once."""
 
 import shutil
 import subprocess
@@ -6,7 +6,10 @@ import subprocess
 import pytest
 
 from tallytree_schemas.errors import InvalidRequest
-from tallytree_workers.cluster.broker import connect
+from tallytree_workers.cluster import keys
+from tallytree_workers.cluster.broker import Broker, connect
+from tallytree_workers.cluster.messages import Order
+from tallytree_workers.runner import Task
 from tests.support.cluster import Cluster, expected, grown, shoppers, start, upload
 from tests.support.processes import TALLYTREE, Redis, Service, clean_environment, free_port
 
@@ -51,3 +54,11 @@ def test_a_malformed_url_is_refused_without_being_shown(url):
     with pytest.raises(InvalidRequest) as caught:
         connect(url)
     assert "s3cret" not in str(caught.value)
+
+
+def test_many_orders_sent_together_each_reach_their_own_queue():
+    ids = [f"{number:032x}" for number in range(50)]
+    with Redis() as server, connect(server.url) as client:
+        orders = [(id, Order(id=id, service=id, job=id, task=Task("", "map", "", (), ("out",)))) for id in ids]
+        Broker(client, "service").send_all(orders)
+        assert [next(Broker(client, id).consume(keys.queue_name(id))).message_id for id in ids] == ids

@@ -17,6 +17,7 @@ from tallytree_workers.cluster.messages import Order, Report
 from tallytree_workers.tasks import reduced_keys
 from tests.support.cluster import SLOW, Cluster, expected, grown, metric, reached, settled, shoppers, start, upload
 from tests.support.processes import Redis, wait_until
+from tests.support.shared import shared_path
 
 FRAME = shoppers()
 KEY = "write-key"
@@ -29,7 +30,9 @@ def running(tmp_path_factory):
         Redis(password="s3cret") as server,
         Cluster(tmp_path_factory.mktemp("store"), 1, server, TALLYTREE_API_KEY=KEY, TALLYTREE_READ_KEY="r") as cluster,
     ):
-        cluster.workers.append(cluster.add_worker("--service-url", cluster.service.url, TALLYTREE_API_KEY=KEY))
+        cluster.workers.append(
+            cluster.add_worker("--service-url", cluster.service.url, threads=2, TALLYTREE_API_KEY=KEY)
+        )
         upload(cluster.http, "d", FRAME, shards=6)
         yield cluster
 
@@ -93,6 +96,12 @@ def test_both_workers_map_and_reduce_and_each_key_has_one_queue(cluster, name):
 )
 def test_other_kinds_of_training_give_the_tree_of_one_thread(cluster, settings):
     assert grown(cluster.http, start(cluster.http, "d", **settings)) == expected(FRAME, **settings)
+
+
+def test_the_census_tree_is_that_of_one_thread(cluster, name):
+    path = shared_path("data/adult.parquet")
+    cluster.http.put(f"/v1/datasets/{name}", content=path.read_bytes()).raise_for_status()
+    assert grown(cluster.http, start(cluster.http, name, target="income")) == expected(path, target="income")
 
 
 def test_a_shard_stays_with_the_worker_that_holds_it(cluster, name):

@@ -4,6 +4,7 @@ import uuid
 
 from tallytree_schemas.base import Problem
 from tallytree_schemas.errors import InvalidValue, TallytreeError, TrainingFailed
+from tallytree_workers.cluster.homes import find_homes
 from tallytree_workers.cluster.messages import Heartbeat, Report
 from tallytree_workers.cluster.schedule import LEASE_SECONDS, MOST_FAILURES, MOST_LAPSES, Batch, Schedule, Ticket
 from tallytree_workers.runner import Task
@@ -96,3 +97,13 @@ def test_a_task_that_kills_every_worker_fails_its_job():
         assign(schedule)
         schedule.review({}, 0)
     assert "worker died" in batch.error.detail
+
+
+def test_shards_stay_where_they_are_but_for_a_newcomers_share():
+    rows = dict.fromkeys("abcdefghi", 100)
+    holders = [A.model_copy(update={"fetched": list("acegi")}), B.model_copy(update={"fetched": list("bdfh")})]
+    before = {shard: worker.id for worker in holders for shard in worker.fetched}
+    assert find_homes(rows, holders) == before
+    newcomer = Heartbeat(id=uuid.uuid4().hex, host="h", threads=1, fetched=[])
+    after = find_homes(rows, [*holders, newcomer])
+    assert [after[shard] for shard in rows if after[shard] != before[shard]] == [newcomer.id] * 3

@@ -132,6 +132,17 @@ def test_a_site_keeps_to_its_own_list_whatever_an_order_asks(cluster, column):
     )
 
 
+def test_a_site_that_cannot_join_stops_the_dataset_until_it_leaves(cluster):
+    (cluster.folder / "west.csv").write_text("other\n1\n")
+    with cluster.worker("--source", f"sales={cluster.folder}/west.csv", "--share", "other") as west:
+        cluster.wait_for_workers(3)
+        (note,) = [note for worker in cluster.listed() for note in worker["notes"]]
+        assert "no column in common" in note
+        assert ask(cluster, "count").json()["detail"] == note
+        west.popen.terminate()
+        wait_until(lambda: ask(cluster, "count").json().get("count") == JOINED.height, "the dataset to be whole")
+
+
 def test_a_missing_site_stops_counts_and_trainings_by_name_until_it_returns(cluster):
     waiting = start(cluster.http, "sales", step=True)
     settled(cluster.http, waiting)

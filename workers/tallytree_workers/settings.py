@@ -14,6 +14,7 @@ from tallytree_schemas.datasets import NAME_PATTERN, ReadOptions
 from tallytree_schemas.errors import InvalidRequest
 
 DEFAULT_DATA_DIR = Path("tallytree-data")
+MOST_THREADS = 1024
 
 _Listed = Annotated[
     list[str], NoDecode, BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)
@@ -51,7 +52,7 @@ class WorkerSettings(Settings):
     """Fetch shards from this service, in place of reading `data_dir`."""
     api_key: SecretStr | None = None
     """The service's write key, for fetching shards."""
-    threads: int = Field(default_factory=usable_cores, ge=1, le=1024)
+    threads: int = Field(default_factory=usable_cores, ge=1, le=MOST_THREADS)
     cache_dir: Path | None = None
     """Where fetched shards and a site's coded files go; by default the system's temporary folder."""
     cache_size: ByteSize = ByteSize(10 << 30)

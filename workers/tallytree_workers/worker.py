@@ -3,7 +3,7 @@
 import resource
 import signal
 import socket
-import threading
+import time
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -26,6 +26,13 @@ _LEAVE_MILLISECONDS = 2000
 
 def run_worker(settings: WorkerSettings, say: Callable[[str], None]) -> None:
     """Work until SIGINT or SIGTERM. `say` hears of each change in what the worker can do."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        _prepare(settings, say).work(say)
+
+
+def _prepare(settings: WorkerSettings, say: Callable[[str], None]) -> "_Worker":
     redis = connect(settings.redis_url.get_secret_value())
     shards = None if settings.source else _shards(settings)
     _check_access(settings, redis, shards)
@@ -38,10 +45,7 @@ def run_worker(settings: WorkerSettings, say: Callable[[str], None]) -> None:
         say(f"Site {site!r} holds {source.rows:,} rows of {name!r}, and shares {', '.join(map(repr, source.shared))}.")
     say("Loading the kernels. The first time, they are compiled, which can take a minute.")
     load_kernels()
-    leaving = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: leaving.set())
-    _Worker(redis, settings.threads, shards, site, sources).work(leaving, say)
+    return _Worker(redis, settings.threads, shards, site, sources)
 
 
 def _shards(settings: WorkerSettings) -> Shards:
@@ -81,31 +85,23 @@ class _Worker:
         self, redis: Redis, threads: int, shards: Shards | None, site: str | None, sources: Mapping[str, Source]
     ) -> None:
         fingerprints = {name: source.fingerprint for name, source in sources.items()}
-        self._me = Heartbeat(
-            id=uuid.uuid4().hex,
-            host=socket.gethostname(),
-            threads=threads,
-            site=site,
-            sources=fingerprints,
-            fetches=isinstance(shards, Fetched),
-        )
+        id = uuid.uuid4().hex
+        self._me = Heartbeat(id=id, host=socket.gethostname(), threads=threads, site=site, sources=fingerprints)
         self._redis = redis
         self._shards = shards
         self._performer = Performer(redis, shards, sources)
-        self._broker = Broker(redis, self._me.id)
-        dramatiq.actor(
-            self._performer.perform, actor_name=ACTOR, queue_name=keys.queue_name(self._me.id), broker=self._broker
-        )
+        self._broker = Broker(redis, id)
+        dramatiq.actor(actor_name=ACTOR, queue_name=keys.queue_name(id), broker=self._broker)(self._performer.perform)
 
-    def work(self, leaving: threading.Event, say: Callable[[str], None]) -> None:
+    def work(self, say: Callable[[str], None]) -> None:
         threads = dramatiq.Worker(self._broker, worker_threads=self._me.threads, worker_timeout=200)
         threads.start()
         said = None
         try:
-            while not leaving.is_set():
+            while True:
                 if (state := self._beat()) != said:
                     say(said := state)
-                leaving.wait(keys.BEAT_SECONDS)
+                time.sleep(keys.BEAT_SECONDS)
         finally:
             self._sign_off()
             threads.stop(_LEAVE_MILLISECONDS)
@@ -117,9 +113,14 @@ class _Worker:
         try:
             waiting = self._find_service(self._shards) if self._shards else None
             me.orders = list(self._broker.in_hand)
-            me.shards = self._shards.at_hand() if self._shards else []
-            pipe = self._redis.pipeline().set(keys.heartbeat(me.id), me.model_dump_json(), ex=keys.ALIVE_SECONDS)
-            pipe.sadd(keys.ROSTER, me.id).expire(keys.ROSTER, keys.KEEP_SECONDS).unlink(keys.BROKERS).execute()
+            at_hand = self._shards.at_hand() if self._shards else []
+            me.shards, me.fetched = len(at_hand), at_hand if isinstance(self._shards, Fetched) else None
+            pipe = self._redis.pipeline()
+            pipe.set(keys.heartbeat(me.id), me.model_dump_json(), ex=keys.ALIVE_SECONDS)
+            pipe.sadd(keys.ROSTER, me.id)
+            pipe.expire(keys.ROSTER, keys.KEEP_SECONDS)
+            pipe.unlink(keys.BROKERS)
+            pipe.execute()
             self._performer.forget_ended_jobs()
         except RedisError as error:
             return f"Waiting for Redis: {error}"
@@ -142,5 +143,7 @@ class _Worker:
         """The service gives this worker's tasks to others at once."""
         id = self._me.id
         with suppress(RedisError):
-            pipe = self._redis.pipeline().srem(keys.ROSTER, id)
-            pipe.unlink(keys.heartbeat(id), keys.BROKERS, *keys.queue_keys(id)).execute()
+            pipe = self._redis.pipeline()
+            pipe.srem(keys.ROSTER, id)
+            pipe.unlink(keys.heartbeat(id), keys.BROKERS, *keys.queue_keys(id))
+            pipe.execute()

@@ -37,10 +37,14 @@ class Cluster:
             yield runner
 
     def hindrance(self, table: Table) -> str | None:
-        """Why a training on this table could not run now. Raises SiteMissing if it never could."""
-        return Crew(self._dispatcher, Manifest.of(table)).hindrance()
+        """Why a training on this table could not run now. Raises if a site is missing, or cannot join."""
+        hindrance = Crew(self._dispatcher, table.sites).hindrance()
+        if table.sites:
+            self._sites.check_whole(table.sites[0].dataset)
+        return hindrance
 
     def site_counts(self, dataset: Dataset) -> SiteCounts:
+        self.hindrance(dataset.table)
         return SiteCounts(dataset, self._dispatcher)
 
     def workers(self) -> WorkerList:
@@ -52,7 +56,7 @@ class Cluster:
                 threads=worker.threads,
                 site=worker.site,
                 sources=list(worker.sources),
-                shards=len(worker.shards),
+                shards=worker.shards,
                 notes=notes,
             )
             for worker in self._dispatcher.workers.values()

@@ -6,6 +6,7 @@ the catalogue remembers the sites as it does any dataset, and one that is away i
 
 import logging
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -50,12 +51,21 @@ class Sites:
         refusals = self._refusals.copy()
         return [refusals[name] for name in outside] if all(name in refusals for name in outside) else None
 
+    def check_whole(self, name: str) -> None:
+        """Refuse to answer for a dataset that has had to leave out a running site."""
+        if refusal := self._refusals.get(name):
+            raise Conflict(refusal, dataset=name)
+
     def _follow(self) -> None:
-        while not self._closing.wait(_RETRY_SECONDS if self._refusals else _LOOK_SECONDS):
+        considered, when = None, 0.0
+        while not self._closing.wait(_LOOK_SECONDS):
             offers: defaultdict[str, set[Site]] = defaultdict(set)
             for worker in self._dispatcher.workers.values():
                 for site in worker.sites:
                     offers[site.dataset].add(site)
+            if self._refusals and offers == considered and time.monotonic() - when < _RETRY_SECONDS:
+                continue
+            considered, when = offers, time.monotonic()
             refusals = {name: self._consider(name, live) for name, live in offers.items()}
             self._refusals = {name: refusal for name, refusal in refusals.items() if refusal}
 

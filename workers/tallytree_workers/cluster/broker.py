@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 
 from dramatiq import Consumer, Message, MessageProxy
@@ -16,8 +17,9 @@ from tallytree_workers.cluster.messages import Order
 ACTOR = "perform"
 RETRY_SECONDS = 0.2
 
-_BLOCK_SECONDS = 0.5
+_BLOCK_SECONDS = 1
 _FETCH_AT_ONCE = 64
+_UNPIPED = 2
 
 
 def connect(url: str) -> Redis:
@@ -57,6 +59,17 @@ class Broker(RedisBroker):
     def send(self, worker: str, order: Order) -> None:
         self.enqueue(Message(keys.queue_name(worker), ACTOR, (order.model_dump_json(),), {}, {}, order.id))
 
+    def send_all(self, orders: Sequence[tuple[str, Order]]) -> None:
+        """A round trip for each of a thousand workers would take longer than their tasks, so many share one."""
+        # The first never goes in a pipeline, since Dramatiq asks Redis for a limit when it is first used.
+        for worker, order in orders[:_UNPIPED]:
+            self.send(worker, order)
+        if orders[_UNPIPED:]:
+            piped = Broker(pipe := self.client.pipeline(transaction=False), self.broker_id)
+            for worker, order in orders[_UNPIPED:]:
+                piped.send(worker, order)
+            pipe.execute()
+
 
 class _BlockingConsumer(Consumer):
     """Takes each message the moment it arrives. Polling would add 5 to 10 ms to every stage of a training."""
@@ -72,7 +85,7 @@ class _BlockingConsumer(Consumer):
             if not self._fetched:
                 self._fetch()
             if self._fetched and (data := self._fetched.popleft()):
-                message = Message.decode(data)
+                message = Message.decode(data).copy(queue_name=self._queue)
                 self._broker.in_hand.add(message.message_id)
                 return MessageProxy(message)
         except (RedisError, DecodeError):

@@ -1,8 +1,8 @@
 """The workers that can serve a table: the service's own for stored shards, and each site for the rows that it holds."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 
-from tallytree_core.table.manifest import Manifest
 from tallytree_core.table.table import Site
 from tallytree_schemas.errors import SiteMissing
 from tallytree_workers.cluster.dispatcher import Dispatcher
@@ -10,9 +10,9 @@ from tallytree_workers.cluster.messages import RELEASE, Heartbeat
 
 
 class Crew:
-    def __init__(self, dispatcher: Dispatcher, manifest: Manifest) -> None:
+    def __init__(self, dispatcher: Dispatcher, sites: Iterable[Site]) -> None:
         self._dispatcher = dispatcher
-        self._sites = list(dict.fromkeys(part.site.whole for part in manifest.parts if part.site))
+        self._sites = {site.name: site for site in sites}
 
     def members(self) -> list[Heartbeat]:
         return list(filter(self._belongs, self._dispatcher.workers.values()))
@@ -30,8 +30,11 @@ class Crew:
         if dispatcher.trouble:
             return dispatcher.trouble
         workers = dispatcher.workers.values()
-        for site in self._sites:
-            offered = {w.sources[site.dataset] for w in workers if w.site == site.name and site.dataset in w.sources}
+        namesakes: defaultdict[str | None, list[Heartbeat]] = defaultdict(list)
+        for worker in workers if self._sites else ():
+            namesakes[worker.site].append(worker)
+        for site in self._sites.values():
+            offered = {w.sources[site.dataset] for w in namesakes[site.name] if site.dataset in w.sources}
             if offered - {site.fingerprint}:
                 raise _missing(site, "has changed its files, or two workers use its name. See the list of workers.")
             if not offered and steady:
@@ -46,7 +49,8 @@ class Crew:
         return reason
 
     def _belongs(self, worker: Heartbeat) -> bool:
-        return worker.service == self._dispatcher.id or any(map(worker.serves, self._sites))
+        site = self._sites.get(worker.site or "")
+        return worker.serves(site) if site else worker.service == self._dispatcher.id
 
 
 def _missing(site: Site, what: str) -> SiteMissing:

@@ -15,7 +15,7 @@ from redis import RedisError
 from tallytree_workers.cluster import keys
 from tallytree_workers.cluster.broker import RETRY_SECONDS, Broker, connect
 from tallytree_workers.cluster.messages import RELEASE, Heartbeat, Order, Report
-from tallytree_workers.cluster.schedule import Batch, Schedule, Ticket
+from tallytree_workers.cluster.schedule import Batch, Lease, Schedule, Ticket
 from tallytree_workers.runner import ValuesLost
 
 _REVIEW_SECONDS = 0.2
@@ -46,6 +46,7 @@ class Dispatcher:
         self._broker = Broker(self.redis, self.id)
         self._schedule = Schedule()
         self._jobs: set[str] = set()
+        self._ended: set[str] = set()
         self._lock = threading.Lock()
         self._steady_since = float("inf")
         self._looked = threading.Event()
@@ -78,9 +79,10 @@ class Dispatcher:
         finally:
             with self._lock:
                 self._jobs.remove(name)
+                self._ended.add(keys.job(self.id, name))
             if not self.trouble:
-                with suppress(RedisError):  # Then it expires.
-                    self.redis.unlink(keys.job(self.id, name))
+                with suppress(RedisError):
+                    self._delete_ended()
 
     @contextmanager
     def batch(self, job: str, tickets: Sequence[Ticket]) -> Iterator[Batch]:
@@ -147,16 +149,18 @@ class Dispatcher:
     def _send(self, workers: Iterable[str]) -> None:
         with self._lock:
             leases = list(self._schedule.assign(workers, time.monotonic()))
-        for lease in leases:
-            ticket = lease.ticket
-            order = Order(id=lease.order, service=self.id, job=lease.batch.job, task=ticket.task, parts=ticket.parts)
-            self._broker.send(lease.worker, order)
+        self._broker.send_all([(lease.worker, self._order(lease)) for lease in leases])
+
+    def _order(self, lease: Lease) -> Order:
+        ticket = lease.ticket
+        return Order(id=lease.order, service=self.id, job=lease.batch.job, task=ticket.task, parts=ticket.parts)
 
     def _review(self) -> None:
         """Renew this service's keys, see who is alive, and hand out what that has freed."""
         if self._former_id:  # With its presence gone, workers look for this service at once.
             self._erase(self._former_id)
             self._former_id = None
+        self._delete_ended()
         remembered, listed = self._renew()
         everyone = self._heartbeats(listed)
         workers = {w.id: w for w in everyone if w.release == RELEASE and (w.service == self.id or w.site)}
@@ -172,6 +176,11 @@ class Dispatcher:
         self._looked.set()
         self._send(workers)
 
+    def _delete_ended(self) -> None:
+        if ended := self._ended.copy():
+            self.redis.unlink(*ended)
+            self._ended.difference_update(ended)
+
     def _erase(self, service: str) -> None:
         jobs = self.redis.scan_iter(keys.job(service, "*"), count=10_000)
         self.redis.unlink(keys.presence(service), keys.inbox(service), keys.BROKERS, *jobs)
@@ -181,7 +190,8 @@ class Dispatcher:
         with self._lock:
             kept = [keys.job(self.id, job) for job in self._jobs]
         pipe = self.redis.pipeline()
-        pipe.set(keys.presence(self.id), RELEASE, ex=keys.ALIVE_SECONDS, get=True).smembers(keys.ROSTER)
+        pipe.set(keys.presence(self.id), RELEASE, ex=keys.ALIVE_SECONDS, get=True)
+        pipe.smembers(keys.ROSTER)
         for key in kept:
             pipe.expire(key, keys.KEEP_SECONDS)
         remembered, listed, *_ = pipe.execute()
@@ -190,11 +200,13 @@ class Dispatcher:
     def _heartbeats(self, listed: list[str]) -> list[Heartbeat]:
         """Read these workers' heartbeats, and clear away what the dead among them left."""
         texts: Any = self.redis.mget([keys.heartbeat(id) for id in listed]) if listed else []
-        heartbeats = []
+        heartbeats, pipe = [], self.redis.pipeline()
         for id, text in zip(listed, texts, strict=True):
             if text is None:
-                self.redis.pipeline().srem(keys.ROSTER, id).unlink(*keys.queue_keys(id)).execute()
+                pipe.srem(keys.ROSTER, id)
+                pipe.unlink(*keys.queue_keys(id))
                 continue
             with suppress(ValidationError):
                 heartbeats.append(Heartbeat.model_validate_json(text))
+        pipe.execute()
         return heartbeats

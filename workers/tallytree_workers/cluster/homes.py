@@ -11,7 +11,7 @@ def find_homes(rows: Mapping[str, int], workers: Sequence[Heartbeat]) -> dict[st
     room = {worker.id: rows_a_thread * worker.threads for worker in workers}
     holders: dict[str, list[str]] = {shard: [] for shard in rows}
     for worker in workers:
-        for shard in holders.keys() & worker.shards:
+        for shard in holders.keys() & (worker.fetched or ()):
             holders[shard].append(worker.id)
     homes: dict[str, str] = {}
 

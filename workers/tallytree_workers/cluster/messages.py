@@ -10,6 +10,7 @@ from tallytree_core.table.table import Site
 from tallytree_schemas.base import Answer, Problem
 from tallytree_schemas.datasets import NAME_PATTERN
 from tallytree_workers.runner import Task
+from tallytree_workers.settings import MOST_THREADS
 
 RELEASE = version("tallytree")
 ID_PATTERN = r"^[0-9a-f]{32}$"
@@ -29,17 +30,17 @@ class Owner(Answer):
 class Heartbeat(Answer):
     id: Id
     host: str
-    threads: int = Field(ge=1)
+    threads: int = Field(ge=1, le=MOST_THREADS)
     release: str = RELEASE
     service: Id | None = None
     """The service whose stored shards it can reach."""
-    fetches: bool = False
-    """Whether it must fetch a shard that it does not hold."""
     site: Name | None = None
     sources: dict[Name, Id] = {}
     """A site's datasets, each with the fingerprint of its files."""
-    shards: list[str] = []
-    """The shards that it has at hand."""
+    shards: int = 0
+    """How many shards it has open."""
+    fetched: list[str] | None = None
+    """Those shards, if it is a worker that must fetch them."""
     orders: list[str] = []
     """The orders that it has taken and not finished. Listing one renews its lease."""
 

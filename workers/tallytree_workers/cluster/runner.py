@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from redis import RedisError
 from redis.exceptions import OutOfMemoryError
@@ -42,9 +42,11 @@ class RedisRunner:
         self._redis = dispatcher.redis
         self._job = job
         self._key = keys.job(dispatcher.id, job)
-        self._specs = Manifest(specs=manifest.specs, parts=[]).model_dump_json()
+        self._specs = Manifest(specs=manifest.specs, parts=[]).model_dump_json().encode()
+        self._unsent: dict[str, Packed] = {keys.SPECS: self._specs}
+        self._dropped: list[str] = []
         self._parts = {part.shard: part for part in manifest.parts}
-        self._crew = Crew(dispatcher, manifest)
+        self._crew = Crew(dispatcher, [part.site for part in manifest.parts if part.site])
         self._held_up = held_up
         self._member_ids: set[str] = set()
         self._homes: dict[str, str] = {}
@@ -64,35 +66,48 @@ class RedisRunner:
         return list(lists.values())
 
     def put(self, key: str, value: Packed) -> None:
-        self._patiently(lambda: self._open({key: value}))
-
-    def get(self, keys: Sequence[str]) -> list[Packed]:
-        values: Any = self._patiently(lambda: self._redis.hmget(self._key, list(keys))) if keys else []
-        if None in values:
-            raise ValuesLost
-        return list(values)
+        self._unsent[key] = value
 
     def drop(self, keys: Sequence[str]) -> None:
-        if keys:
-            self._patiently(lambda: self._redis.hdel(self._key, *keys))
+        self._dropped += keys
+
+    def get(self, keys: Sequence[str]) -> list[Packed]:
+        values: list[Packed] = [value for value in self._patiently(lambda: self._exchange(keys)) if value is not None]
+        if len(values) < len(keys):
+            raise self._lost()
+        return values
 
     def run(self, tasks: Sequence[Task], tick: Callable[[int], None]) -> None:
-        self._patiently(lambda: self._redis.hexists(self._key, keys.SPECS) or self._open({}))
+        self._patiently(self._exchange)
         tickets = [self._ticket(task) for task in tasks]
         with self._dispatcher.batch(self._job, tickets) as batch:
             while batch.done < len(tickets):
                 batch.changed.wait(RETRY_SECONDS)
                 batch.changed.clear()
                 if batch.error:
-                    raise batch.error
+                    self.drop([key for task in tasks for key in task.outputs])
+                    raise self._lost() if isinstance(batch.error, ValuesLost) else batch.error
                 tick(batch.done)
                 self._held_up(self._crew.hindrance())
-        self._last_ran |= {(ticket.task.place, ticket.task.shards): ticket.worker for ticket in tickets if ticket.parts}
+        self._last_ran |= {(each.task.place, each.task.shards): each.worker for each in tickets if each.parts}
 
-    def _open(self, values: dict[str, Packed]) -> None:
-        """Redis may have been emptied, so every write makes the hash whole again."""
-        pipe = self._redis.pipeline().hset(self._key, mapping={keys.SPECS: self._specs, **values})  # type: ignore[dict-item]
-        pipe.expire(self._key, keys.KEEP_SECONDS).execute()
+    def _exchange(self, wanted: Sequence[str] = ()) -> list[bytes | None]:
+        """Read values. Puts and drops have waited to go along, which saves a round trip for each."""
+        pipe = self._redis.pipeline()
+        if self._unsent:
+            pipe.hset(self._key, mapping=self._unsent)  # type: ignore[arg-type]
+            pipe.expire(self._key, keys.KEEP_SECONDS)
+        if self._dropped:
+            pipe.hdel(self._key, *self._dropped)
+        if wanted:
+            pipe.hmget(self._key, list(wanted))
+        answers = pipe.execute()
+        self._unsent, self._dropped = {}, []
+        return answers[-1] if wanted else []
+
+    def _lost(self) -> ValuesLost:
+        self.put(keys.SPECS, self._specs)
+        return ValuesLost()
 
     def _patiently(self, command: Callable[[], T]) -> T:
         while True:
@@ -114,7 +129,7 @@ class RedisRunner:
         if (ids := {worker.id for worker in members}) != self._member_ids:
             rows = {shard: part.rows for shard, part in self._parts.items() if not part.site}
             # With fewer shards than workers, it pays for several to fetch the same one.
-            dealt = any(worker.fetches for worker in members) and len(rows) >= len(members)
+            dealt = any(worker.fetched is not None for worker in members) and len(rows) >= len(members)
             self._member_ids, self._homes, self._last_ran = ids, find_homes(rows, members) if dealt else {}, {}
         return members
 
