@@ -24,7 +24,7 @@ JOBS = {
     "titanic": (lambda: pl.read_csv(DATA / "titanic.csv"), "survived", {"exclude": ["boat", "body"]}),
     "adult": (lambda: pl.read_parquet(DATA / "adult.parquet"), "income", {}),
     "flights": (lambda: pl.read_parquet(DATA / "flights.parquet"), "arr_delay", {"predictors": FLIGHT_PREDICTORS}),
-    "synthetic": (lambda: tallytree.demo_table(4_000_000).drop("customer_id", "weight"), "churned", {}),
+    "synthetic": (lambda: tallytree.demo_table(3_000_000).drop("customer_id", "weight"), "churned", {}),
 }
 
 
@@ -82,14 +82,14 @@ def score_frame(job):
 
 def score_file(job):
     source, ours, theirs = (job.folder / name for name in ("rows.csv", "ours.csv", "theirs.csv"))
-    job.frame.head(500_000).write_csv(source)
+    job.frame.head(300_000).write_csv(source)
     job.db.execute(f"CREATE VIEW file AS FROM read_csv('{source}')")
     peer_seconds, _ = timed(lambda: job.db.execute(f"COPY ({job.sql('file')}) TO '{theirs}'"), 3)
     with job.service.http() as http:
         path = f"/v1/trees/{job.stored['HTTP'][1].id}/predict"
         seconds, _ = timed(lambda: ours.write_bytes(http.post(path, content=source.read_bytes()).content), 3)
     check_scores(*(pl.read_csv(each, columns=["node", "predicted"]) for each in (ours, theirs)))
-    work = f"Score CSV to CSV: {job.name}, {min(job.frame.height, 500_000):,} rows"
+    work = f"Score CSV to CSV: {job.name}, {min(job.frame.height, 300_000):,} rows"
     yield Line(work, "HTTP", seconds, "DuckDB, in-process", peer_seconds)
 
 

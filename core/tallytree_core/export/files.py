@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import IO, TypeAlias, overload
 
 import polars as pl
-import polars.selectors as cs
 
 from tallytree_schemas.trees import FileFormat
 
@@ -30,10 +29,10 @@ def write_csv(frame: pl.DataFrame) -> str: ...
 def write_csv(frame: pl.DataFrame, file: Destination) -> None: ...
 def write_csv(frame: pl.DataFrame, file: Destination | None = None) -> str | None:
     """Write CSV in which a spreadsheet finds no formula: a name or text that would be one gains a leading '."""
-    names = pl.select(_inert(pl.lit(pl.Series(frame.columns, dtype=pl.String)))).to_series()
-    cells = frame.with_columns(_inert((cs.string() | cs.enum() | cs.categorical()).cast(pl.String)).name.keep())
+    cells = pl.DataFrame([_inert(column) for column in frame.get_columns()])
     # The header is written as a row, since "=a" may now have the same name as "'=a".
-    header = pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False)
+    names = _inert(pl.Series(frame.columns, dtype=pl.String)).to_list()
+    header = pl.DataFrame([names], orient="row").write_csv(include_header=False)
     if file is None:
         return header + cells.write_csv(include_header=False)
     with file.open("wb") if isinstance(file, Path) else nullcontext(file) as opened:
@@ -43,5 +42,12 @@ def write_csv(frame: pl.DataFrame, file: Destination | None = None) -> str | Non
     return None
 
 
-def _inert(text: pl.Expr) -> pl.Expr:
-    return pl.when(text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).then("'" + text).otherwise(text)
+def _inert(column: pl.Series) -> pl.Series:
+    if column.dtype not in (pl.String, pl.Enum, pl.Categorical):
+        return column
+    text = column.cast(pl.String)
+    suspects = text.str.contains(_FORMULA).arg_true()
+    if suspects.is_empty():
+        return column
+    formulas = suspects.filter(~text.gather(suspects).str.contains(_NUMBER))
+    return text.clone().scatter(formulas, "'" + text.gather(formulas)) if len(formulas) else column

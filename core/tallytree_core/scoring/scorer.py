@@ -26,9 +26,9 @@ class Scorer:
     It needs the predictors that split, in any order and letter case. Other columns are ignored.
     """
 
-    def __init__(self, tree: Tree, threads: int = 1) -> None:
+    def __init__(self, tree: Tree, threads: int | None = None) -> None:
         self.tree = tree
-        self._threads = threads
+        self._threads = threads or pl.thread_pool_size()
         self._router = Router(tree)
         self._specs = [predictor.column for predictor in self._router.predictors]
 
