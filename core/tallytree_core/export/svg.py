@@ -134,7 +134,9 @@ def _fork(parent: Element, x: float, y: float, ends: list[float]) -> None:
 
 def _test(parent: Element, tree: Tree, node: Node, x: float, y: float) -> None:
     room = _STEM - 10
-    text(parent, x, y - 7, _PREDICTOR.fit(printable(node.split_predictor or ""), room), _PREDICTOR, "middle")
+    name = wrapped(_PREDICTOR.fit(printable(node.split_predictor or ""), 2.4 * room), room, _PREDICTOR.width)
+    for place, line in enumerate(reversed(name)):
+        text(parent, x, y - 7 - 13 * place, _PREDICTOR.fit(line, room), _PREDICTOR, "middle")
     lines = [*wrapped(wording.statistic_text(tree, node), room, _TEST.width), wording.p_text(node)]
     for place, line in enumerate(lines):
         text(parent, x, y + 14 + 12 * place, line, _TEST, "middle")

@@ -13,7 +13,7 @@ from tallytree_schemas.trees import Node, Tree
 _PAGE = 100
 _OUTLINE = 44
 _NARROWEST_LABEL = 24
-_NAME = 16
+_NAME = 20
 _BAR = 10
 _MOST_CLASSES = 4
 
