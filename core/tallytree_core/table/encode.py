@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tallytree_core.table.read.machine import in_parallel, kernels_pay
+from tallytree_core.table.read.machine import THREADED_ROWS, in_parallel, kernels_pay
 from tallytree_core.table.shard import Coded, Codes, Shard, code_type
 
 SEED = np.uint64(secrets.randbits(64) | 1)
@@ -21,7 +21,7 @@ _FEW_HASHES = 256
 def encode(frame: pl.DataFrame, tidy: Callable[[pl.Series], pl.Series] = lambda written: written) -> Shard:
     """Code each column of `frame` against a dictionary of its own, which `tidy` may rewrite value for value."""
     compiled = frame.height > _FEW_ROWS and kernels_pay(frame.height * frame.width)
-    each = in_parallel if compiled and frame.height >= 1 << 13 else map
+    each = in_parallel if compiled and frame.height >= THREADED_ROWS else map
     columns = each(lambda series: encode_column(series, tidy, compiled), frame.get_columns())
     return Shard(frame.height, dict(zip(frame.columns, columns, strict=True)))
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from tallytree_core.table.encode import encode
 from tallytree_core.table.read import convert
+from tallytree_core.table.read.machine import THREADED_ROWS, in_parallel
 from tallytree_core.table.read.objects import series_of, text_of
 from tallytree_core.table.read.source import Source, check_columns, joined, listed, rows_per_shard, unique_names
 from tallytree_core.table.shard import Shard
@@ -48,7 +49,8 @@ def _columns(source: Any) -> tuple[list[Any], list[pl.Series]]:
     if nw.dependencies.is_pandas_dataframe(source):
         if any(name is not None and name not in source.columns for name in source.index.names):
             source = source.reset_index(allow_duplicates=True)  # An index that has a name is data.
-        return list(source.columns), [_from_pandas(column) for _, column in source.items()]
+        each = in_parallel if len(source) >= THREADED_ROWS else map
+        return list(source.columns), list(each(_from_pandas, [column for _, column in source.items()]))
     if nw.dependencies.is_pyarrow_table(source):
         return source.column_names, [_from_arrow(column) for column in source.columns]
     frame = nw.from_native(source, pass_through=True)
@@ -76,9 +78,9 @@ def _from_values(values: Any) -> pl.Series:
 def _from_pandas(column: Any) -> pl.Series:
     dtype = column.dtype
     if dtype.name == "category":
-        codes = pl.Series(column.cat.codes.to_numpy())
-        categories = _from_pandas(dtype.categories.to_series())
-        return _categorical(categories, codes.set(codes < 0, None) if column.hasnans else codes, dtype.ordered)
+        # The code of a missing value, -1, is no unsigned number.
+        codes = pl.Series(column.array.codes).cast(pl.UInt32, strict=False)
+        return _categorical(_from_pandas(dtype.categories.to_series()), codes, dtype.ordered)
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return _from_values(column.to_numpy())
     if dtype.kind in "mM" and hasattr(column.array, "as_unit"):

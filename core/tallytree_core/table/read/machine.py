@@ -15,6 +15,8 @@ R = TypeVar("R")
 CELLS_TO_LOAD_KERNELS = 1 << 20
 """Loading numba takes about as long as coding this many cells without it."""
 CELLS_TO_USE_KERNELS = 1 << 14
+THREADED_ROWS = 1 << 13
+"""A shorter column is not worth handing to a thread."""
 _MOST_THREADS = 8
 
 
