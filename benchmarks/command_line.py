@@ -20,7 +20,7 @@ TRAININGS = {
     "titanic.csv": ("survived", ["sex", "pclass", "embarked"]),
     "adult.parquet": ("income", ["workclass", "education", "occupation", "relationship", "race", "sex"]),
 }
-CALLS = 2000
+CALLS = 1000
 ENVIRONMENT = clean_environment(PYTHONDONTWRITEBYTECODE="")  # An installed package has its bytecode.
 
 
@@ -49,6 +49,10 @@ def start_up():
     seconds, text = process(*TALLYTREE, "--help")
     assert "Commands:" in text
     yield Line("tallytree --help", "process", seconds, "import typer", python("import typer")[0], None)
+    seconds, _ = process(*TALLYTREE, "train", DATA / "titanic.csv", "--target", "survived")
+    # Before numba loads its first kernel, even from the cache, it sets up its whole compiler.
+    floor, _ = python("import polars, pydantic, numba; numba.core.registry.cpu_target.target_context.refresh()")
+    yield Line("tallytree train titanic.csv", "process", seconds, "starting numba, Polars and pydantic", floor, None)
 
 
 def counting():
@@ -56,7 +60,7 @@ def counting():
         for name, where in COUNTS.items():
             file, words = DATA / name, [f"{column}={value}" for column, value in where.items()]
             sql = f"SELECT count(*) FROM '{file}' WHERE " + " AND ".join(f"{c} = {v!r}" for c, v in where.items())
-            duckdb, expected = python(f"import duckdb; print(duckdb.sql({sql!r}).fetchone()[0])")
+            duckdb, expected = python(f"import duckdb; print(duckdb.connect().execute({sql!r}).fetchone()[0])")
             client.upload(file.stem, file)
             for interface, source in (
                 ("command line", [file]),
