@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.adtree.budget import Account
-from tallytree_core.adtree.machine import Records, address, array_at, record, step
+from tallytree_core.adtree.machine import Records, address, record, step
 from tallytree_core.adtree.shelf import Shelf
+from tallytree_core.kernel import array_at
 from tallytree_core.table.shard import Codes, code_type
 from tallytree_core.table.table import Column, Table
 

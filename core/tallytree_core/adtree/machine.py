@@ -2,15 +2,15 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-F = TypeVar("F", bound=Callable[..., Any])
+from tallytree_core.kernel import F, intrinsic
+
 Ints: TypeAlias = NDArray[np.int64]
 Bytes: TypeAlias = NDArray[np.uint8]
 Records: TypeAlias = Any
@@ -18,7 +18,6 @@ Records: TypeAlias = Any
 
 NONE = -1
 _njit: Callable[..., Any] = njit
-_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
 def step(function: F) -> F:
@@ -45,27 +44,12 @@ def address(array: NDArray[Any]) -> int:
     return array.ctypes.data
 
 
-@_intrinsic
-def array_at(typing: Any, at: Any, size: Any, dtype: Any) -> Any:
-    """The array at an address. `numba.carray` does the same, but not within a step."""
-    kind = types.Array(dtype.instance_type, 1, "C")
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array = context.make_array(kind)(context, builder)
-        width = context.get_constant(types.intp, kind.dtype.bitwidth // 8)
-        data = builder.inttoptr(args[0], array.data.type)
-        context.populate_array(array, data=data, shape=[args[1]], strides=[width], itemsize=width, meminfo=None)
-        return array._getvalue()
-
-    return kind(types.int64, types.int64, dtype), generate
-
-
-@_intrinsic
+@intrinsic
 def popcount(typing: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
-@_intrinsic
+@intrinsic
 def word_at(typing: Any, data: Any, at: Any) -> Any:
     """The eight bytes `data[at : at + 8]` as one number."""
 
@@ -76,7 +60,7 @@ def word_at(typing: Any, data: Any, at: Any) -> Any:
     return types.uint64(data, types.int64), generate
 
 
-@_intrinsic
+@intrinsic
 def between(typing: Any, codes: Any, at: Any, low: Any, high: Any) -> Any:
     """A bit for each of `codes[at : at + 64]`, set if it is from `low` to `high`, both included."""
 
