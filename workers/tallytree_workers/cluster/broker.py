@@ -25,7 +25,7 @@ _UNPIPED = 2
 def connect(url: str) -> Redis:
     """A client, which connects on first use. Errors never repeat the URL, since it may hold a password."""
     try:
-        client: Redis = Redis.from_url(url, socket_read_size=1 << 18, protocol=2)
+        client: Redis = Redis.from_url(url, socket_read_size=1 << 18, protocol=2, max_connections=10_000)
         # An unknown option in the URL is only noticed when a connection is built.
         client.connection_pool.make_connection()
     except (ValueError, TypeError, RedisError):

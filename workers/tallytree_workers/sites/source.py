@@ -38,10 +38,11 @@ def site_name(settings: WorkerSettings) -> str:
 def open_sources(settings: WorkerSettings) -> dict[str, "Source"]:
     """Read a site's files, and make sure that each column that it is to share is there."""
     sources = {name: Source(globs, settings) for name, globs in settings.globs.items()}
-    for column in settings.share:
-        known = {name for source in sources.values() for name in source.columns}
-        if column not in known | {ALL_COLUMNS}:
-            raise UnknownColumn.among(column, known)
+    known = {name for source in sources.values() for name in source.columns}
+    for column in sorted(set(settings.share) - known - {ALL_COLUMNS}):
+        if "," in column:
+            raise UnknownColumn(f"There is no column {column!r}. Repeat --share for each column.", column=column)
+        raise UnknownColumn.among(column, known)
     for name, source in sources.items():
         if uneven := source.columns.intersection(settings.share).difference(source.shared):
             raise InvalidRequest(f"share: some files of {name!r} have no column {min(uneven)!r}.", field="share")
