@@ -82,6 +82,7 @@ def test_a_cross_table_of_ranges_and_many_values_keeps_true_totals(page, dataset
         (["null", None, None, "a"], "null", 1),
         ([True, False, False], "false", 2),
         ([0, 0, 1], "0", 2),
+        ([-float("inf"), *map(float, range(20))], "-Infinity to < 1", 2),
         ([float("inf"), float("inf"), 1.5], "Infinity", 2),
         ([0.1, 0.1 + 0.2, 0.3], "0.30000000000000004", 1),
         ([date(2020, 1, 1) + timedelta(days) for days in range(366)], "2020-02-01 to < 2020-03-01", 29),
