@@ -2,6 +2,7 @@
 
 import threading
 import uuid
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
@@ -35,6 +36,8 @@ class Controller:
         self._threads = threads
         self._records = Records(store.catalogue, trees)
         self._runs: dict[str, Run] = {}
+        self._lingering: weakref.WeakSet[Run] = weakref.WeakSet()
+        """Runs that have ended, though a canceled one's thread may still be in a task."""
         self._admitting = threading.Lock()
         self._resume(store)
 
@@ -110,12 +113,11 @@ class Controller:
     def close(self) -> None:
         """Unfinished trainings stay in the catalogue, and resume when the store is next opened."""
         with self._admitting:
-            runs = self._runs.copy()
-            for run in runs.values():
+            for id, run in self._runs.copy().items():
                 run.stop()
-            for id, run in runs.items():
-                run.join()
                 self._forget(id)
+            for run in list(self._lingering):
+                run.join()
             self._records.close()
 
     def _resume(self, store: Store) -> None:
@@ -152,5 +154,6 @@ class Controller:
         return run
 
     def _forget(self, id: str) -> None:
-        if self._runs.pop(id, None):
+        if run := self._runs.pop(id, None):
+            self._lingering.add(run)
             metrics.UNFINISHED.dec()

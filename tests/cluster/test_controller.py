@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 import sys
+import threading
 from contextlib import closing
 
 import httpx2
@@ -209,6 +210,14 @@ def test_the_queue_is_limited_but_not_by_waiting_trainings_and_resumes_after_clo
         ids.append(engine.trainings.start(request).id)
     with opened(tmp_path) as engine:
         assert {engine.trainings.get(id, 180).status for id in ids} == {"succeeded"}
+
+
+def test_closing_waits_for_a_canceled_trainings_thread(tmp_path):
+    before = set(threading.enumerate())
+    with opened(tmp_path) as engine:
+        engine.datasets.create("d", FRAME, ReadOptions())
+        engine.trainings.cancel(engine.trainings.start(TrainingRequest(dataset="d", **SLOW)).id)
+    assert "tallytree-training" not in {thread.name for thread in set(threading.enumerate()) - before}
 
 
 def test_the_engine_imports_nothing_of_http_or_redis():
