@@ -113,10 +113,11 @@ class Controller:
     def close(self) -> None:
         """Unfinished trainings stay in the catalogue, and resume when the store is next opened."""
         with self._admitting:
-            for id, run in self._runs.copy().items():
+            # They stay enrolled: letting go of a table now would delete the shards of a deleted dataset.
+            for run in self._runs.copy().values():
                 run.stop()
-                self._forget(id)
-            for run in list(self._lingering):
+            metrics.UNFINISHED.dec(len(self._runs))
+            for run in [*self._runs.values(), *self._lingering]:
                 run.join()
             self._records.close()
 
