@@ -111,8 +111,8 @@ def _map(bench: _Bench) -> list[Packed]:
     order, frontier = MapOrder.model_validate_json(task.arguments), Frontier.from_bytes(*bench.fetch(task.inputs[1:]))
     batch, level = order.batch, Keys(0, len(plan.predictors), 0, len(frontier.open))
     tables_key = "tables", task.inputs[0], *order.spans
-    depth, parents = cache.get(task.job, tables_key) or (None, None)
-    parents = parents[batch.within(level, plan)[0]] if depth == frontier.depth - 1 else None
+    last = cache.get(task.job, tables_key)
+    parents = last[1][batch.within(level, plan)[0]] if last and last[0] == frontier.depth - 1 else None
 
     counting = Counting(plan, frontier, batch, parents)
     for span in order.spans:

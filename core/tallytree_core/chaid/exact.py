@@ -34,7 +34,7 @@ class Extent(NamedTuple):
 
     @classmethod
     def of(cls, values: NDArray[np.float64]) -> "Extent":
-        return cls(*_measure(np.require(values, np.float64, "CWA")))
+        return cls(*_measure(np.require(values, np.float64, ["C", "W", "A"])))
 
     def joined(self, other: "Extent") -> "Extent":
         return Extent(

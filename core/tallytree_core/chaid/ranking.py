@@ -16,7 +16,7 @@ class Ranking(NamedTuple):
 
 
 def ranking(piece: Piece) -> Ranking:
-    values = piece.values.to_physical()
+    values = piece.physical
     if codes := piece.ascending:
         return Ranking(values.slice(codes.start, codes.stop - codes.start).to_numpy(), codes)
     numbers = values.drop_nulls().to_numpy()

@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.machine import array_at, inlined, prefetch
+from tallytree_core.chaid.machine import inlined, prefetch
 from tallytree_core.chaid.plan import Axis
 from tallytree_core.chaid.ranking import ranking
 from tallytree_core.chaid.sample import piece_of
 from tallytree_core.chaid.subkernel import subkernel
+from tallytree_core.kernel import array_at
 from tallytree_core.table.table import Piece, Table
 from tallytree_schemas import limits
 
@@ -63,7 +64,7 @@ def _way(piece: Piece, axis: Axis) -> tuple[int, NDArray[Any] | None, list[int]]
         return _way_to_bins(piece, axis)
     # A vast dictionary, most of it in rows left out, is not worth keeping as Python objects.
     vast = len(piece.counts) > limits.CATEGORIES
-    categories = axis.categories(tuple(piece.values.to_physical().to_list()) if vast else piece.plain)
+    categories = axis.categories(tuple(piece.physical.to_list()) if vast else piece.plain)
     if piece.codes.itemsize == 1 and (len(categories) <= _FEW_CODES or len(categories) <= 2 * axis.size):
         return AS_IS, None, categories
     return BY_LOOKUP, np.array(categories, np.uint16), list(range(axis.size))

@@ -14,7 +14,7 @@ from tallytree_core.kernel import kernel
 
 
 def reduce_keys(plan: Plan, rules: Rules, keys: Keys, tables: Sums) -> Offers:
-    cells = np.require(tables.swapaxes(0, 1), requirements="CW").reshape(-1, *plan.cell_shape)
+    cells = np.require(tables.swapaxes(0, 1), requirements=["C", "W"]).reshape(-1, *plan.cell_shape)
     sizes = np.tile(plan.sizes[keys.predictors], keys.nodes)
     starts, ordinal = starts_of(sizes), np.tile(plan.ordinal[keys.predictors], keys.nodes)
     found = group_categories(as_floats(cells, starts, plan.layout), starts, ordinal, rules)

@@ -27,7 +27,7 @@ class Fold(NamedTuple):
 
     def holds(self, first_row: int, rows: int) -> Mask:
         held = np.empty(rows, np.bool_)
-        keys = np.random.SeedSequence(self.seed).generate_state(4, np.uint32)
+        keys = np.random.SeedSequence(self.seed).generate_state(4).astype(np.uint32)
         _mark_fold(keys, self.rows, self.first, self.end, first_row, held)
         return held
 

@@ -113,7 +113,7 @@ def _list_values(found: Found, piece: Piece, counts: NDArray[np.int64], most: in
     kept = counts > 0
     if piece.missing:
         kept &= piece.values.is_not_null().to_numpy()
-    values = piece.values.to_physical() if kept.all() else piece.values.to_physical().filter(kept)
+    values = piece.physical if kept.all() else piece.physical.filter(kept)
     # Several spellings may be one value, but a head that is past the limit spares a look at them all.
     if values.head(4 * most).n_unique() > most or values.n_unique() > most:
         found.unlisted += len(values)

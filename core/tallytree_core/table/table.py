@@ -61,9 +61,14 @@ class Piece:
         return self.shard.columns[self.spec.name].counts
 
     @cached_property
+    def physical(self) -> pl.Series:
+        """`values`, with dates as the numbers that they are stored as."""
+        return self.values.to_physical() if self.values.dtype.is_temporal() else self.values
+
+    @cached_property
     def plain(self) -> tuple[Any, ...]:
-        """`values` as Python objects, dates as the numbers that they are stored as. Meant for small dictionaries."""
-        return tuple(self.values.to_physical().to_list())
+        """`physical` as Python objects. Meant for small dictionaries."""
+        return tuple(self.physical.to_list())
 
     @cached_property
     def ascending(self) -> slice | None:
