@@ -184,7 +184,7 @@ def _arrow_dictionaries(columns: list[Coded]) -> memoryview:
 
 
 def _read_dictionaries(block: memoryview) -> tuple[pl.Series, NDArray[np.int64]]:
-    table = pl.read_ipc(bytes(block))
+    table = pl.read_ipc(bytes(block)).rechunk()  # In chunks, a long dictionary would be copied at each use.
     return table["written"], table["count"].to_numpy()
 
 
