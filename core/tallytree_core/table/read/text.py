@@ -113,7 +113,7 @@ def _detect(block: bytes) -> str:
 
 def unpacked(path: Path) -> Generator[bytes]:
     """The file's bytes. No block ends within a character of UTF-8 or UTF-16."""
-    packed, size = path.stat().st_size, 0
+    size = 0
     with path.open("rb") as raw:
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
         try:
@@ -122,7 +122,7 @@ def unpacked(path: Path) -> Generator[bytes]:
                 while len(ending) < 1 << 16 and not ending[-1].isascii():
                     ending.append(file.read(2))
                 size += len(block)
-                check_unpacked(size, packed)
+                check_unpacked(size, raw.tell())
                 yield block + b"".join(ending[1:])
         except (gzip.BadGzipFile, zlib.error, EOFError):
             raise UnreadableFile("The gzipped file is damaged or cut short.") from None
@@ -131,4 +131,4 @@ def unpacked(path: Path) -> Generator[bytes]:
 def check_unpacked(size: int, packed: int, limit: int = limits.UNPACKED_BYTES) -> None:
     """Real tables shrink to a tenth or so. Holding a file to a ratio refuses a bomb long before `limit` would."""
     allowed = min(limit, max(limits.FREELY_UNPACKED_BYTES, limits.UNPACKED_RATIO * packed))
-    TooLarge.check(size, allowed, f"bytes unpacked from a file of {packed:,}", "Send it as plain CSV or as Parquet.")
+    TooLarge.check(size, allowed, f"bytes unpacked from {packed:,}", "Send it as plain CSV or as Parquet.")
