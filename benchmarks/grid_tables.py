@@ -1,0 +1,40 @@
+"""Tables that nothing was tuned to. Each has a binary `y` and a numeric `amount`; all but the real ones are synthetic."""
+
+import numpy as np
+import polars as pl
+
+from benchmarks.harness import DATA
+
+
+def synthetic(rows, arities, skew=1, missing=0):
+    rng = np.random.default_rng([rows, len(arities)])
+    codes = {f"c{i}": (arity * rng.random(rows) ** skew).astype(np.uint32) for i, arity in enumerate(arities)}
+    signal = sum(rng.normal(0, 0.5, arities[i])[codes[f"c{i}"]] for i in range(4))
+    labels = pl.Series([f"v{code}" for code in range(max(arities))])
+    columns = {name: labels.gather(each) for name, each in codes.items()}
+    if missing:
+        columns = {name: each.set(pl.Series(rng.random(rows) < missing), None) for name, each in columns.items()}
+    amount = np.round(signal + rng.normal(size=rows), 2)
+    return pl.DataFrame(columns | {"y": (rng.logistic(size=rows) < signal).astype(np.int64), "amount": amount})
+
+
+def real(frame, y, amount):
+    text = frame.select(pl.col(pl.String))
+    columns = {f"c{i}": series for i, series in enumerate(text) if series.n_unique() < frame.height / 10}
+    return pl.DataFrame(columns).with_columns(y=frame[y].cast(pl.Int64), amount=frame[amount].cast(pl.Float64))
+
+
+TABLES = {
+    "tiny, real (penguins)": lambda: real(
+        pl.read_csv(DATA / "penguins.csv", null_values="NA")
+        .drop_nulls("body_mass_g")
+        .with_columns(pl.col("year").cast(pl.String), long=pl.col("bill_length_mm") > 45),
+        "long",
+        "body_mass_g",
+    ),
+    "middling, real (job-change)": lambda: real(pl.read_csv(DATA / "job-change.csv.gz"), "target", "training_hours"),
+    "middling, wide": lambda: synthetic(20_000, [3, 5, 8, 13] * 125),
+    "middling, 90% missing": lambda: synthetic(200_000, [4, 9, 20, 50] * 5, missing=0.9),
+    "large, skewed": lambda: synthetic(3_000_000, [3, 7, 30, 90] * 3, skew=5),
+    "large, many-valued": lambda: synthetic(1_000_000, [6, 40, 250, 700, 15, 900, 4, 100], skew=2),
+}
