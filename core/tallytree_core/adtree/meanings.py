@@ -24,13 +24,13 @@ Meaning: TypeAlias = int | Edges
 """A value's code, which may be ABSENT, or a set."""
 
 
-def meanings(table: Table, terms: Sequence[tuple[str, Any]]) -> list[Meaning]:
+def meanings(table: Table, names: Sequence[str], conditions: Sequence[Any]) -> list[Meaning]:
     """The meaning of each condition on its column."""
     by_column = defaultdict(list)
-    for name, condition in terms:
+    for name, condition in zip(names, conditions, strict=True):
         by_column[name].append(condition)
-    found = {name: iter(_read(table.column(name), conditions)) for name, conditions in by_column.items()}
-    return [next(found[name]) for name, _ in terms]
+    found = {name: iter(_read(table.column(name), own)) for name, own in by_column.items()}
+    return [next(found[name]) for name in names]
 
 
 def edges_of(codes: Iterable[int]) -> set[int]:

@@ -90,7 +90,7 @@ class Vocabulary:
         if lost := [term for term in sets.tolist() if term not in found]:
             terms, firsts = np.unique(written, return_index=True)
             spellings = chunk.terms.take(firsts[terms.searchsorted(lost)]).spelled()
-            for term, (name, meaning) in zip(lost, _parse(table, spellings), strict=True):
+            for term, name, meaning in zip(lost, *_parse(table, spellings), strict=True):
                 found[term] = self._keep(term, table.columns[name], meaning)
         return [found[term] for term in sets.tolist()]
 
@@ -101,11 +101,11 @@ class Vocabulary:
         keys = chunk.terms.take(unseen[firsts])
         spellings = keys.spelled()
         try:
-            parsed = _parse(table, spellings)
+            names, found = _parse(table, spellings)
         except InvalidRequest as error:
             culprit, fault = _first_fault(table, spellings)
             raise at_position(fault or error, chunk.position_of(unseen[firsts[culprit]])) from None
-        learnt = np.array([self._number(table.columns[name], meaning) for name, meaning in parsed], np.int64)
+        learnt = np.array(list(map(self._number, map(table.columns.__getitem__, names), found)), np.int64)
         self._terms.put(keys, learnt)
         terms[unseen] = learnt[which]
 
@@ -123,13 +123,17 @@ class Vocabulary:
         return edges
 
 
-def _parse(table: Table, spellings: Sequence[bytes]) -> list[tuple[str, Meaning]]:
-    """Each term's column and meaning."""
+def _parse(table: Table, spellings: Sequence[bytes]) -> tuple[list[str], list[Meaning]]:
+    """Each term's column and meaning. A pair for each term would set the collector walking the caller's whole batch."""
+    names, conditions = [], []
     try:
-        terms = [orjson.loads(b"{%b}" % spelling).popitem() for spelling in spellings]
+        for spelling in spellings:
+            name, condition = orjson.loads(b"{%b}" % spelling).popitem()
+            names.append(name)
+            conditions.append(condition)
     except (orjson.JSONDecodeError, KeyError):
         raise Irregular from None
-    return [(name, meaning) for (name, _), meaning in zip(terms, meanings(table, terms), strict=True)]
+    return names, meanings(table, names, conditions)
 
 
 def _first_fault(table: Table, spellings: Sequence[bytes]) -> tuple[int, TallytreeError | None]:
