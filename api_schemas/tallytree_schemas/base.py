@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError, model_validator
+from pydantic_core import CoreSchema
 
 from tallytree_schemas.errors import InvalidRequest
 
@@ -16,6 +17,8 @@ Where: TypeAlias = dict[str, Value | list[Value] | dict[str, Value | list[Value]
 Scale: TypeAlias = Literal["nominal", "ordinal", "continuous"]
 Statistic: TypeAlias = Literal["pearson", "likelihood_ratio"]
 
+_MOST_FIELDS = 1000
+
 
 def invalid_request(errors: Sequence[Mapping[str, Any]]) -> InvalidRequest:
     """Turn pydantic's complaints into one error that names the first field at fault."""
@@ -25,6 +28,16 @@ def invalid_request(errors: Sequence[Mapping[str, Any]]) -> InvalidRequest:
     if not path:
         return InvalidRequest(f"{reason}.")
     return InvalidRequest(f"{'.'.join(path[:2])}: {reason}.", field=path[0])
+
+
+def _stop_at_first_fault(schema: Any) -> None:
+    """Have each list and dict in a pydantic schema give up at its first bad item."""
+    if isinstance(schema, dict):
+        if schema.get("type") in ("list", "dict"):
+            schema["fail_fast"] = True
+        schema = list(schema.values())
+    for part in schema if isinstance(schema, list | tuple) else ():
+        _stop_at_first_fault(part)
 
 
 class Answer(BaseModel):
@@ -37,6 +50,20 @@ class Request(Answer):
     """What a caller says. Unknown fields are refused, so a misspelt setting never passes as a default."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    # We report one fault. Pydantic would describe them all, in up to 2,000 times the memory of the request.
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        _stop_at_first_fault(schema := handler(source))
+        return schema
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and len(fields) > _MOST_FIELDS:
+            unknown = next(name for name in fields if name not in cls.model_fields)
+            raise invalid_request([{"loc": [unknown], "type": "extra_forbidden"}])
+        return fields
 
     @classmethod
     def parse(cls, fields: Mapping[str, Any]) -> Self:
