@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from xxhash import xxh3_128
 
 from tallytree_core.table.census import describe_columns
 from tallytree_core.table.compact import merge_parts, mergeable_tail
 from tallytree_core.table.load import load, retype
 from tallytree_core.table.manifest import Manifest
+from tallytree_core.table.read.frames import to_polars
 from tallytree_core.table.shard import StoredShard
 from tallytree_core.table.table import Part, Table
 from tallytree_schemas import limits
@@ -108,6 +110,8 @@ class Datasets:
 
     def append(self, name: str, source: Path | Any, options: ReadOptions, key: str | None = None) -> DatasetInfo:
         """Add rows. A second append with the same `key` adds nothing."""
+        if key and not isinstance(source, Path):
+            source = to_polars(source)  # It is read twice, which a stream cannot be.
         receipt = _Receipt(key, _digest(source) if key else None)
         with self.writer(name):
             old = self._stored(name)
@@ -182,7 +186,7 @@ class Datasets:
     def _already_appended(self, name: str, receipt: _Receipt) -> bool:
         sql = "SELECT digest FROM versions WHERE dataset = ? AND idempotency_key = ?"
         found = self._store.catalogue.query(sql, name, receipt.key) if receipt.key else []
-        if found and None not in (found[0][0], receipt.digest) and found[0][0] != receipt.digest:
+        if found and found[0][0] != receipt.digest:
             raise Conflict("That Idempotency-Key was used for other rows. Give each append a key of its own.")
         return bool(found)
 
@@ -223,8 +227,11 @@ def _parts(dataset: Dataset | None) -> set[Part]:
     return set(dataset.table.parts) if dataset else set()
 
 
-def _digest(source: Path | Any) -> str | None:
-    if not isinstance(source, Path):
-        return None
+def _digest(source: Path | pl.DataFrame) -> str:
+    if isinstance(source, pl.DataFrame):
+        digest = xxh3_128()  # Of the values, since equal frames can differ in their bytes.
+        for rows in source.iter_slices():
+            digest.update(repr(rows.to_dict(as_series=False)).encode())
+        return digest.hexdigest()
     with source.open("rb") as file:
         return hashlib.file_digest(file, xxh3_128).hexdigest()

@@ -7,15 +7,14 @@ from contextlib import closing
 from pathlib import Path
 
 from tallytree_core.table.shard import StoredShard, flush, shard_path
-from tallytree_schemas.errors import Conflict, StoreUnusable
-from tallytree_service.store.catalogue import FILE_NAME, manifests, reporting_full_disk, stored_format
+from tallytree_schemas.errors import Conflict
+from tallytree_service.store.catalogue import FILE_NAME, check_catalogue, manifests, reporting_full_disk
 from tallytree_service.store.store import SHARDS, shards_in
 
 
 def back_up(store: Path, destination: Path) -> int:
     """Copy `store` as it is now to the new folder `destination`, check every shard, and give their number."""
-    if not (store / FILE_NAME).is_file():
-        raise StoreUnusable(f"There is no store in {store}.")
+    check_catalogue(store)
     if destination.exists():
         raise Conflict(f"{destination} exists already. Name a new folder.")
     destination.parent.mkdir(parents=True, exist_ok=True)
@@ -34,7 +33,6 @@ def _copy(store: Path, draft: Path) -> int:
     gone: set[str] = set()
     while True:
         with closing(sqlite3.connect(store / FILE_NAME)) as live, closing(sqlite3.connect(draft / FILE_NAME)) as copy:
-            stored_format(live, store)
             live.backup(copy)
             refs = shards_in(manifests(copy))
         # The writer may delete a shard before we reach it; then a newer catalogue no longer names it.

@@ -4,7 +4,7 @@ import errno
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,7 @@ class Catalogue:
             raise
 
     def _prepare(self, folder: Path, durable: bool) -> None:
-        found = stored_format(self._db, folder)
+        found = _stored_format(self._db, folder)
         self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA foreign_keys = ON")
@@ -91,7 +91,19 @@ class Catalogue:
             yield self._db
 
 
-def stored_format(db: sqlite3.Connection, folder: Path) -> int:
+def check_catalogue(folder: Path) -> None:
+    """Refuse a folder whose catalogue is absent or blank, as a young one is when copied without its -wal file."""
+    if (folder / FILE_NAME).is_file():
+        with closing(sqlite3.connect(folder / FILE_NAME)) as db:
+            if _stored_format(db, folder):
+                return
+    raise StoreUnusable(
+        f"There is no store in {folder}: its {FILE_NAME} is absent or blank. "
+        "Restore it from a backup, or choose another folder."
+    )
+
+
+def _stored_format(db: sqlite3.Connection, folder: Path) -> int:
     """The catalogue's format version, 0 if it is new. One that this release cannot read is refused."""
     try:
         found: int = db.execute("PRAGMA user_version").fetchone()[0]

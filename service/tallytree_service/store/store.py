@@ -15,7 +15,7 @@ from tallytree_core.table.manifest import Manifest, PartRef
 from tallytree_core.table.shard import Shard, StoredShard, flush, shard_path, write_shard
 from tallytree_core.table.table import Part, Table
 from tallytree_schemas.errors import StoreUnusable
-from tallytree_service.store.catalogue import FILE_NAME, Catalogue, manifests, reporting_full_disk
+from tallytree_service.store.catalogue import Catalogue, check_catalogue, manifests, reporting_full_disk
 
 SHARDS = "shards"
 
@@ -48,13 +48,9 @@ class Store:
 
     def _open(self, undo: ExitStack) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        catalogue = self.folder / FILE_NAME
-        known = catalogue.exists() and catalogue.stat().st_size > 0
         # The sweep would take these files for leftovers of ours.
-        if not known and any(any(folder.glob("*")) for folder in (self.shard_folder, self._incoming)):
-            raise StoreUnusable(
-                f"{self.folder} holds files but no {FILE_NAME}. Restore it from a backup, or choose another folder."
-            )
+        if any(any(folder.glob("*")) for folder in (self.shard_folder, self._incoming)):
+            check_catalogue(self.folder)
         undo.enter_context(FileLock(self.folder / "writer.lock", timeout=0, thread_local=False))
         self.catalogue = Catalogue(self.folder, self._durable)
         undo.callback(self.catalogue.close)
