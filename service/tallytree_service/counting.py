@@ -1,27 +1,32 @@
 """Counts, cross-tables and tests of independence of a dataset: from its ADtree, or from its sites."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.adtree.budget import Budget
 from tallytree_core.adtree.tree import ADTree
 from tallytree_core.crosstab.cells import Crosstab
 from tallytree_core.crosstab.tabulator import Tabulator
-from tallytree_core.table.load import read_as_written
+from tallytree_schemas import limits
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeOptions, ADTreeRequest
 from tallytree_schemas.base import Where
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult, ValuesQuery
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import Conflict, UnknownDataset
 from tallytree_service.datasets import Dataset, Datasets, no_redis_for_sites
+from tallytree_service.unstored import load_unstored
 
 if TYPE_CHECKING:
     from tallytree_service.cluster.cluster import Cluster
     from tallytree_service.cluster.site_counts import SiteCounts
+
+log = logging.getLogger(__name__)
 
 
 class Counting:
@@ -54,7 +59,9 @@ class Counting:
 
     def counts_table(self, name: str, source: Path | Any) -> tuple[NDArray[np.int64], int]:
         """Each row of a file or data frame is a query, and an empty cell is no condition."""
-        return self._counter(name).counts_table(read_as_written(source, ReadOptions()))
+        counter = self._counter(name)
+        queries = load_unstored(source, ReadOptions(), [], limits.BATCH_CELLS)
+        return counter.counts_table(pl.concat(queries.as_written()))
 
     def crosstab(self, name: str, query: CrosstabQuery) -> Crosstab:
         return self._tabulator(name).crosstab(query)
@@ -105,9 +112,16 @@ class Counting:
                 del self._lineages[name]
                 self._adtrees.pop(name).close()
         elif adtree and self._lineages[name] is dataset.lineage:
-            adtree.update(dataset.table, dataset.version)
+            try:
+                adtree.update(dataset.table, dataset.version)
+            except BaseException as error:
+                # The rows are stored: no count may miss them, and no caller be led to send them again.
+                self._plant(dataset, adtree.options)
+                if not isinstance(error, Exception):
+                    raise
+                log.exception("The ADtree of %r could not take in the new rows, and starts afresh.", name)
         else:
-            self._plant(dataset, adtree.info().options if adtree else ADTreeOptions())
+            self._plant(dataset, adtree.options if adtree else ADTreeOptions())
 
     def _plant(self, dataset: Dataset, options: ADTreeOptions) -> ADTree:
         old = self._adtrees.get(dataset.name)

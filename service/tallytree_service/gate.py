@@ -9,7 +9,7 @@ from tallytree_schemas.errors import TallytreeError, TooLarge
 from tallytree_service.access import Access
 from tallytree_service.problems import problem_response
 
-_TAKES_A_FILE = re.compile(r"PUT /v1/datasets/[^/]+|POST /v1/(datasets/[^/]+/rows|trees/[^/]+/predict)")
+_TAKES_A_FILE = re.compile(r"PUT /v1/datasets/[^/]+|POST /v1/datasets/[^/]+/rows")
 _CURL_DEFAULT = (b"content-type", b"application/x-www-form-urlencoded")
 
 
@@ -32,11 +32,19 @@ class Gate:
         if headers.get(b"content-type") == _CURL_DEFAULT[1]:
             # No route takes a form, so `curl -d` can do without a header.
             scope["headers"] = [header for header in scope["headers"] if header != _CURL_DEFAULT]
-        limit = limits.FILE_BYTES if _TAKES_A_FILE.fullmatch(f"{method} {path}") else limits.JSON_BYTES
+        limit = _body_limit(method, path)
         if b"transfer-encoding" in headers:
             return _metered(receive, limit)
         TooLarge.check(int(headers.get(b"content-length", 0)), limit, "bytes in the body")
         return receive
+
+
+def _body_limit(method: str, path: str) -> int:
+    if _TAKES_A_FILE.fullmatch(f"{method} {path}"):
+        return limits.FILE_BYTES
+    return (
+        limits.SCORED_FILE_BYTES if path.startswith("/v1/trees/") and path.endswith("/predict") else limits.JSON_BYTES
+    )
 
 
 def _metered(receive: Receive, limit: int) -> Receive:

@@ -92,7 +92,11 @@ def test_an_unguarded_start_is_refused(tmp_path, environment):
 
 @pytest.mark.parametrize(
     ("method", "path", "limit"),
-    [("PUT", "/v1/datasets/big", limits.FILE_BYTES), ("POST", "/v1/datasets/big/counts", limits.JSON_BYTES)],
+    [
+        ("PUT", "/v1/datasets/big", limits.FILE_BYTES),
+        ("POST", "/v1/datasets/big/counts", limits.JSON_BYTES),
+        ("POST", "/v1/trees/any/predict", limits.SCORED_FILE_BYTES),
+    ],
 )
 def test_an_oversized_body_is_refused_before_it_is_sent(service, method, path, limit):
     with closing(http_client.HTTPConnection("127.0.0.1", service.port)) as connection:

@@ -1,9 +1,11 @@
 """Requests past the stated limits, sent to a real service whose memory and processor time are capped."""
 
 import gzip
+import io
 import resource
 
 import orjson
+import polars as pl
 import psutil
 import pytest
 
@@ -14,7 +16,15 @@ SPARE_BYTES, SPARE_SECONDS = 1 << 30, 60
 COUNT, TRAIN = "POST /v1/datasets/t", "POST /v1/trainings?wait=100"
 ROWS = limits.CATEGORIES + 1
 
+
+def constant_parquet(rows, columns):
+    file = io.BytesIO()
+    pl.LazyFrame().select(**{f"c{at}": pl.repeat(True, rows) for at in range(columns)}).sink_parquet(file)
+    return file.getvalue()
+
+
 TOO_MUCH = {
+    "table": lambda: (f"{COUNT}/counts", constant_parquet(limits.BATCH_QUERIES, 200)),
     "columns": lambda: ("PUT /v1/datasets/x", (",".join(map("c{}".format, range(limits.COLUMNS + 1))) + "\n") * 2),
     "cell": lambda: ("PUT /v1/datasets/x", "a,b\n1," + "x" * (limits.CELL_BYTES + 1)),
     "unpacked": lambda: ("PUT /v1/datasets/x", gzip.compress(b"a\n") + gzip.compress(b"1\n" * (1 << 23)) * 4096),
@@ -47,3 +57,19 @@ def test_past_a_limit_the_refusal_is_cheap(capped, what):
     assert problem["status"] in (413, 422)
     assert problem["field"] == "max_depth" if what == "depth" else problem["size"] > problem["limit"]
     assert capped.post("/v1/datasets/t/count", json={}).json()["count"] == ROWS
+
+
+MANY = 500_000
+MANY_FAULTS = {
+    "values": lambda: (f"{COUNT}/count", {"where": {"id": [[]] * MANY}}, "where"),
+    "conditions": lambda: (f"{COUNT}/count", {"where": dict.fromkeys(map(str, range(MANY)), ((),))}, "where"),
+    "predictors": lambda: (TRAIN, {"dataset": "t", "target": "y", "predictors": [0] * 5 * MANY}, "predictors"),
+    "fields": lambda: (f"{COUNT}/count", dict.fromkeys(map(str, range(4 * MANY)), 0), "0"),
+}
+
+
+@pytest.mark.parametrize("what", MANY_FAULTS)
+def test_a_request_full_of_faults_is_refused_at_its_first(capped, what):
+    request, body, field = MANY_FAULTS[what]()
+    problem = capped.request(*request.split(), content=orjson.dumps(body)).json()
+    assert (problem["status"], problem["field"]) == (422, field)

@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -6,6 +7,7 @@ import polars as pl
 import pytest
 
 from tallytree_core.table.where import matching_rows
+from tallytree_schemas.adtree import ADTreeRequest
 from tallytree_schemas.counts import CrosstabQuery
 from tallytree_schemas.datasets import ReadOptions, Retype
 from tallytree_schemas.errors import (
@@ -106,6 +108,25 @@ def test_a_retried_append_counts_once_even_after_a_restart(tmp_path, csv):
             engine.datasets.append("t", csv("x\n3\n"), PLAIN, "a")
 
 
+def test_a_key_tells_frames_apart_by_their_values(engine):
+    engine.datasets.create("t", {"x": ["a"]}, PLAIN)
+    retries = [{"x": ["b", "c"]}, pl.DataFrame({"x": ["a", "b", "c"]}).tail(2), [{"x": "b"}, {"x": "c"}]]
+    assert [engine.datasets.append("t", rows, PLAIN, "june").rows for rows in retries] == [3, 3, 3]
+    with pytest.raises(Conflict, match="other rows"):
+        engine.datasets.append("t", {"x": ["b", "d"]}, PLAIN, "june")
+
+
+def test_an_append_stands_though_the_adtree_fails_to_take_it_in(tmp_path, caplog):
+    with opened(tmp_path) as engine:
+        engine.datasets.create("t", {"x": [0, 1] * 50, "y": [0, 0, 1, 1] * 25}, PLAIN)
+        engine.counting.configure("t", ADTreeRequest(depth=2, leaf_list=0))
+        # Codes that cannot be read stand for any failure: no memory, no file descriptor, a bad sector.
+        engine.datasets._watchers.insert(0, lambda _, dataset: dataset.table.columns.clear())
+        assert engine.datasets.append("t", {"x": [1], "y": [1]}, PLAIN).rows == 101
+        assert "starts afresh" in caplog.text
+        assert engine.counting.adtree("t").version == 2
+
+
 def test_many_small_appends_are_compacted_in_order(engine, csv):
     engine.datasets.create("t", pl.DataFrame({"x": [0], "y": ["0"]}), PLAIN)
     for x in range(1, 300):
@@ -179,6 +200,15 @@ def test_a_lost_catalogue_does_not_take_the_shards_with_it(tmp_path, catalogue):
     with pytest.raises(StoreUnusable, match="backup"):
         opened(tmp_path)
     assert file.exists()
+
+
+def test_a_copy_that_left_out_the_catalogues_log_keeps_its_shards(engine, tmp_path):
+    engine.datasets.create("t", pl.DataFrame({"x": [1]}), PLAIN)
+    copy = shutil.copytree(engine.store.folder, tmp_path / "copy", ignore=shutil.ignore_patterns("*.sqlite-*"))
+    for use in (opened, lambda folder: back_up(folder, tmp_path / "backup")):
+        with pytest.raises(StoreUnusable, match="blank"):
+            use(copy)
+    assert len(list(copy.glob("shards/*"))) == 1
 
 
 def test_a_backup_of_a_live_store_restores(engine, tmp_path):

@@ -110,3 +110,10 @@ def test_exports_are_those_of_the_saved_tree_and_cannot_run_script(http, name, t
         assert answer.headers["content-disposition"].startswith(f'attachment; filename="tree-{saved.id}.')
     assert f"FROM `{name}`" in http.get(f"{tree}/export?format=sql&dialect=mysql").text
     assert http.get(f"{tree}/export?format=sql&dialect=oracle").json()["field"] == "dialect"
+
+
+def test_a_small_file_is_not_scored_into_a_huge_one(http, name):
+    http.put(f"/v1/datasets/{name}", content="x,y" + "".join(f"\n{at % 2},c{at % 1000}" for at in range(3000)))
+    training = http.post("/v1/trainings?wait=120", json={"dataset": name, "target": "y", "max_depth": 0}).json()
+    problem = http.post(f"/v1/trees/{training['id']}/predict", content="x" + "\n1" * 600_000).json()
+    assert (problem["status"], problem["size"]) == (422, 600_000 * 1004)

@@ -30,12 +30,12 @@ class Scorer:
         self.tree = tree
         self._threads = threads or pl.thread_pool_size()
         self._router = Router(tree)
-        self._specs = [predictor.column for predictor in self._router.predictors]
+        self.specs = [predictor.column for predictor in self._router.predictors]
 
     def score(self, source: Any, options: ReadOptions | None = None, where: Mapping[str, Any] | None = None) -> Scores:
         """Score the rows of `source`. `where` picks among those of a Table."""
-        table = source if isinstance(source, Table) else read_needed(source, options, self._specs)
-        node, unseen = self._router.route(conformed(table, self._specs), self._threads)
+        table = source if isinstance(source, Table) else read_needed(source, options, self.specs)
+        node, unseen = self._router.route(conformed(table, self.specs), self._threads)
         if where:
             chosen = matching_rows(table, where)
             node, unseen = node[chosen], unseen[chosen]
@@ -43,15 +43,14 @@ class Scorer:
 
     def scored_file(self, source: Path | Any, options: ReadOptions | None = None) -> pl.DataFrame:
         """The source's own columns, then ours."""
-        loaded = load(source, options, like=self._specs, keep_extra=True)
-        given = pl.concat(loaded.as_written(), how="vertical_relaxed")
-        return given.hstack(self.score(loaded.table).to_frame(beside=given.columns))
+        loaded = load(source, options, like=self.specs, keep_extra=True)
+        return self.score(loaded.table).after(loaded.as_written())
 
     def evaluate(
         self, source: Any, options: ReadOptions | None = None, where: Mapping[str, Any] | None = None, start: int = 0
     ) -> Evaluation:
         """Judge the tree on the rows from `start` on that match `where`."""
-        tree, specs = self.tree, [*self._specs, self.tree.target.column]
+        tree, specs = self.tree, [*self.specs, self.tree.target.column]
         weights = [ColumnSpec(name=tree.settings.frequency, type="number")] if tree.settings.frequency else []
         table = source
         if not isinstance(source, Table):

@@ -51,6 +51,11 @@ class Scores:
             columns["unseen"] = pl.Series(self.unseen)
         return pl.DataFrame(dict(zip(free_names(columns, beside), columns.values(), strict=True)))
 
+    def after(self, rows: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        """The columns of the rows that were scored, then ours."""
+        given = pl.concat(rows, how="vertical_relaxed")
+        return given.hstack(self.to_frame(beside=given.columns))
+
     def to_wire(self, only: Collection[str] = PREDICTION_FIELDS) -> dict[str, Any]:
         """The fields of `Predictions`, for orjson to write with OPT_SERIALIZE_NUMPY."""
         fields = {name: getattr(self, name) for name in ("node", "probabilities", "unseen") if name in only}

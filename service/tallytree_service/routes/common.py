@@ -9,6 +9,7 @@ import orjson
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
+from pydantic import BaseModel
 
 from tallytree_schemas.errors import Forbidden, InvalidRequest, TooLarge, Unauthorized
 from tallytree_service.engine import Engine
@@ -49,6 +50,21 @@ def v1_router(tag: str) -> APIRouter:
     )
 
 
+def json_or_file_body(model: type[BaseModel]) -> dict[str, Any]:
+    """`openapi_extra` for a route that reads either from the body."""
+    content = {"application/json": {"schema": model.model_json_schema()}} | FILE_BODY["requestBody"]["content"]
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def says_json(request: Request) -> bool:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower() == "application/json"
+
+
+def json_response(fields: dict[str, Any]) -> Response:
+    """For an answer with long arrays, which a model would check item by item."""
+    return Response(orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY), media_type="application/json")
+
+
 async def _engine(request: Request) -> Engine:
     engine: Engine = request.app.state.engine
     return engine
@@ -70,4 +86,8 @@ async def spooled(request: Request, engine: Engine) -> AsyncIterator[Path]:
                     await to_thread.run_sync(file.writelines, chunks)
                     chunks, size = [], 0
             file.writelines(chunks)
-        yield path
+        try:
+            yield path
+        finally:
+            if path.stat().st_size >= _WRITE_BYTES:  # Deleting gigabytes takes long enough to hold up every count.
+                await to_thread.run_sync(path.unlink)

@@ -1,13 +1,10 @@
 """Routes for counts, cross-tables and the ADtree behind them."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
-import numpy as np
-import orjson
 from anyio import to_thread
 from fastapi import Query, Request, Response
-from numpy.typing import NDArray
 
 from tallytree_core.crosstab.cells import ARROW_MEDIA_TYPE, Crosstab
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
@@ -32,19 +29,13 @@ from tallytree_schemas.errors import (
 )
 from tallytree_service.engine import Engine
 from tallytree_service.problems import problems
-from tallytree_service.routes.common import FILE_BODY, CurrentEngine, v1_router
+from tallytree_service.routes.common import CurrentEngine, json_or_file_body, json_response, says_json, v1_router
 
 router = v1_router("counts")
 
 _ERRORS = problems(UnknownDataset, UnknownColumn, InvalidValue, LimitExceeded, DamagedShard, SiteMissing)
 _BATCH = re.compile(rb'\s*\{\s*"queries"\s*:')
-_BATCH_BODY: dict[str, Any] = {
-    "requestBody": {
-        "required": True,
-        "content": {"application/json": {"schema": CountsQuery.model_json_schema()}}
-        | FILE_BODY["requestBody"]["content"],
-    }
-}
+_BATCH_BODY = json_or_file_body(CountsQuery)
 
 
 @router.post("/datasets/{name}/count", responses=_ERRORS)
@@ -59,21 +50,17 @@ async def count(name: str, query: CountQuery, request: Request) -> CountResult:
 @router.post("/datasets/{name}/counts", response_model=CountsResult, responses=_ERRORS, openapi_extra=_BATCH_BODY)
 async def counts(name: str, request: Request, engine: CurrentEngine) -> Response:
     """Count many filters on one version. In a table as the body, a row is a query and an empty cell any value."""
-    body = await request.body()
-    is_json = request.headers.get("content-type", "").startswith("application/json") or _BATCH.match(body)
-    found, version = await to_thread.run_sync(_count_json if is_json else _count_table, engine, name, body)
-    answer = orjson.dumps({"counts": found, "version": version}, option=orjson.OPT_SERIALIZE_NUMPY)
-    return Response(answer, media_type="application/json")
+    return await to_thread.run_sync(_count_batch, engine, name, await request.body(), says_json(request))
 
 
-def _count_json(engine: Engine, name: str, body: bytes) -> tuple[NDArray[np.int64], int]:
-    return engine.counting.counts_json(name, body)
-
-
-def _count_table(engine: Engine, name: str, body: bytes) -> tuple[NDArray[np.int64], int]:
-    with engine.store.spool() as path:
-        path.write_bytes(body)
-        return engine.counting.counts_table(name, path)
+def _count_batch(engine: Engine, name: str, body: bytes, is_json: bool) -> Response:
+    if is_json or _BATCH.match(body):
+        found, version = engine.counting.counts_json(name, body)
+    else:
+        with engine.store.spool() as path:
+            path.write_bytes(body)
+            found, version = engine.counting.counts_table(name, path)
+    return json_response({"counts": found, "version": version})
 
 
 @router.post(

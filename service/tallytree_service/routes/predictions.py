@@ -3,7 +3,7 @@
 import io
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import orjson
 import polars as pl
@@ -11,6 +11,7 @@ from anyio import to_thread
 from fastapi import Query, Request, Response
 
 from tallytree_core.export.files import write_frame
+from tallytree_core.scoring.scores import Scores
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import (
@@ -26,10 +27,15 @@ from tallytree_schemas.errors import (
 from tallytree_schemas.trees import PREDICTION_FIELDS, FileFormat, PredictionField, Predictions, PredictRequest
 from tallytree_service.engine import Engine
 from tallytree_service.problems import problems
-from tallytree_service.routes.common import FILE_BODY, CurrentEngine, spooled, v1_router
-
-if TYPE_CHECKING:
-    from tallytree_core.scoring.scores import Scores
+from tallytree_service.routes.common import (
+    CurrentEngine,
+    json_or_file_body,
+    json_response,
+    says_json,
+    spooled,
+    v1_router,
+)
+from tallytree_service.unstored import load_unstored
 
 router = v1_router("trees")
 
@@ -40,13 +46,7 @@ _MEDIA_TYPES: dict[FileFormat | Literal["json"], str] = {
     "arrow": "application/vnd.apache.arrow.file",
 }
 _JSON_REQUEST = re.compile(rb'\s*\{\s*"(rows"\s*:\s*\[|dataset"\s*:|where"\s*:\s*\{)')
-_BODY: dict[str, Any] = {
-    "requestBody": {
-        "required": True,
-        "content": {"application/json": {"schema": PredictRequest.model_json_schema()}}
-        | FILE_BODY["requestBody"]["content"],
-    }
-}
+_BODY = json_or_file_body(PredictRequest)
 _RESPONSES: dict[int | str, dict[str, Any]] = problems(
     UnknownTree, UnknownDataset, DoesNotFit, InvalidValue, UnreadableFile, LimitExceeded
 ) | {200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}}
@@ -73,29 +73,25 @@ def _predict(engine: Engine, id: str, body: Path, request: Request, options: Pre
     accept = request.headers.get("accept", "")
     accepted = (name for name, media_type in _MEDIA_TYPES.items() if media_type in accept)
     format = options.format or next(accepted, None) or ("json" if sent_json else "csv")
+    only = options.only or PREDICTION_FIELDS
     if sent_json:
         scores = engine.trees.predict(id, _parsed(body))
     else:
-        TooLarge.check(body.stat().st_size, limits.SCORED_FILE_BYTES, "bytes to score", "Upload it as a dataset.")
         scorer = engine.trees.scorer(id)
+        loaded = load_unstored(body, options, scorer.specs, limits.FILE_PREDICTIONS)
+        scores = scorer.score(loaded.table)
         if format != "json" and not options.only:
-            return _file_response(scorer.scored_file(body, options), format)
-        scores = scorer.score(body, options)
-    only = options.only or PREDICTION_FIELDS
+            _check_size(scores, len(loaded.written_names) + len(only), with_probabilities=True, as_json=False)
+            return _file_response(scores.after(loaded.as_written()), format)
     _check_size(scores, len(only), "probabilities" in only, format == "json")
     if format == "json":
-        return Response(
-            orjson.dumps(scores.to_wire(only), option=orjson.OPT_SERIALIZE_NUMPY), media_type="application/json"
-        )
+        return json_response(scores.to_wire(only))
     return _file_response(scores.to_frame(only), format)
 
 
 def _is_json(body: Path, request: Request) -> bool:
-    media_type = request.headers.get("content-type", "").partition(";")[0].strip()
-    if media_type.lower() == "application/json":
-        return True
     with body.open("rb") as file:
-        return _JSON_REQUEST.match(file.read(256)) is not None
+        return says_json(request) or _JSON_REQUEST.match(file.read(256)) is not None
 
 
 def _parsed(body: Path) -> PredictRequest:
@@ -106,7 +102,7 @@ def _parsed(body: Path) -> PredictRequest:
         raise InvalidRequest(f"The body is not valid JSON: {error}.") from None
 
 
-def _check_size(scores: "Scores", fields: int, with_probabilities: bool, as_json: bool) -> None:
+def _check_size(scores: Scores, fields: int, with_probabilities: bool, as_json: bool) -> None:
     width = fields + with_probabilities * (len(scores.tree.target.categories or []) - 1)
     limit = limits.JSON_PREDICTIONS if as_json else limits.FILE_PREDICTIONS
     advice = "Ask for Arrow or Parquet, for fewer fields with `only`, or for fewer rows with `where`."
