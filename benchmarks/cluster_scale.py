@@ -32,7 +32,7 @@ def figure(folder, gigabytes=16):
     with Cluster(folder / "store", workers=1) as cluster:
         for before, size in zip([0, *sizes], sizes, strict=False):
             classes += add_reference(cluster.http, (size - before) * MEGABYTE_ROWS, folder)
-            repeats = 5 if size <= 1024 else 2
+            repeats = 5 if size <= 1024 else 3
             alone, tree = timed_training(cluster.http, repeats=repeats)
             with cluster.worker():
                 cluster.wait_for_workers(2)
