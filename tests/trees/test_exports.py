@@ -183,6 +183,19 @@ def test_impossible_exports_name_the_field(options, field):
     assert raised.value.extra["field"] == field
 
 
+@pytest.mark.parametrize("format", ["text", "rules", "svg"])
+def test_described_columns_get_a_glossary(format):
+    tree = grow(LEVELS)
+    tree.predictors[0].column.description = "Trust in\x1b <b>others"
+    assert "x: Trust in" in (written := export(tree, format))
+    assert "\x1b" not in written
+
+
+def test_rules_come_best_first():
+    rules = export(grow(counted(a=(50, 50), b=(90, 10), c=(10, 90))), "rules")
+    assert rules.index("x is c") < rules.index("x is a") < rules.index("x is b")
+
+
 def test_the_segment_table():
     first = segment_table(grow(counted(a=(90, 10), b=(10, 190)))).row(0, named=True)
     expected = {

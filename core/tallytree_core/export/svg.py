@@ -44,8 +44,9 @@ def write(tree: Tree) -> str:
             _test(content, tree, node, x + cards.WIDTH + _STEM / 2, middles[node.id])
         deck.draw(content, node, x, middles[node.id] - deck.height(node) / 2)
     bottom = max(middles[node.id] + deck.height(node) / 2 for node in tree.nodes)
-    if len(tree.nodes) == 1:
-        bottom = _paragraph(content, printable(tree.nodes[0].stop_reason or ""), bottom + 8, width - 2 * _MARGIN)
+    notes = [printable(tree.nodes[0].stop_reason or "")] if len(tree.nodes) == 1 else []
+    for place, note in enumerate(notes + wording.glossary(tree)):
+        bottom = _paragraph(content, note, bottom if place else bottom + 8, width - 2 * _MARGIN)
     return _document(content, wording.title(tree), width, bottom + _MARGIN)
 
 

@@ -121,6 +121,7 @@ def _notes(tree: Tree) -> Iterator[str]:
             unused.setdefault(decision.reason, []).append(decision.column)
     for reason, names in unused.items():
         notes.append(("Not used", f"{wording.listing(names, 6)} ({reason})"))
+    notes += [("Columns", line) for line in wording.glossary(tree)]
     for place, (heading, note) in enumerate(notes):
         for number, line in enumerate(wrapped(printable(note), _PAGE - 12) if note else []):
             repeated = number or (place and heading == notes[place - 1][0])

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tallytree_core.export.printable import printable
 from tallytree_core.scoring.regions import Listed, Range, Region, magnitude, path_regions, stated_region
+from tallytree_core.scoring.structure import splitting_predictors
 from tallytree_schemas.base import Value
 from tallytree_schemas.trees import Condition, Node, Risk, Tree, Variable
 
@@ -170,6 +171,12 @@ def class_of_interest(tree: Tree) -> int:
     """Which of two classes to give the rate of: 1, true or yes, or else the rarer."""
     classes, (first, second) = tree.target.categories or [], tree.nodes[0].counts or (0, 0)
     return int(not isinstance(classes[1], str) or classes[1].lower() == "yes" or second <= first)
+
+
+def glossary(tree: Tree) -> list[str]:
+    """What the names in the tree stand for, where its file described them."""
+    columns = (variable.column for variable in (tree.target, *splitting_predictors(tree)))
+    return [printable(f"{column.name}: {column.description}") for column in columns if column.description]
 
 
 def title(tree: Tree) -> str:
