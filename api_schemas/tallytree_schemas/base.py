@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError, model_validator
-from pydantic_core import CoreSchema
+from pydantic_core import CoreSchema, PydanticCustomError
 
-from tallytree_schemas.errors import InvalidRequest
+from tallytree_schemas.errors import InvalidRequest, suggestion
 
 Value: TypeAlias = str | bool | int | float | None
 """A cell as it travels. None is missing; dates and times are ISO 8601 text."""
@@ -17,17 +17,14 @@ Where: TypeAlias = dict[str, Value | list[Value] | dict[str, Value | list[Value]
 Scale: TypeAlias = Literal["nominal", "ordinal", "continuous"]
 Statistic: TypeAlias = Literal["pearson", "likelihood_ratio"]
 
-_MOST_FIELDS = 1000
-
 
 def invalid_request(errors: Sequence[Mapping[str, Any]]) -> InvalidRequest:
     """Turn pydantic's complaints into one error that names the first field at fault."""
     first = errors[0]
     path = [str(step) for step in first["loc"] if not str(step).startswith("constrained-")]  # A union's member.
-    reason = "there is no such field" if first["type"] == "extra_forbidden" else first["msg"]
-    if not path:
-        return InvalidRequest(f"{reason}.")
-    return InvalidRequest(f"{'.'.join(path[:2])}: {reason}.", field=path[0])
+    reason = "give a list, even of one item" if first["type"] == "list_type" else first["msg"]
+    reason += "" if reason.endswith("?") else "."
+    return InvalidRequest(f"{'.'.join(path[:2])}: {reason}", field=path[0]) if path else InvalidRequest(reason)
 
 
 def _stop_at_first_fault(schema: Any) -> None:
@@ -59,11 +56,17 @@ class Request(Answer):
 
     @model_validator(mode="before")
     @classmethod
-    def _few_fields(cls, fields: Any) -> Any:
-        if isinstance(fields, dict) and len(fields) > _MOST_FIELDS:
-            unknown = next(name for name in fields if name not in cls.model_fields)
-            raise invalid_request([{"loc": [unknown], "type": "extra_forbidden"}])
-        return fields
+    def _only_known_fields(cls, fields: Any) -> Any:
+        """Also takes null for an empty list or filter, as generated clients send it."""
+        if not isinstance(fields, dict):
+            return fields
+        known = cls.__pydantic_fields__
+        if not fields.keys() <= known.keys():
+            name = next(str(name) for name in fields if name not in known)
+            words = f"there is no such field. {suggestion(name, known, '')}".rstrip(". ")
+            fault = PydanticCustomError("unknown_field", "{words}", {"words": words})
+            raise ValidationError.from_exception_data(cls.__name__, [{"type": fault, "loc": (name,), "input": name}])
+        return {name: each for name, each in fields.items() if each is not None or known[name].default not in ([], {})}
 
     @classmethod
     def parse(cls, fields: Mapping[str, Any]) -> Self:

@@ -11,6 +11,8 @@ from tallytree_schemas.errors import InvalidRequest
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$"
 
 ColumnType: TypeAlias = Literal["text", "integer", "number", "boolean", "date", "datetime"]
+DecimalMark: TypeAlias = Literal[".", ","]
+DateOrder: TypeAlias = Literal["dmy", "mdy"]
 
 
 def is_name(name: object) -> bool:
@@ -76,9 +78,9 @@ class ReadOptions(Request):
     """The text encoding, if not UTF-8, UTF-16 or Windows-1252."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     """The character between cells."""
-    decimal: Literal[".", ","] | None = None
+    decimal: DecimalMark | None = None
     """The decimal mark."""
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: DateOrder | None = None
     """How to read 03/04/2020."""
     header_row: int | None = Field(None, ge=0, le=1_000_000)
     """The line that holds the column names, from 1; or 0 if there are none."""
@@ -97,3 +99,7 @@ class ReadOptions(Request):
 class Retype(Request):
     types: dict[str, ColumnType]
     """Column to its new type. Values are read again as they were written."""
+    decimal: DecimalMark | None = None
+    """The decimal mark, where 1,234 could be read either way."""
+    date_order: DateOrder | None = None
+    """How to read 03/04/2020."""

@@ -37,7 +37,7 @@ def from_problem(problem: Mapping[str, Any]) -> TallytreeError:
     return _BY_CODE.get(problem.get("code", ""), TallytreeError)(problem.get("detail", "The service failed."), **extra)
 
 
-def _suggestion(name: str, known: Iterable[str], otherwise: str) -> str:
+def suggestion(name: str, known: Iterable[str], otherwise: str) -> str:
     folded = {candidate.casefold(): candidate for candidate in known}
     close = get_close_matches(name[:200].casefold(), folded, n=1)
     return f"Did you mean {folded[close[0]]!r}?" if close else otherwise
@@ -57,7 +57,7 @@ class UnknownColumn(InvalidRequest):
 
     @classmethod
     def among(cls, column: str, known: Iterable[str]) -> Self:
-        hint = _suggestion(column, known, "List the dataset's columns to see their names.")
+        hint = suggestion(column, known, "List the dataset's columns to see their names.")
         return cls(f"There is no column {column!r}. {hint}", column=column)
 
 
@@ -146,7 +146,7 @@ class UnknownDataset(NotFound):
 
     @classmethod
     def among(cls, name: str, known: Iterable[str]) -> Self:
-        return cls(f"There is no dataset {name!r}. {_suggestion(name, known, 'Upload it first.')}", dataset=name)
+        return cls(f"There is no dataset {name!r}. {suggestion(name, known, 'Upload it first.')}", dataset=name)
 
 
 class UnknownTraining(NotFound):

@@ -126,7 +126,7 @@ class Controller:
         in_datasets = {part.shard.id for table in tables for part in table.parts}
         for training, manifest, checkpoint in self._records.unfinished():
             table = store.open_table(manifest)
-            store.retire(part for part in table.parts if part.shard.id not in in_datasets)
+            store.retire(part.shard for part in table.parts if part.shard.id not in in_datasets)
             run = self._enrol(training, table)
             if training.status != "waiting":
                 run.start(checkpoint)

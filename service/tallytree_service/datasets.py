@@ -17,7 +17,7 @@ from tallytree_core.table.compact import merge_parts, mergeable_tail
 from tallytree_core.table.load import load, retype
 from tallytree_core.table.manifest import Manifest
 from tallytree_core.table.read.frames import to_polars
-from tallytree_core.table.shard import StoredShard
+from tallytree_core.table.shard import Shard, StoredShard
 from tallytree_core.table.table import Part, Table
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype, check_name
@@ -125,14 +125,15 @@ class Datasets:
                     merged, part = parts[-tail:], merge_parts(parts[-tail:], specs)
                     parts = [*parts[:-tail], Part(keep(part.shard), part.spellings)]
                 dataset = self._next(name, old.table.with_parts(parts, specs), loaded.notes, old)
-            self._store.retire(part for part in loaded.table.parts if part in merged)
+            self._store.retire(part.shard for part in loaded.table.parts if part in merged)
             return self._commit(dataset, receipt)
 
     def retype(self, name: str, request: Retype) -> DatasetInfo:
         with self.writer(name):
             old = self._stored(name)
             notes = [f"Column {column!r} was retyped as {kind}." for column, kind in request.types.items()]
-            dataset = self._next(name, retype(old.table, request.types), old.info.notes + notes)
+            options = ReadOptions(decimal=request.decimal, date_order=request.date_order)
+            dataset = self._next(name, retype(old.table, request.types, options), old.info.notes + notes)
             return self._commit(dataset, _Receipt())
 
     def check_adoptable(self, name: str) -> None:
@@ -204,13 +205,13 @@ class Datasets:
                 row = (name, dataset.version, dataset.table.rows, receipt.key, receipt.digest)
                 db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?)", row)
         except DiskFull:
-            self._store.retire(_parts(dataset) - _parts(self._current.get(name)))
+            self._store.retire(_shards(dataset) - _shards(self._current.get(name)))
             raise
         self._publish(name, dataset)
         return dataset.info
 
     def _publish(self, name: str, dataset: Dataset | None) -> None:
-        self._store.retire(_parts(self._current.get(name)) - _parts(dataset))
+        self._store.retire(_shards(self._current.get(name)) - _shards(dataset))
         if dataset:
             self._current[name] = dataset
         else:
@@ -223,8 +224,8 @@ def no_redis_for_sites() -> Unavailable:
     return Unavailable("This dataset's rows are at sites, which are reached through Redis. Serve with --redis-url.")
 
 
-def _parts(dataset: Dataset | None) -> set[Part]:
-    return set(dataset.table.parts) if dataset else set()
+def _shards(dataset: Dataset | None) -> set[Shard]:
+    return {part.shard for part in dataset.table.parts} if dataset else set()
 
 
 def _digest(source: Path | pl.DataFrame) -> str:

@@ -5,7 +5,7 @@ import re
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tallytree_schemas import limits
-from tallytree_schemas.errors import TallytreeError, TooLarge
+from tallytree_schemas.errors import InvalidRequest, TallytreeError, TooLarge
 from tallytree_service.access import Access
 from tallytree_service.problems import problem_response
 
@@ -29,7 +29,10 @@ class Gate:
     def _admit(self, scope: Scope, receive: Receive) -> Receive:
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
         self._access.check(method, path, headers)
-        if headers.get(b"content-type") == _CURL_DEFAULT[1]:
+        content_type = headers.get(b"content-type", b"")
+        if content_type.startswith(b"multipart/") and b"boundary=" in content_type:
+            raise InvalidRequest("Send the file itself as the body, not in a form: with curl, use -T and not -F.")
+        if content_type == _CURL_DEFAULT[1]:
             # No route takes a form, so `curl -d` can do without a header.
             scope["headers"] = [header for header in scope["headers"] if header != _CURL_DEFAULT]
         limit = _body_limit(method, path)

@@ -120,6 +120,18 @@ def test_a_malformed_body_is_a_problem(http, body):
 
 def test_an_unknown_field_is_named(http):
     assert http.post("/v1/datasets/any/count", json={"filter": {}}).json()["field"] == "filter"
+    problem = http.post("/v1/trainings", json={"dataset": "any", "target": "y", "validation": {"fold": 3}}).json()
+    assert problem["detail"] == "validation.fold: there is no such field. Did you mean 'folds'?"
+
+
+def test_null_stands_for_no_filter(http, name):
+    http.put(f"/v1/datasets/{name}", content="x\n1\n2\n")
+    assert http.post(f"/v1/datasets/{name}/count", json={"where": None}).json()["count"] == 2
+
+
+def test_a_form_is_not_stored_as_a_table(http, name):
+    assert "-F" in http.put(f"/v1/datasets/{name}", files={"file": b"x\n1\n"}).json()["detail"]
+    assert http.get(f"/v1/datasets/{name}").status_code == 404
 
 
 def test_curl_needs_no_content_type(http, name):

@@ -80,6 +80,12 @@ def test_retyping_reads_the_values_as_they_were_written(engine, csv):
     assert engine.datasets.get("t").version == 2
 
 
+def test_an_ambiguous_retype_takes_the_option_that_settles_it(engine, csv):
+    engine.datasets.create("t", csv("x;y\n1,234;a\n"), ReadOptions(text=["x"]))
+    engine.datasets.retype("t", Retype(types={"x": "number"}, decimal=","))
+    assert tallies(engine, "t", "x") == {1.234: 1}
+
+
 def test_a_refused_change_leaves_all_as_it_was(engine, csv):
     info = engine.datasets.create("t", csv("x,y\n1,a\n"), PLAIN)
     files = shard_files(engine)

@@ -111,11 +111,11 @@ class Store:
         shard = StoredShard(shard_path(self.shard_folder, ref.shard), ref.rows, ref.checksum)
         return self._shards.setdefault(ref.shard, shard)
 
-    def retire(self, parts: Iterable[Part]) -> None:
-        """Delete these parts' files as soon as the last query or training lets go of them."""
-        for part in parts:
-            path = shard_path(self.shard_folder, part.shard.id)
-            weakref.finalize(part.shard, _delete_shard, self.catalogue, path).atexit = False
+    def retire(self, shards: Iterable[Shard]) -> None:
+        """Delete these shards' files as soon as the last query or training lets go of them."""
+        for shard in shards:
+            path = shard_path(self.shard_folder, shard.id)
+            weakref.finalize(shard, _delete_shard, self.catalogue, path).atexit = False
 
 
 def _delete_shard(catalogue: Catalogue, path: Path) -> None:
