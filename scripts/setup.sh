@@ -15,6 +15,8 @@ install_project() {
     [ -x .venv/bin/pip ] || make_venv
     echo "Installing tallytree${1:-} into .venv ..." >&2
     .venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".${1:-}"
+    # An editable install compiles none of our own modules, and PYTHONDONTWRITEBYTECODE may keep it so.
+    .venv/bin/python -m compileall -q api_schemas core workers service client
     touch "$stamp"
 }
 
