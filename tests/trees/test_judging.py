@@ -10,7 +10,7 @@ from scipy import stats
 from tallytree_core.scoring.evaluation import cross_validated, held_out
 from tallytree_core.scoring.gains import training_fit
 from tallytree_core.scoring.scorer import Scorer
-from tallytree_core.scoring.tally import from_bytes, tally
+from tallytree_core.scoring.tally import tally
 from tallytree_core.table.load import load
 from tallytree_schemas import limits
 from tallytree_schemas.errors import InvalidRequest, InvalidValue
@@ -49,7 +49,7 @@ def test_risk_is_the_mean_loss_of_the_rows(seed, settings):
     assert Scorer(tree).evaluate(other).risk.model_dump() == naive_risk(losses_by_row(tree, other))
 
     shards = [shard for _, shard in load(other, shard_rows=64).table.shards()]
-    tallies = [from_bytes(tree, tally(tree, shard).tobytes()) for shard in shards]
+    tallies = [tally(tree, shard) for shard in shards]
     assert held_out(tree, sum(tallies)).risk.model_dump() == naive_risk(losses_by_row(tree, other))
     pooled = cross_validated([(tree, each) for each in tallies])
     assert pooled.risk.model_dump() == naive_risk(losses_by_row(tree, other))
@@ -146,6 +146,16 @@ def test_frequencies_count_as_they_did_in_training():
         scorer.evaluate(rows.with_columns(F=-1))
     with pytest.raises(InvalidRequest, match="no rows"):
         scorer.evaluate(rows, where={"x": "b"})
+
+
+@pytest.mark.parametrize("column", ["f", "y"])
+def test_an_infinite_weight_or_target_is_refused_unless_filtered_out(column):
+    rows = pl.DataFrame({"x": ["a", "b"] * 100, "y": [1.5, 4.5] * 100, "f": 1.0})
+    scorer = Scorer(grow(rows, frequency="f"))
+    spoilt = rows.with_columns(pl.Series(column, [1.5, math.inf] * 100))
+    with pytest.raises(InvalidValue, match=f"'{column}'.*limit"):
+        scorer.evaluate(spoilt)
+    assert scorer.evaluate(spoilt, where={"x": "a"}).risk.estimate == 0
 
 
 def test_a_files_weights_and_filtered_columns_are_read_as_numbers(tmp_path):

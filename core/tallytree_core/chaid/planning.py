@@ -23,7 +23,7 @@ _RUNS_AT_ONCE = 1 << 22
 _RUNS = 512
 _WEIGHT_BITS = 96
 _PRODUCT_BITS = 400  # Of w f y. Its square must fit a float, with room for the sums.
-_LARGEST = {"f": 1e15, "w": 1e15, "y": 1e70}  # The standard error of risk takes fourth powers of y.
+_LARGEST = {"f": limits.WEIGHT, "w": limits.WEIGHT, "y": limits.TARGET}
 
 
 class Planner:

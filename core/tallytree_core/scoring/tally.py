@@ -6,7 +6,7 @@ sums of f, f d, f d² and f d⁴, where d is the target less the leaf's mean in 
 """
 
 from functools import reduce
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from tallytree_core.scoring.routing import Router, on_threads
 from tallytree_core.scoring.slots import ValueSlots
 from tallytree_core.table.shard import Codes
 from tallytree_core.table.table import Piece, Table
+from tallytree_schemas import limits
 from tallytree_schemas.errors import InvalidValue
 from tallytree_schemas.trees import Tree
 
@@ -41,11 +42,6 @@ def tally(
     return reduce(np.add, on_threads(threads, tally_shard, starts, shards))
 
 
-def from_bytes(tree: Tree, data: bytes) -> Tally:
-    """The tally whose `tobytes` gave `data`."""
-    return np.frombuffer(data).reshape(len(tree.nodes), _width(tree))
-
-
 def _width(tree: Tree) -> int:
     return 4 if tree.target.categories is None else len(tree.target.categories) + 1
 
@@ -55,7 +51,7 @@ def _tally_rows(tree: Tree, shard: Table, node: NDArray[np.int32], frequencies: 
     if tree.target.categories is None:
         sums = np.zeros((len(tree.nodes), _width(tree)))
         means = np.array([each.mean for each in tree.nodes], np.float64)
-        _sum_residuals(node, _numbers(target), target.codes, frequencies, means, sums)
+        _sum_residuals(node, _numbers(target, limits.TARGET, frequencies), target.codes, frequencies, means, sums)
         return sums
     slots = ValueSlots(tree.target.categories, tree.target.column)
     counts = np.zeros((len(tree.nodes), slots.size))
@@ -68,15 +64,19 @@ def _frequencies(tree: Tree, shard: Table, chosen: NDArray[np.bool_]) -> NDArray
     if name is None:
         return chosen.astype(np.float64)
     piece = shard.column(name).pieces[0]
-    frequencies = np.nan_to_num(_numbers(piece)).take(piece.codes) * chosen
+    frequencies = np.nan_to_num(_numbers(piece, limits.WEIGHT, chosen)).take(piece.codes) * chosen
     if frequencies.min() < 0:
         raise InvalidValue(f"The frequencies in column {name!r} must not be negative.", column=name)
     return np.floor(frequencies + 0.5) if tree.settings.round_frequency else frequencies
 
 
-def _numbers(piece: Piece) -> NDArray[np.float64]:
-    """The piece's values, with NaN for missing."""
-    return piece.values.cast(pl.Float64).to_numpy(writable=True)
+def _numbers(piece: Piece, limit: float, counted: NDArray[Any]) -> NDArray[np.float64]:
+    """The piece's values, with NaN for missing. As in training, no row that is `counted` may pass the limit."""
+    numbers = piece.values.cast(pl.Float64).to_numpy(writable=True)
+    if (huge := abs(numbers) > limit).any() and counted[huge.take(piece.codes)].any():
+        name = piece.spec.name
+        raise InvalidValue(f"Column {name!r} holds a number larger in size than the limit, {limit:g}.", column=name)
+    return numbers
 
 
 @kernel
