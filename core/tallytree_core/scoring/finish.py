@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tallytree_core.chaid.ties import exceeds
 from tallytree_core.export.wording import name_nodes
-from tallytree_core.scoring.regions import as_where, path_regions
+from tallytree_core.scoring.regions import fill_wheres
 from tallytree_core.scoring.risk import cost_matrix, risk
 from tallytree_core.scoring.structure import children_of, class_shares, leaves_of
 from tallytree_schemas.settings import TreeSettings
@@ -34,8 +34,7 @@ def finish(settings: TreeSettings, target: Variable, predictors: Sequence[Variab
         largest = _first_least(np.array([1 / child.n for child in siblings]))
         for place, child in enumerate(siblings):
             child.default_child = bool(place == largest)
-    for node, path in zip(tree.nodes, path_regions(tree.nodes, routed=True), strict=True):
-        node.where = as_where(path)
+    fill_wheres(tree.nodes)
     name_nodes(tree.nodes, predictors)
     if target.categories is None:
         _predict_means(tree)

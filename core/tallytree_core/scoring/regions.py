@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from tallytree_core.scoring.structure import children_of
-from tallytree_schemas.base import Value, Where
+from tallytree_schemas.base import Value
 from tallytree_schemas.trees import Condition, Node
 
 
@@ -77,8 +77,14 @@ def path_regions(nodes: Sequence[Node], routed: bool) -> list[dict[str, Region]]
     return paths
 
 
-def as_where(path: dict[str, Region]) -> Where:
-    return {name: _as_condition(region) for name, region in path.items()}
+def fill_wheres(nodes: Sequence[Node]) -> None:
+    """Give each node the filter for the rows that `predict` sends there: its parent's, with one condition new."""
+    for node, path in zip(nodes, path_regions(nodes, routed=True), strict=True):
+        if node.condition is None or node.parent is None:
+            node.where = {}
+        else:
+            name = node.condition.predictor
+            node.where = nodes[node.parent].where | {name: _as_condition(path[name])}
 
 
 def _as_condition(region: Region) -> Value | list[Value] | dict[str, Value | list[Value]]:
