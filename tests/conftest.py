@@ -39,3 +39,8 @@ def http(service):
 def name():
     """A dataset name that no other test uses."""
     return f"t{uuid.uuid4().hex[:12]}"
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes make unreadable names for tests, and a gzip's hold the time, on which parallel workers disagree."""
+    return argname if isinstance(val, bytes) else None

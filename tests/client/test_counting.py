@@ -90,7 +90,7 @@ def test_filters_may_hold_what_python_callers_hold(small):
         ({"size": {"under": 3}}, tallytree.InvalidRequest),
         ({"colour": {"lt": "red"}}, tallytree.InvalidRequest),
         ({"colour": [["red"]]}, tallytree.InvalidRequest),
-        ({"colour": object()}, tallytree.InvalidRequest),
+        ({"colour": ...}, tallytree.InvalidRequest),
         ({"colour": b"red"}, tallytree.InvalidRequest),
         ({"colour": "\ud800"}, tallytree.InvalidRequest),
         ("colour=red", tallytree.InvalidRequest),
