@@ -9,6 +9,7 @@ from tallytree_service.datasets import Datasets
 from tallytree_service.settings import ServiceSettings
 from tallytree_service.store.store import Store
 from tallytree_service.trees import Trees
+from tallytree_workers.open_files import allow_open_files
 from tallytree_workers.settings import usable_cores
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ class Engine:
     def __init__(self, settings: ServiceSettings, durable: bool = True) -> None:
         """A store that is not `durable` skips the flushes to disk: it is for scratch folders."""
         threads = settings.threads or usable_cores()
+        allow_open_files()
         with ExitStack() as undo:
             self.store = Store(settings.data_dir, durable)
             undo.callback(self.store.close)

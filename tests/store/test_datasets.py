@@ -1,5 +1,7 @@
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -178,6 +180,16 @@ def test_damage_to_any_byte_is_named_or_harmless_and_never_counted(tmp_path):
                 assert file.name in error.detail
                 named += 1
     assert named > len(flipped) * 0.7
+
+
+def test_more_shards_than_the_usual_limit_on_open_files(tmp_path):
+    script = """
+import resource, sys, numpy, tallytree
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+with tallytree.open(sys.argv[1]) as client:
+    print(sum(client.upload(f"t{at}", {"x": numpy.zeros(1 << 20, bool)}).info().rows >> 20 for at in range(70)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "70\n"
 
 
 def test_a_second_writer_is_refused(tmp_path):
