@@ -136,14 +136,14 @@ def mean_text(tree: Tree, number: float) -> str:
 
 def p_text(node: Node) -> str:
     """A split's adjusted p, and whether the split was made whatever its p."""
-    return f"p = {_adjusted_p(node)}{', forced' * node.forced}"
+    p = f"{node.adj_p or 0:.2g}" if node.log10_adj_p is None else p_figure(node.log10_adj_p)
+    return f"p = {p}{', forced' * node.forced}"
 
 
-def _adjusted_p(node: Node) -> str:
+def p_figure(log10: float) -> str:
     """From the logarithm, since p itself may be too small for a float."""
-    log10 = node.log10_adj_p
-    if log10 is None or not -math.inf < log10 < -3:
-        return f"{node.adj_p or 0:.2g}"
+    if not -math.inf < log10 < -3:
+        return f"{10 ** min(log10, 0):.2g}"
     exponent = math.floor(log10)
     mantissa, carry = f"{10 ** (log10 - exponent):.1e}".split("e")
     return f"{mantissa}e{exponent + int(carry)}"
