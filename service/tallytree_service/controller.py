@@ -3,7 +3,7 @@
 import threading
 import uuid
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -74,9 +74,6 @@ class Controller:
     def get(self, id: str, wait: float = 0) -> Training:
         """The training as soon as it ends or waits, or as it is after `wait` seconds."""
         return self.status(id).settled(wait)
-
-    def events(self, id: str) -> Iterator[Training]:
-        return self.status(id).changes()
 
     def all(self) -> TrainingList:
         live = {id: run.status.training for id, run in self._runs.copy().items()}

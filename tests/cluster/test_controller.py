@@ -12,7 +12,7 @@ import pytest
 
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
-from tallytree_schemas.errors import TooManyTrainings, Unavailable
+from tallytree_schemas.errors import TooManyTrainings
 from tallytree_schemas.trainings import MergeRequest, TrainingRequest
 from tallytree_service.engine import Engine
 from tallytree_service.settings import ServiceSettings
@@ -186,10 +186,6 @@ def test_a_waiting_training_outlives_its_dataset_and_a_restart(tmp_path):
         id = engine.trainings.start(TrainingRequest(dataset="d", target="y", step=True)).id
         assert engine.trainings.get(id, 180).status == "waiting"
         engine.datasets.delete("d")
-        events = engine.trainings.events(id)
-        next(events)
-    with pytest.raises(Unavailable):
-        next(events)
     with opened(tmp_path) as engine:
         while (training := engine.trainings.get(id, 180)).status == "waiting":
             engine.trainings.merge(id, training.progress.depth, MergeRequest())

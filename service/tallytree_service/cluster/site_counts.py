@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import orjson
 import polars as pl
 from numpy.typing import NDArray
 
@@ -20,7 +19,7 @@ from tallytree_core.table.values import to_wire
 from tallytree_core.table.where import check_where
 from tallytree_schemas.base import Where
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
-from tallytree_schemas.errors import InvalidValue
+from tallytree_schemas.plain import dumps
 from tallytree_service.cluster.asking import ask
 from tallytree_service.datasets import Dataset
 from tallytree_workers.cluster.dispatcher import Dispatcher
@@ -45,7 +44,7 @@ class SiteCounts:
         return None
 
     def counts(self, queries: Sequence[Mapping[str, Any]]) -> tuple[NDArray[np.int64], int]:
-        return self.counts_json(_to_json({"queries": queries}))
+        return self.counts_json(dumps({"queries": queries}))
 
     def counts_json(self, body: bytes) -> tuple[NDArray[np.int64], int]:
         return self._summed("counts", body)
@@ -64,16 +63,9 @@ class SiteCounts:
 
     def _cells(self, table: Table, axes: Sequence[Axis], where: Where) -> Cells:
         asked = [(axis.column.name, None if axis.edges is None else to_wire(axis.edges)) for axis in axes]
-        answers = pl.concat(map(pl.read_ipc, self._ask("cells", _to_json({"axes": asked, "where": where}))))
+        answers = pl.concat(map(pl.read_ipc, self._ask("cells", dumps({"axes": asked, "where": where}))))
         codes = [axis.find(answers[str(number)]) for number, axis in enumerate(axes)]
         return summed(codes, answers["count"].to_numpy(), [len(axis.values) for axis in axes])
 
     def _ask(self, question: str, body: Packed) -> list[bytes]:
         return ask(self._dispatcher, question, self._table.sites, self._table.specs, body)
-
-
-def _to_json(question: Mapping[str, Any]) -> bytes:
-    try:
-        return orjson.dumps(question)
-    except TypeError as error:
-        raise InvalidValue(f"A filter holds what cannot be sent to the sites: {error}.") from None

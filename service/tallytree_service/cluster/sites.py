@@ -74,7 +74,7 @@ class Sites:
         try:
             if not live <= self._known(name):
                 self._adopt(name, live)
-        except Exception as error:
+        except BaseException as error:  # A panic in Polars is no Exception.
             ours = error if isinstance(error, TallytreeError) else None
             refusal = f"Dataset {name!r} cannot take in its sites. {ours.detail if ours else repr(error)}"
             if refusal != self._refusals.get(name):

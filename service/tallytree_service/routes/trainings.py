@@ -64,7 +64,7 @@ async def get_training(status: CurrentStatus, wait: Wait = 0) -> Training:
 @router.get("/trainings/{id}/events", response_class=EventSourceResponse, responses=problems(UnknownTraining))
 async def training_events(status: CurrentStatus) -> AsyncIterator[Training]:
     """Send the training as it is now, and again at each change until it has ended."""
-    async for training in status.changes_async():
+    async for training in status.changes():
         yield training
 
 

@@ -76,7 +76,7 @@ class Run:
             self._grow(checkpoint)
         except TallytreeError as error:
             self._fail(error)
-        except Exception as error:
+        except BaseException as error:  # A panic in Polars is no Exception.
             log.exception("Training %s failed.", self.status.training.id)
             self._fail(TrainingFailed(f"The training failed: {error!r}. The service's log has more."))
 

@@ -4,10 +4,8 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
-from queue import SimpleQueue
 from typing import Any
 
-from tallytree_schemas.errors import Unavailable
 from tallytree_schemas.trainings import ENDED, Training
 
 _Listener = Callable[[Training | None], object]
@@ -54,17 +52,8 @@ class LiveStatus:
                 await asyncio.wait_for(changes.get(), seconds)
         return self.training
 
-    def changes(self) -> Iterator[Training]:
+    async def changes(self) -> AsyncIterator[Training]:
         """The training now, and at each change until it has ended."""
-        changes: SimpleQueue[Training | None] = SimpleQueue()
-        with self._listening(changes.put):
-            while training := changes.get():
-                yield training
-                if training.status in ENDED:
-                    return
-        raise Unavailable("The store has been closed. The training goes on when it is opened again.")
-
-    async def changes_async(self) -> AsyncIterator[Training]:
         with self._queued() as changes:
             while training := await changes.get():
                 yield training

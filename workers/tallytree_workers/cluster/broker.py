@@ -99,8 +99,8 @@ class _BlockingConsumer(Consumer):
             self._broker.flush(self._queue)
             self._untidy = False
         queue = keys.queue(self._broker.broker_id)
-        # Moving a list's head onto itself changes nothing, but waits until there is one.
-        if self._broker.client.blmove(queue, queue, _BLOCK_SECONDS, "LEFT", "LEFT"):
+        # Rotating a list takes nothing from it, but waits until it has something.
+        if self._broker.client.brpoplpush(queue, queue, _BLOCK_SECONDS):
             self._fetched.extend(self._broker.do_fetch(self._queue, _FETCH_AT_ONCE))
 
     def ack(self, message: MessageProxy) -> None:

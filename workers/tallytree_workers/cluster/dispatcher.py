@@ -22,7 +22,7 @@ _REVIEW_SECONDS = 0.2
 _SETTLE_SECONDS = 2.5
 """How long live workers may take to show themselves to a Redis that has just come back, or been emptied."""
 _FIRST_LOOK_SECONDS = 1
-_REPORTS_AT_ONCE = 256
+_TAKE_ALL = "local all = redis.call('LRANGE', KEYS[1], 0, -1) redis.call('DEL', KEYS[1]) return all"
 
 _WORKERS = Gauge("tallytree_workers", "Workers that are alive.")
 _RETRIES = Counter("tallytree_task_retries_total", "Tasks that failed, or whose worker fell silent.", ["cause"])
@@ -132,11 +132,12 @@ class Dispatcher:
         self._closing.wait(RETRY_SECONDS)
 
     def _read_reports(self) -> None:
-        popped: Any = self.redis.blmpop(
-            _REVIEW_SECONDS / 2, 1, keys.inbox(self.id), direction="LEFT", count=_REPORTS_AT_ONCE
-        )
+        inbox, pipe = keys.inbox(self.id), self.redis.pipeline(transaction=False)
+        pipe.blpop([inbox], _REVIEW_SECONDS / 2)
+        pipe.eval(_TAKE_ALL, 1, inbox)
+        first, rest = pipe.execute()
         freed = []
-        for text in popped[1] if popped else []:
+        for text in [first[1], *rest] if first else rest:
             with suppress(ValidationError), self._lock:
                 report = Report.model_validate_json(text)
                 if lease := self._schedule.settle(report, time.monotonic()):
@@ -190,12 +191,13 @@ class Dispatcher:
         with self._lock:
             kept = [keys.job(self.id, job) for job in self._jobs]
         pipe = self.redis.pipeline()
-        pipe.set(keys.presence(self.id), RELEASE, ex=keys.ALIVE_SECONDS, get=True)
+        pipe.exists(keys.presence(self.id))
         pipe.smembers(keys.ROSTER)
+        pipe.set(keys.presence(self.id), RELEASE, ex=keys.ALIVE_SECONDS)
         for key in kept:
             pipe.expire(key, keys.KEEP_SECONDS)
         remembered, listed, *_ = pipe.execute()
-        return remembered is not None, sorted(id.decode(errors="replace") for id in listed)
+        return bool(remembered), sorted(id.decode(errors="replace") for id in listed)
 
     def _heartbeats(self, listed: list[str]) -> list[Heartbeat]:
         """Read these workers' heartbeats, and clear away what the dead among them left."""

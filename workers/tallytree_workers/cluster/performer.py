@@ -85,7 +85,7 @@ class Performer:
             return Report(order=order.id, lost=True), {}
         except TallytreeError as error:
             return _failed(order, error), {}
-        except Exception as error:
+        except BaseException as error:  # A panic in Polars is no Exception.
             log.exception("A %r task failed.", order.task.name)
             # A site's errors may quote its data.
             cause = f"{type(error).__name__}; the site's log has more." if self._sources else repr(error)
