@@ -2,6 +2,7 @@ import gzip
 
 import pytest
 
+from tallytree_core.table.read.text import Text
 from tallytree_schemas.errors import AmbiguousFile, InvalidRequest, UnreadableFile
 from tests.files.tables import cells, notes, types
 
@@ -180,3 +181,22 @@ def test_a_company_named_total_is_kept(read):
 def test_what_is_no_table_is_refused(read, content):
     with pytest.raises(UnreadableFile):
         read(content)
+
+
+def test_a_no_break_space_is_a_space(read):
+    assert cells(read("home\u00a0town\nNew\u00a0York\nNew York\nNew\u202fYork\n")) == {"home town": ["New York"] * 3}
+
+
+def test_numbers_that_may_be_a_spreadsheets_dates_are_pointed_out(read):
+    loaded = read("order_date,salary,days\n43831,43831,1\n44000,44000,2\n")
+    assert set(types(loaded).values()) == {"integer"}
+    assert loaded.notes == [
+        "Check: the numbers in column 'order_date' may be dates. If so, format them as dates and save again."
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+def test_a_file_may_start_with_any_western_character(tmp_path, encoding):
+    for letter in bytes(range(0x80, 0x100)).decode("cp1252", "ignore"):
+        (tmp_path / "table").write_bytes(f"{letter}5\n".encode(encoding))
+        assert b"".join(Text(tmp_path / "table", None).blocks()).decode() == f"{letter}5\n"

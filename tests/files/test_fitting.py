@@ -4,8 +4,9 @@ import polars as pl
 import pytest
 
 from tallytree_core.table.census import describe_columns
-from tallytree_core.table.load import load, read_as_written, retype
+from tallytree_core.table.load import load, retype
 from tallytree_core.table.shard import write_shard
+from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import AmbiguousFile, DoesNotFit
 from tests.files.tables import cells, types
 
@@ -64,12 +65,11 @@ def test_an_appends_missing_values_leave_earlier_rows_alone(read):
     assert cells(table.with_parts(table.parts + added.parts, added.specs)) == {"a": [9, None]}
 
 
-def test_a_file_to_score_comes_back_as_written(read, like, tmp_path):
+def test_a_file_to_score_comes_back_as_written(read, like):
     loaded = read("day,N,zip\n03/04/2020,1.50,007\n", like=like, keep_extra=True, partial=True)
     assert cells(loaded) == {"Zip": ["007"], "n": [1.5], "day": ["03/04/2020"]}
     written = pl.DataFrame({"day": ["03/04/2020"], "N": ["1.50"], "zip": ["007"]})
     assert pl.concat(loaded.as_written()).equals(written)
-    assert read_as_written(tmp_path / "table").equals(written)
 
 
 def test_retyping_reads_the_written_values_again(read):
@@ -85,3 +85,36 @@ def test_columns_of_many_shards_are_described_as_those_of_one(tmp_path):
     frame = pl.DataFrame({"n": numbers}).with_columns(word=pl.format("w{}", "n"), few=pl.col.n % 3)
     stored = load(frame, keep=lambda shard: write_shard(shard, tmp_path), shard_rows=2000).table
     assert describe_columns(stored) == [column.info() for column in load(frame).table.columns.values()]
+
+
+@pytest.mark.parametrize(
+    ("written", "kind", "values"),
+    [
+        ("1,234 0,5", "number", [1.234, 0.5]),
+        ("1,234 0.5", "number", [1234, 0.5]),
+        ("1.234 1.234.567", "integer", [1234, 1234567]),
+        ("03/04/2020 13/04/2020", "date", ["2020-04-03", "2020-04-13"]),
+    ],
+)
+def test_retyping_text_takes_the_mark_that_its_values_show(read, written, kind, values):
+    table = read("x\n" + "".join(f'"{cell}"\n' for cell in written.split()), text=["x"], shard_rows=1).table
+    retyped = retype(table, {"x": kind})
+    assert cells(retyped) == {"x": values}
+    assert set(retyped.parts) == set(table.parts), "the store would delete the shards"
+
+
+@pytest.mark.parametrize(
+    ("written", "kind", "option", "setting", "value"),
+    [
+        ("1,234", "number", "decimal", ",", 1.234),
+        ("1,234", "integer", "decimal", ".", 1234),
+        ("1.234", "number", "decimal", ".", 1.234),
+        ("1.234", "integer", "decimal", ",", 1234),
+        ("03/04/2020", "date", "date_order", "mdy", "2020-03-04"),
+    ],
+)
+def test_retyping_text_does_not_guess(read, written, kind, option, setting, value):
+    table = read(f'x\n"{written}"\n', text=["x"]).table
+    with pytest.raises(AmbiguousFile, match=option):
+        retype(table, {"x": kind})
+    assert cells(retype(table, {"x": kind}, ReadOptions(**{option: setting}))) == {"x": [value]}

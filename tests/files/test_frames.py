@@ -134,3 +134,19 @@ def test_a_small_file_loads_no_numba(tmp_path):
     (tmp_path / "small.csv").write_text("a,b\n" + "1,x\n" * 5000)
     code = "import sys; from tallytree_core.table.load import load; load(sys.argv[1]); print('numba' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "small.csv"]).strip() == b"False"
+
+
+def to_stream(frame, path):
+    table = pa.table(frame)
+    with pa.ipc.new_stream(path, table.schema) as stream:
+        stream.write_table(table, 2)
+
+
+@pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pd.DataFrame.to_feather, to_stream])
+def test_ordered_categories_keep_their_order_in_a_file_from_pandas(tmp_path, write):
+    sizes = pd.Categorical(["large", None, "small"], ["small", "medium", "large"], ordered=True)
+    frame = pd.DataFrame({"size": sizes, "colour": pd.Categorical(["red", "blue", "red"])})
+    write(frame, tmp_path / "table")
+    loaded = load(tmp_path / "table")
+    assert [spec.order for spec in loaded.table.specs] == [["small", "medium", "large"], None]
+    assert (loaded.table.specs, cells(loaded)) == (load(frame).table.specs, cells(load(frame)))

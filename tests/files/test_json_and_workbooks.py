@@ -1,5 +1,6 @@
 import io
 import json
+import zipfile
 from datetime import date, datetime
 
 import pytest
@@ -104,3 +105,35 @@ def test_a_cell_in_the_far_corner_is_refused_before_the_sheet_is_allocated(read)
         sheet.write("XFD1048576", 1)
     with pytest.raises(TooLarge, match="cells in a sheet"):
         read(file.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("rows", "refused"),
+    [
+        ("<row>{0}{0}</row>" * 3, False),
+        ("<row>{1}</row>" + "<row>{0}</row>" * 4000, True),
+        ('<row>{1}</row><row r="1000000">{0}</row>', True),
+        ('<row><c r="XFC1"/>{0}</row><row r="1000000"/><row>{0}</row>', True),
+    ],
+    ids=["small", "no references", "a far row", "after empty ones"],
+)
+def test_cells_with_no_references_count_towards_a_sheets_size(read, rows, refused):
+    cell, file = "<c><v>1</v></c>", io.BytesIO()
+    sheet = f"<worksheet><sheetData>{rows.format(cell, cell * 16_000)}</sheetData></worksheet>"
+    with zipfile.ZipFile(io.BytesIO(workbook(data=(0, [])))) as empty, zipfile.ZipFile(file, "w") as filled:
+        for name in empty.namelist():
+            filled.writestr(name, sheet if name.endswith("sheet1.xml") else empty.read(name))
+    if refused:
+        with pytest.raises(TooLarge, match="cells in a sheet"):
+            read(file.getvalue())
+    else:
+        assert list(cells(read(file.getvalue())).values()) == [[1, 1], [1, 1]]
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_a_formats_own_numbers_are_never_read_with_a_decimal_comma(read, decimal):
+    rows = [["x", "typed", "mixed"], [1.234, "0,5", 1.234], [2.345, "1,5", "0,5"]]
+    lines = "\n".join(json.dumps(dict(zip(rows[0], row, strict=True))) for row in rows[1:])
+    for content in (workbook(data=(0, rows)), lines):
+        found = cells(read(content, decimal=decimal))
+        assert (found["x"], found["mixed"]) == ([1.234, 2.345], ["1.234", "0,5"])

@@ -8,6 +8,7 @@ import random
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
@@ -81,6 +82,8 @@ def sample(kind, folder):
     path = folder / ("sample.xlsx" if kind == "excel" else "sample")
     if kind == "sav":
         pyreadstat.write_sav(frame, path, variable_value_labels={"n": {1: "one"}}, row_compress=True)
+    elif kind.startswith("to_"):
+        getattr(frame.to_pandas().astype({"word": pd.CategoricalDtype(ordered=True)}), kind)(path)
     elif kind == "gzip":
         return gzip.compress(frame.write_csv().encode())
     else:
@@ -88,7 +91,9 @@ def sample(kind, folder):
     return path.read_bytes()
 
 
-@pytest.mark.parametrize("kind", ["gzip", "ndjson", "parquet", "ipc", "ipc_stream", "excel", "sav"])
+@pytest.mark.parametrize(
+    "kind", ["gzip", "ndjson", "parquet", "ipc", "ipc_stream", "excel", "sav", "to_parquet", "to_feather"]
+)
 def test_damaged_files_are_read_or_refused(read, tmp_path, kind):
     content, chance = sample(kind, tmp_path), random.Random(0)
     for attempt in range(2 if kind == "sav" else 40):  # Each .sav takes a process.

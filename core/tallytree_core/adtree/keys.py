@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.adtree.budget import Account, Holder
-from tallytree_core.adtree.machine import NONE, Bytes, Ints, Records, record, step, word_at
-from tallytree_core.kernel import kernel
+from tallytree_core.adtree.machine import NONE, Bytes, Ints, Records, record, step
+from tallytree_core.kernel import kernel, word_at
 
 _ENTRY = record(end=np.int64, value=np.int64, used=np.int64)
 """Entry e's key is `text[entries[e - 1].end : entries[e].end]`. Entry 0 is a blank, and an empty slot holds 0."""

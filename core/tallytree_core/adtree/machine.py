@@ -1,11 +1,10 @@
-"""What the kernels need of the processor and numba does not offer: popcounts, wide comparisons, raw addresses."""
+"""What the kernels need of the processor and numba does not offer: steps, records, popcounts, raw addresses."""
 
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias, cast
 
 import numpy as np
-from llvmlite import ir
 from numba import njit, types
 from numpy.typing import NDArray
 
@@ -47,37 +46,6 @@ def address(array: NDArray[Any]) -> int:
 @intrinsic
 def popcount(typing: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
-
-
-@intrinsic
-def word_at(typing: Any, data: Any, at: Any) -> Any:
-    """The eight bytes `data[at : at + 8]` as one number."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = builder.gep(context.make_array(data)(context, builder, args[0]).data, [args[1]])
-        return builder.load(builder.bitcast(start, ir.IntType(64).as_pointer()), align=1)
-
-    return types.uint64(data, types.int64), generate
-
-
-@intrinsic
-def between(typing: Any, codes: Any, at: Any, low: Any, high: Any) -> Any:
-    """A bit for each of `codes[at : at + 64]`, set if it is from `low` to `high`, both included."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        code = ir.IntType(codes.dtype.bitwidth)
-        vector = ir.VectorType(code, 64)
-
-        def spread(number: Any) -> Any:
-            one = builder.insert_element(vector(None), builder.trunc(number, code), ir.IntType(32)(0))
-            return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), 64)(None))
-
-        start = builder.gep(context.make_array(codes)(context, builder, args[0]).data, [args[1]])
-        above = builder.sub(builder.load(builder.bitcast(start, vector.as_pointer()), align=1), spread(args[2]))
-        inside = builder.icmp_unsigned("<=", above, spread(builder.sub(args[3], args[2])))
-        return builder.bitcast(inside, ir.IntType(64))
-
-    return types.uint64(codes, types.int64, types.int64, types.int64), generate
 
 
 @step

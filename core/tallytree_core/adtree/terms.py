@@ -64,7 +64,7 @@ class Vocabulary:
         with self._ordering:
             if not self.names:
                 shard = max(table.parts, key=lambda part: part.rows).shard  # Its arities cost no parsing.
-                self.names = sorted(table.columns, key=lambda name: -len(shard.columns[name].written))
+                self.names = sorted(table.columns, key=lambda name: -len(shard.columns[name].counts))
                 self._ranks = {name: rank for rank, name in enumerate(self.names)}
         return self.names
 

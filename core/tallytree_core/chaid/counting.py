@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from tallytree_core.chaid.machine import add_lanes
 from tallytree_core.chaid.packing import starts_of
 from tallytree_core.chaid.reader import RADIX, Columns, append_digits, category_of, prefetch_codes
-from tallytree_core.chaid.subkernel import subkernel
-from tallytree_core.kernel import kernel
+from tallytree_core.kernel import kernel, subkernel
 
 Sums: TypeAlias = NDArray[np.int64]
 Indices: TypeAlias = NDArray[np.uint32]

@@ -5,16 +5,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.extending import register_jitable
 
-from tallytree_core.kernel import F, intrinsic
+from tallytree_core.kernel import intrinsic
 
 _literal_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic(prefer_literal=True)
-
-
-def inlined(function: F) -> F:
-    """A subkernel that is called for every row, so that the call would cost more than its work."""
-    return register_jitable(_nrt=False, forceinline=True)(function)
 
 
 @_literal_intrinsic

@@ -35,9 +35,8 @@ from tallytree_core.chaid.statistics import (
     log_p,
     surprise,
 )
-from tallytree_core.chaid.subkernel import subkernel
 from tallytree_core.chaid.ties import exceeds
-from tallytree_core.kernel import kernel
+from tallytree_core.kernel import kernel, subkernel
 from tallytree_schemas.base import Scale, Statistic
 
 _ALMOST_NO_COST = 0.02

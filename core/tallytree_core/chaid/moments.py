@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import Layout
-from tallytree_core.chaid.subkernel import subkernel
-from tallytree_core.kernel import kernel
+from tallytree_core.kernel import kernel, subkernel
 
 Digits: TypeAlias = NDArray[np.int64]
 """A whole number in base 2 ** _BITS, lowest digit first. Digits are signed, and may await their carries."""

@@ -26,8 +26,8 @@ from tallytree_core.chaid.statistics import (
     pinsker_bound,
     pool,
 )
-from tallytree_core.chaid.subkernel import inlined, subkernel
 from tallytree_core.chaid.ties import exceeds
+from tallytree_core.kernel import inlined, subkernel
 
 MEMORY = np.dtype([("statistic", "f8"), ("df", "f8"), ("partner", "i4"), ("born", "i4")], align=True)
 """A group's best pair, with the one df that varies among pairs, and the step at which the group last changed."""

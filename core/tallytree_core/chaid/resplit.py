@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from tallytree_core.chaid.fitting import Floats, Ints
 from tallytree_core.chaid.pairs import NOBODY, Groups, gather, load, renew
 from tallytree_core.chaid.statistics import ANOVA, MEAN, ROW_EFFECTS, Test, pool, surprise
-from tallytree_core.chaid.subkernel import subkernel
 from tallytree_core.chaid.ties import exceeds
+from tallytree_core.kernel import subkernel
 
 EVERY_SUBSET_UP_TO = 12
 """A larger nominal group is put in order, and only the cuts of that order are tried."""

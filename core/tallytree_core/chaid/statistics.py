@@ -7,9 +7,9 @@ import math
 from typing import NamedTuple, TypeAlias
 
 from tallytree_core.chaid.fitting import EXPECTED, FITTED, Floats, Ints, fit_model
-from tallytree_core.chaid.subkernel import inlined, subkernel
 from tallytree_core.chaid.tails import log_chi2_tail, log_f_tail
 from tallytree_core.chaid.ties import ROUNDING, exceeds
+from tallytree_core.kernel import inlined, subkernel
 
 PEARSON, LIKELIHOOD_RATIO, ROW_EFFECTS, ANOVA = range(4)
 

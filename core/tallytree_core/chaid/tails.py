@@ -2,7 +2,7 @@
 
 import math
 
-from tallytree_core.chaid.subkernel import subkernel
+from tallytree_core.kernel import subkernel
 
 _PRECISION = 1e-15
 _MOST_TERMS = 1_000_000

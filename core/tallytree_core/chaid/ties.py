@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.subkernel import subkernel
+from tallytree_core.kernel import subkernel
 
 ROUNDING = 1e-10
 """The relative difference under which two sizes, statistics or logs of p are the same number."""

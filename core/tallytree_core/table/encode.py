@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tallytree_core.table import numerals
 from tallytree_core.table.read.machine import THREADED_ROWS, in_parallel, kernels_pay
 from tallytree_core.table.shard import Coded, Codes, Shard, code_type
 
@@ -34,17 +35,28 @@ def encode_column(series: pl.Series, tidy: Callable[[pl.Series], pl.Series], com
     if len(series) <= _FEW_ROWS:
         return _encode_few(tidy(series))
     firsts, counts, codes = _number(series, compiled)
-    written, order = _ascending(tidy(_gather(series, firsts)))
-    new_codes = np.empty(len(order), np.uint32)
-    new_codes[order] = np.arange(len(order))
-    out = np.empty(len(codes), code_type(len(written)))
-    if compiled:
-        from tallytree_core.table.read.kernels import recode
+    written, order = _ascending(tidy(series[firsts]))
+    return coded(written, counts[order], _recoded(codes, order, compiled))
 
-        recode(codes, new_codes, out)
-    else:
-        out[:] = new_codes[codes]
-    return coded(written, counts[order], out)
+
+def encode_numerals(cells: NDArray[np.int64]) -> Coded:
+    firsts, counts, codes = _number_by_table(cells.view(np.uint64))
+    order = np.argsort(numerals.floats(cells[firsts]))
+    recoded = _recoded(codes, order, compiled=True)
+    return Coded(pl.Series(cells[firsts[order]]), counts[order], lambda: recoded, packed=True)
+
+
+def _recoded(codes: NDArray[np.uint32], order: NDArray[np.int64], compiled: bool) -> Codes:
+    """Each code's place in `order`."""
+    places = np.empty(len(order), np.uint32)
+    places[order] = np.arange(len(order))
+    if not compiled:
+        return places.astype(code_type(len(order)))[codes]
+    from tallytree_core.table.read.kernels import recode
+
+    out = np.empty(len(codes), code_type(len(order)))
+    recode(codes, places, out)
+    return out
 
 
 def _is_numpy(series: pl.Series) -> bool:
@@ -53,14 +65,10 @@ def _is_numpy(series: pl.Series) -> bool:
     return (dtype.is_float() or dtype.is_integer()) and dtype not in (pl.Int128, pl.UInt128) and not series.has_nulls()
 
 
-def _gather(series: pl.Series, rows: NDArray[np.int64]) -> pl.Series:
-    return pl.Series(series.name, series.to_numpy()[rows]) if _is_numpy(series) else series.gather(rows)
-
-
 def _ascending(written: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:
     """Sorted dictionaries make the shards of a table tend to share their codes, and are quick to merge and to bin."""
     order = np.argsort(written.to_numpy()) if _is_numpy(written) else written.arg_sort(nulls_last=True).to_numpy()
-    return _gather(written, order), order
+    return written[order], order
 
 
 def _encode_few(series: pl.Series) -> Coded:
@@ -78,7 +86,7 @@ _Numbering = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.uint32]]
 
 def _number(series: pl.Series, compiled: bool) -> _Numbering:
     number_keys = _number_by_table if compiled else _number_by_sorting
-    physical = series.to_physical()
+    physical = series if series.dtype == pl.String or series.dtype.is_integer() else series.to_physical()
     if _is_numpy(physical):
         numbers = physical.to_numpy()
         return number_keys(numbers.view(f"u{numbers.itemsize}").astype(np.uint64, copy=False))

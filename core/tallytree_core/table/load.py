@@ -3,6 +3,7 @@
 Shards hold the values as they were written. Each is surveyed as it passes, and types are decided at the end.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,15 +12,15 @@ from typing import Any
 import polars as pl
 
 from tallytree_core.table.encode import coded
-from tallytree_core.table.read.faults import first_fault
+from tallytree_core.table.read.faults import Fault, ambiguous, first_fault
 from tallytree_core.table.read.formats import open_source
 from tallytree_core.table.read.matching import match_columns, unexpected
 from tallytree_core.table.read.source import Source, check_cells, counted, listed
-from tallytree_core.table.read.survey import MOMENTS, NUMBERS, Survey, readings_of
+from tallytree_core.table.read.survey import Reading, Survey, readings_of
 from tallytree_core.table.read.verdicts import Verdicts
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Part, Table
-from tallytree_core.table.values import PLAIN, Spelling, parse, without_missing
+from tallytree_core.table.values import MOMENTS, NUMBERS, PLAIN, Spelling, parse, without_missing
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
 from tallytree_schemas.errors import LimitExceeded, UnknownColumn, UnreadableFile
@@ -68,7 +69,8 @@ def load(
     names = dict(zip(opened.names, opened.names, strict=True))
     if like is not None:
         names = match_columns(opened, like, keep_extra, partial)
-    surveys = _surveys(opened, names, options, like, earlier)
+    surveyed = options.model_copy(update={"decimal": None}) if opened.own_numbers else options
+    surveys = _surveys(opened, names, surveyed, like, earlier)
     shards = _keep_shards(opened, surveys, keep)
     wanted = {spec.name: place for place, spec in enumerate(like or ())}
     _drop_unnamed(opened, surveys, wanted, refuse_filled=like is not None and not keep_extra)
@@ -78,11 +80,6 @@ def load(
     spellings = {spec.name: spelling for spec, spelling in decided if spelling is not PLAIN and spelling != PLAIN}
     table = Table(specs, [Part(shard, spellings) for shard in shards])
     return Loaded(table, opened.notes + verdicts.notes, {survey.spec.name: name for name, survey in surveys.items()})
-
-
-def read_as_written(source: Path | Any, options: ReadOptions | None = None) -> pl.DataFrame:
-    """A file or a frame with no types decided: every column of a text file is text."""
-    return pl.concat(load(source, options, like=[], keep_extra=True).as_written())
 
 
 def _surveys(
@@ -139,10 +136,10 @@ def _surveyed(shard: Shard, source: Source, surveys: dict[str, Survey]) -> Shard
     columns = {}
     for name, survey in surveys.items():
         column = shard.columns[name]
-        check_cells(name, column.written)
+        check_cells(name, column.stored)
         if source.coded and survey.known and not survey.spec.labels and name in source.declared:
             column = coded(_decoded(column.written, source.declared[name], survey.spec), column.counts, column.codes)
-        survey.see(column.written)
+        survey.see(column)
         columns[survey.spec.name] = column
     return Shard(shard.rows, columns)
 
@@ -170,15 +167,50 @@ def _drop_unnamed(source: Source, surveys: dict[str, Survey], wanted: dict[str, 
         source.notes.append(f"For want of a name of its own, a name was made up for {listed(renamed)}.")
 
 
-def retype(table: Table, types: dict[str, ColumnType]) -> Table:
-    """The same shards, with these columns read as other types. Raises DoesNotFit with the column and the row."""
-    specs = {spec.name: spec for spec in table.specs}
+def retype(table: Table, types: dict[str, ColumnType], options: ReadOptions | None = None) -> Table:
+    """The same shards, with these columns read as other types. Raises DoesNotFit with the column and the row.
+
+    Of `options`, `decimal` and `date_order` settle what the values of a text column leave open.
+    """
+    specs, parts = {spec.name: spec for spec in table.specs}, table.parts
     for name, kind in types.items():
-        if table.column(name).spec.type == kind:
+        old = table.column(name).spec
+        if old.type == kind:
             continue
-        order = list(specs[name].labels.values()) if kind == "text" and specs[name].labels else None
-        specs[name] = specs[name].model_copy(update={"type": kind, "order": order, "scale": None})
-        spellings = [part.spellings.get(name, PLAIN) for part in table.parts]
-        if fault := first_fault([part.shard for part in table.parts], specs[name], spellings, exact=False):
-            raise fault.error(specs[name], "The column is unchanged.")
-    return table.with_parts(table.parts, list(specs.values()))
+        order = list(old.labels.values()) if kind == "text" and old.labels else None
+        spec = specs[name] = old.model_copy(update={"type": kind, "order": order, "scale": None})
+        if old.type == "text" and not old.labels and kind in NUMBERS + MOMENTS:
+            parts = _respelled(parts, spec, options or ReadOptions())
+        if fault := _fault(parts, spec):
+            raise fault.error(spec, "The column is unchanged.")
+    return table.with_parts(parts, list(specs.values()))
+
+
+def _fault(parts: Sequence[Part], spec: ColumnSpec) -> Fault | None:
+    spellings = [part.spellings.get(spec.name, PLAIN) for part in parts]
+    return first_fault([part.shard for part in parts], spec, spellings, exact=False)
+
+
+def _respelled(parts: list[Part], spec: ColumnSpec, options: ReadOptions) -> list[Part]:
+    """`parts` under the decimal mark or the date order that reads furthest.
+
+    That is judged on the wider type, or asking for whole numbers would turn the fraction 1.234 into 1234.
+    """
+    wide = spec.model_copy(update={"type": "number" if spec.type in NUMBERS else "datetime"})
+    ways = [[_spelled(part, spec.name, each) for part in parts] for each in readings_of([wide.type], options)]
+    reaches = [fault.row if (fault := _fault(way, wide)) else math.inf for way in ways]
+    if reaches == [math.inf, math.inf]:
+        for one, other in zip(*ways, strict=True):
+            differs = one.piece(wide).values != other.piece(wide).values
+            if differs.any():
+                raise ambiguous(spec, one.shard.columns[spec.name].written.filter(differs)[0], spec.type in NUMBERS)
+    return ways[reaches.index(max(reaches))]
+
+
+def _spelled(part: Part, name: str, reading: Reading) -> Part:
+    """A file whose own mark was once decided keeps it."""
+    own = part.spellings.get(name, PLAIN)
+    if own.decimal == "," or own.date_order:
+        return part
+    spelling = reading.spelling.model_copy(update={"missing": own.missing})
+    return part if spelling == own else Part(part.shard, {**part.spellings, name: spelling}, part.site)

@@ -17,6 +17,7 @@ import polars as pl
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
+from tallytree_core.table import numerals
 from tallytree_schemas.errors import DamagedShard
 
 Codes: TypeAlias = NDArray[np.unsignedinteger[Any]]
@@ -37,9 +38,18 @@ def code_type(values: int) -> np.dtype[np.unsignedinteger[Any]]:
 class Coded:
     """One column of one shard: row r was written as `written[codes[r]]`, and `counts` tallies the codes."""
 
-    written: pl.Series
+    stored: pl.Series
+    """`written`, or its numerals if `packed`."""
     counts: NDArray[np.int64]
     load_codes: Callable[[], Codes]
+    packed: bool = False
+
+    @cached_property
+    def written(self) -> pl.Series:
+        return numerals.texts(self.stored) if self.packed else self.stored
+
+    def written_at(self, codes: slice) -> pl.Series:
+        return numerals.texts(self.stored[codes]) if self.packed else self.stored[codes]
 
     @cached_property
     def codes(self) -> Codes:
@@ -106,7 +116,10 @@ class _ShardFile(Mapping[str, Coded]):
             start, size = entry["start"], entry["size"]
             read = partial(self._blocks.read, f"column {name!r}", *entry["codes"])
             self._opened[name] = Coded(
-                written.slice(start, size), counts[start : start + size], lambda: np.frombuffer(read(), code_type(size))
+                written.slice(start, size),
+                counts[start : start + size],
+                lambda: np.frombuffer(read(), code_type(size)),
+                "numerals" in entry,
             )
         return self._opened[name]
 
@@ -160,14 +173,16 @@ def write_shard(shard: Shard, folder: Path) -> StoredShard:
         file.write(_MAGIC)
         tables: dict[pl.DataType | str, dict[str, Coded]] = {}
         for name, column in shard.columns.items():
-            tables.setdefault(name if len(column.written) > _SHARED_VALUES else column.written.dtype, {})[name] = column
+            tables.setdefault(name if len(column.stored) > _SHARED_VALUES else column.stored.dtype, {})[name] = column
         entries, dictionaries = {}, []
         for number, columns in enumerate(tables.values()):
             start = 0
             for name, column in columns.items():
-                size = len(column.written)
+                size = len(column.stored)
                 codes = block(column.codes.astype(code_type(size), copy=False).data)
                 entries[name] = {"name": name, "codes": codes, "dictionary": number, "start": start, "size": size}
+                if column.packed:
+                    entries[name]["numerals"] = True
                 start += size
             dictionaries.append(block(_arrow_dictionaries(list(columns.values()))))
         index = orjson.dumps({"columns": [entries[name] for name in shard.columns], "dictionaries": dictionaries})
@@ -177,7 +192,7 @@ def write_shard(shard: Shard, folder: Path) -> StoredShard:
 
 
 def _arrow_dictionaries(columns: list[Coded]) -> memoryview:
-    written = pl.concat([column.written for column in columns], rechunk=True)
+    written = pl.concat([column.stored for column in columns], rechunk=True)
     buffer = io.BytesIO()
     pl.DataFrame({"written": written, "count": np.concatenate([column.counts for column in columns])}).write_ipc(buffer)
     return buffer.getbuffer()

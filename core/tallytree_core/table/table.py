@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tallytree_core.table import numerals
 from tallytree_core.table.dictionary import Dictionary
 from tallytree_core.table.shard import Codes, Shard, code_type
-from tallytree_core.table.values import Spelling, category_order, parse
+from tallytree_core.table.values import NUMBERS, PLAIN, Spelling, category_order, parse
 from tallytree_schemas.base import Answer
 from tallytree_schemas.datasets import ColumnInfo, ColumnSpec
 from tallytree_schemas.errors import InvalidRequest, UnknownColumn
@@ -46,7 +47,10 @@ class Piece:
 
     @cached_property
     def values(self) -> pl.Series:
-        return parse(self.shard.columns[self.spec.name].written, self.spec, self.spelling)
+        column, spelling = self.shard.columns[self.spec.name], self.spelling or PLAIN
+        if column.packed and self.spec.type in NUMBERS and spelling.decimal == "." and not self.spec.labels:
+            return parse(numerals.numbers(column.stored), self.spec, spelling)
+        return parse(column.written, self.spec, spelling)
 
     @property
     def codes(self) -> Codes:
@@ -83,14 +87,14 @@ class Piece:
         return int(self.counts[self.values.is_null().to_numpy()].sum()) if self.values.has_nulls() else 0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Part:
-    """A shard, and how its file spelled numbers and dates."""
+    """A shard, and how its file spelled numbers and dates. Parts are equal if they hold the same shard."""
 
     shard: Shard
-    spellings: Mapping[str, Spelling] = field(default_factory=dict)
-    site: Site | None = None
-    _pieces: dict[str, Piece] = field(default_factory=dict, repr=False)
+    spellings: Mapping[str, Spelling] = field(default_factory=dict, compare=False)
+    site: Site | None = field(default=None, compare=False)
+    _pieces: dict[str, Piece] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def rows(self) -> int:

@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -18,6 +19,8 @@ from tallytree_schemas.base import Answer, Value
 from tallytree_schemas.datasets import ColumnSpec, ColumnType
 from tallytree_schemas.errors import InvalidValue
 
+NUMBERS: tuple[ColumnType, ...] = ("integer", "number")
+MOMENTS: tuple[ColumnType, ...] = ("date", "datetime")
 DTYPES: dict[ColumnType, pl.DataType] = {
     "text": pl.String(),
     "integer": pl.Int64(),
@@ -84,7 +87,7 @@ def without_missing(written: pl.Series, spec: ColumnSpec, spelling: Spelling = P
     if spec.labels:
         return _labelled(written, spec, spelling, set(missing), ranges)
     gone = written.is_in(missing).to_numpy() == 1 if written.dtype == pl.String else np.zeros(len(written), np.bool_)
-    if ranges and (written.dtype.is_numeric() or spec.type in ("integer", "number")):
+    if ranges and (written.dtype.is_numeric() or spec.type in NUMBERS):
         numbers = convert.to_floats(written, spelling.decimal).to_numpy()
         for low, high in ranges:
             gone |= (numbers >= low) & (numbers <= high)
@@ -135,6 +138,8 @@ def read_values(values: Sequence[Any], spec: ColumnSpec) -> pl.Series:
     Null, NaN and empty text are missing. A value that cannot be read raises InvalidValue. Among whole numbers, a
     fraction can be read: the result is then Float64.
     """
+    if (plain_values := _already_typed(values, spec)) is not None:
+        return plain_values
     read = _label_reader(spec) if spec.labels else _READERS[spec.type]
     typed: list[Any] = []
     for value in values:
@@ -154,6 +159,15 @@ def read_values(values: Sequence[Any], spec: ColumnSpec) -> pl.Series:
         return pl.Series(typed, dtype=DTYPES[spec.type])
     except UnicodeError:
         raise InvalidValue(f"A value for column {spec.name!r} is not valid Unicode.", column=spec.name) from None
+
+
+def _already_typed(values: Sequence[Any], spec: ColumnSpec) -> pl.Series | None:
+    """Most callers give text for text and integers for integers, and those need no look one by one."""
+    own = {"text": str, "integer": int}.get(spec.type)
+    if not spec.labels and set(map(type, values)) == {own} and "" not in values:
+        with suppress(TypeError, OverflowError, UnicodeError):
+            return pl.Series(values, dtype=DTYPES[spec.type])
+    return None
 
 
 def _plain(value: Any, spec: ColumnSpec) -> Value:
@@ -179,7 +193,7 @@ def _plain(value: Any, spec: ColumnSpec) -> Value:
 
 def _unreadable(value: Any, spec: ColumnSpec) -> InvalidValue:
     shown = "so long a number" if isinstance(value, int) and value.bit_length() > 1000 else reprlib.repr(value)
-    hint = " Write a date as 2020-12-31." if spec.type in ("date", "datetime") else ""
+    hint = " Write a date as 2020-12-31." if spec.type in MOMENTS else ""
     detail = f"Column {spec.name!r} holds {NOUNS[spec.type]}, and {shown} cannot be read so.{hint}"
     return InvalidValue(detail, column=spec.name)
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tallytree_core.table.read.header import NO_BREAK_SPACE
 from tallytree_core.table.read.rows import QUOTED
 from tallytree_core.table.read.text import undecodable
 
@@ -17,10 +18,10 @@ Decode: TypeAlias = Callable[[pl.Series], pl.Series]
 
 
 def tidy_cells(cells: pl.Series) -> pl.Series:
-    """Without padding, with accents composed, and with null for an empty cell."""
+    """Without padding, with plain spaces for no-break ones, accents composed, and null for an empty cell."""
     cells = cells.str.strip_chars()
     if not cells.str.len_bytes().equals(cells.str.len_chars()):
-        cells = cells.str.normalize("NFC")
+        cells = cells.str.replace_all(NO_BREAK_SPACE, " ").str.normalize("NFC")
     return cells.set(cells == "", None)
 
 
@@ -29,7 +30,7 @@ class Dictionaries:
 
     def __init__(self, cells: pl.Series, counts: NDArray[np.int64], sizes: NDArray[np.int64], decode: Decode) -> None:
         """`cells` holds the bytes of each column's distinct cells, `sizes[c]` of them for column c."""
-        texts = tidy_cells(decode(_utf8(cells)))
+        texts = cell_texts(cells, decode)
         column = np.repeat(np.arange(len(sizes)), sizes)
         order = _order(texts, column, sizes)
         texts = texts.gather(order)
@@ -63,11 +64,12 @@ def _order(texts: pl.Series, column: NDArray[np.int64], sizes: NDArray[np.int64]
     return order
 
 
-def _utf8(cells: pl.Series) -> pl.Series:
+def cell_texts(cells: pl.Series, decode: Decode) -> pl.Series:
     try:
-        return cells.cast(pl.String)
+        texts = cells.cast(pl.String)
     except pl.exceptions.PolarsError:
         raise undecodable() from None
+    return tidy_cells(decode(texts))
 
 
 def unquoted(cells: pl.Series) -> pl.Series:

@@ -1,13 +1,20 @@
-"""Parquet and Arrow files, a shard's worth at a time."""
+"""Parquet and Arrow files, a shard's worth at a time.
 
+Categories that other libraries wrote are left to pyarrow: Polars forgets their order, and refuses an Arrow file in
+which pandas marked one as missing.
+"""
+
+from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from tallytree_core.table.read.arrow_messages import check_arrow_file, stream_messages
-from tallytree_core.table.read.frames import code_frame, code_frames, declare
+from tallytree_core.table.read.frames import code_frame, declare, read_frames, to_polars
 from tallytree_core.table.read.source import (
     ENTRY_BYTES,
     SHARD_DICTIONARY_BYTES,
@@ -25,12 +32,75 @@ _STREAM_BYTES = 16 << 20
 
 
 def read_parquet(path: Path, shard_rows: int | None) -> Source:
-    return _read_scan(pl.scan_parquet(path, glob=False, hive_partitioning=False), shard_rows)
+    scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    if names := _foreign_categories(scan.collect_schema()):
+        scan = scan.cast({name: pl.Enum(list(order)) for name, order in _parquet_orders(path, names).items()})
+    return _read_scan(scan, shard_rows)
 
 
 def read_arrow_file(path: Path, shard_rows: int | None) -> Source:
     check_arrow_file(path)
-    return _read_scan(pl.scan_ipc(path, glob=False, hive_partitioning=False), shard_rows)
+    scan = pl.scan_ipc(path, glob=False, hive_partitioning=False)
+    if _foreign_categories(scan.collect_schema()):
+        return read_frames(_pyarrow_frames(path, is_stream=False), shard_rows)
+    return _read_scan(scan, shard_rows)
+
+
+def read_arrow_stream(path: Path, shard_rows: int | None) -> Source:
+    frames = _stream_frames(path)
+    empty = next(frames)
+    if _foreign_categories(empty.schema):
+        deque(stream_messages(path), 0)  # Checks them.
+        return read_frames(_pyarrow_frames(path, is_stream=True), shard_rows)
+    return read_frames(chain([empty], frames), shard_rows)
+
+
+def _foreign_categories(schema: pl.Schema) -> list[str]:
+    return [
+        name for name, dtype in schema.items() if isinstance(dtype, pl.Categorical) and dtype.categories.is_global()
+    ]
+
+
+@contextmanager
+def _pyarrow_file(path: Path) -> Iterator[Any]:
+    import pyarrow as pa
+
+    try:
+        with pa.OSFile(str(path)) as file:
+            yield file
+    except pa.ArrowException as error:
+        raise OSError(error) from None
+
+
+def _parquet_orders(path: Path, names: list[str]) -> dict[str, dict[str, None]]:
+    """The categories of each of these columns that is ordered. Each row group lists its own."""
+    from pyarrow.parquet import ParquetFile
+
+    with _pyarrow_file(path) as file:
+        parquet = ParquetFile(file)
+        ordered = {field.name for field in parquet.schema_arrow if getattr(field.type, "ordered", False)}
+        orders: dict[str, dict[str, None]] = {name: {} for name in names if name in ordered}
+        for name, order in orders.items():
+            for batch in parquet.iter_batches(1 << 20, columns=[name]):
+                order |= dict.fromkeys(batch[name].dictionary.to_pylist())
+    return orders
+
+
+def _pyarrow_frames(path: Path, is_stream: bool) -> Iterator[pl.DataFrame]:
+    import pyarrow as pa
+
+    with _pyarrow_file(path) as file:
+        reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
+        held: list[Any] = []
+        size = 0
+        for batch in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
+            batch.validate(full=True)
+            if size >= _STREAM_BYTES:
+                yield to_polars(pa.Table.from_batches(held))
+                held, size = [], 0
+            held.append(batch)
+            size += batch.nbytes
+        yield to_polars(pa.Table.from_batches(held, reader.schema))
 
 
 def _read_scan(scan: pl.LazyFrame, shard_rows: int | None) -> Source:
@@ -75,15 +145,6 @@ def _read_slice(scan: pl.LazyFrame, names: list[str], column_bytes: list[float])
             columns.update(block.columns)
             first, size = end, 0
     return Shard(block.rows, columns)
-
-
-def read_arrow_stream(path: Path, shard_rows: int | None) -> Source:
-    frames = _stream_frames(path)
-    empty = next(frames)
-    source = Source(empty.columns)
-    declare(source, empty.schema)
-    source.shards = code_frames(chain([empty], frames), source, shard_rows)
-    return source
 
 
 def _stream_frames(path: Path) -> Iterator[pl.DataFrame]:

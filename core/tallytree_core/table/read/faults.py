@@ -14,7 +14,7 @@ from tallytree_core.table.read.survey import LOSES_DIGITS, Reading, Survey, read
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.values import NOUNS, Spelling, misfits, parse, without_missing
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
-from tallytree_schemas.errors import DoesNotFit
+from tallytree_schemas.errors import AmbiguousFile, DoesNotFit
 
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+\s?(?:[%$€£¥]|[a-zA-Z]{1,3})")
 
@@ -27,6 +27,13 @@ class Fault(NamedTuple):
     def error(self, spec: ColumnSpec, advice: str) -> DoesNotFit:
         detail = f"Column {spec.name!r} takes {NOUNS[spec.type]}, but row {self.row} holds {shown(self.value)}."
         return DoesNotFit(f"{detail} {advice}", column=spec.name, row=self.row)
+
+
+def ambiguous(spec: ColumnSpec, example: str, is_number: bool, other_way: str = "") -> AmbiguousFile:
+    option, choice = ("decimal", "'.' or ','") if is_number else ("date_order", "dmy or mdy")
+    either = "a fraction or thousands" if is_number else "a date with the day first or the month first"
+    detail = f"In column {shown(spec.name)}, {shown(example)} could be {either}, and no other value tells."
+    return AmbiguousFile(f"{detail} Set `{option}` to {choice}{other_way}.", column=spec.name, option=option)
 
 
 def first_fault(shards: Sequence[Shard], spec: ColumnSpec, spellings: Sequence[Spelling], exact: bool) -> Fault | None:

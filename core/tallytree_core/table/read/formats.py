@@ -11,7 +11,7 @@ import polars as pl
 
 from tallytree_core.table.read import columnar
 from tallytree_core.table.read.delimited import read_delimited
-from tallytree_core.table.read.frames import read_frame, to_polars
+from tallytree_core.table.read.frames import read_frames, to_polars
 from tallytree_core.table.read.jsonl import is_json, read_json
 from tallytree_core.table.read.sav import read_sav
 from tallytree_core.table.read.source import Source, shown
@@ -37,7 +37,7 @@ def open_source(source: Any, options: ReadOptions, shard_rows: int | None) -> So
         if isinstance(source, str | os.PathLike):
             opened = _open_file(Path(source), options, shard_rows)
         else:
-            opened = read_frame(to_polars(source), shard_rows)
+            opened = read_frames(iter([to_polars(source)]), shard_rows)
     opened.shards = _guarded(opened.shards)
     return opened
 

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -110,10 +111,12 @@ def _categorical(categories: pl.Series, codes: pl.Series, ordered: bool) -> pl.S
     return categories.gather(codes)
 
 
-def read_frame(frame: pl.DataFrame, shard_rows: int | None) -> Source:
-    source = Source(frame.columns)
-    declare(source, frame.schema)
-    source.shards = code_frames([frame], source, shard_rows)
+def read_frames(frames: Iterator[pl.DataFrame], shard_rows: int | None) -> Source:
+    """There is at least one frame, and the first gives the columns."""
+    first = next(frames)
+    source = Source(first.columns)
+    declare(source, first.schema)
+    source.shards = code_frames(chain([first], frames), source, shard_rows)
     return source
 
 

@@ -8,6 +8,7 @@ from tallytree_core.table.read import scalars
 
 HEAD_ROWS = 60
 """How many rows are looked at."""
+NO_BREAK_SPACE = "[\u00a0\u202f]"
 
 Cells = Sequence[str]
 
@@ -64,7 +65,7 @@ def _are_titles(above: Sequence[Cells], header: Cells, below: Sequence[Cells], a
 
 
 def tidy_heading(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell.replace("\u00a0", " ").strip())
+    return unicodedata.normalize("NFC", re.sub(NO_BREAK_SPACE, " ", cell).strip())
 
 
 def header_notes(header: Cells, place: str, skipped: Sequence[Cells]) -> list[str]:

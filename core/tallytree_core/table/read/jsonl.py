@@ -42,7 +42,7 @@ def read_json(text: Text, head: bytes, shard_rows: int | None) -> Source:
     keys = _Keys(size)
     for records in _records(text):
         keys.add(records)
-    source = Source(list(keys.known), notes=text.notes)
+    source = Source(list(keys.known), own_numbers=True, notes=text.notes)
     source.shards = code_cells(_blocks(text, source.headings, shard_rows), source, shard_rows)
     return source
 
@@ -79,7 +79,7 @@ def _read_large(text: Text, shard_rows: int | None) -> Source:
                 irregular.add(number)
         keys.add([], rows or 0)
         offset += len(block)
-    source, splitter = Source(list(keys.known), notes=text.notes), Splitter(keys.known)
+    source, splitter = Source(list(keys.known), own_numbers=True, notes=text.notes), Splitter(keys.known)
 
     def splits() -> Iterator[Split]:
         for number, block in enumerate(text.blocks()):

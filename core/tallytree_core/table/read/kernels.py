@@ -9,17 +9,23 @@ import numpy as np
 from numpy import uint64
 from numpy.typing import NDArray
 
-from tallytree_core.kernel import kernel
-from tallytree_core.table.read.intrinsics import lowest_bit, places_of, word_at
+from tallytree_core.kernel import between, kernel, lowest_bit, word_at
+from tallytree_core.table.numerals import DIGITS_SHIFT, EMPTY, MINUS, MOST_DIGITS
 
 Array: TypeAlias = NDArray[Any]
 
 PADDING = 256
-_LF, _CR, _QUOTE, _SPACE, _TAB = b'\n\r" \t'
+_LF, _CR, _QUOTE, _SPACE, _TAB, _ZERO, _POINT, _DASH = b'\n\r" \t0.-'
 _LENGTH = 0xFFFFFFFF
 _SHORT = 15
 _FIRST_BYTES = np.array([(1 << 8 * min(max(size, 0), 8)) - 1 for size in range(-8, _SHORT + 1)], uint64)
 """At n + 8, the mask that keeps the first n bytes of a word."""
+
+
+@kernel
+def places_of(text: Array, at: int, byte: int) -> Any:
+    """Bit i is set where `text[at + i]` is `byte`, for 64 bytes."""
+    return np.int64(between(text, at, byte, byte))
 
 
 @kernel
@@ -163,6 +169,33 @@ def number_cells(
                 slot = (slot + uint64(1)) & mask
             codes[uint64(place)] = entry - first_entry
         ends[column] = used
+
+
+@kernel
+def pack_numerals(text: Array, spans: Array, columns: Array, out: Array, failed: Array) -> None:
+    """Write the cells of `columns` as numerals, one column to each row of `out`, or mark it as `failed`."""
+    for index in range(columns.size):
+        for row in range(len(spans)):
+            span = spans[row, columns[index]]
+            start, end = span >> 32, (span >> 32) + (span & _LENGTH)
+            negative = text[uint64(start)] == _DASH
+            first, point, digits, others = start + negative, end, 0, 0
+            for at in range(first, end):
+                digit = np.int64(text[uint64(at)]) - _ZERO
+                if 0 <= digit <= 9:
+                    digits = digits * 10 + digit
+                else:
+                    point, others = at, others + 1
+            places = end - point - others
+            whole_is_plain = (point == first + 1) | ((point > first) & (text[uint64(first)] != _ZERO))
+            fraction_is_plain = (others == 0) | ((others == 1) & (text[uint64(point)] == _POINT) & (places > 0))
+            if whole_is_plain & fraction_is_plain & (end - first - others <= MOST_DIGITS):
+                out[index, row] = digits << DIGITS_SHIFT | negative * MINUS | places
+            elif start == end:
+                out[index, row] = EMPTY
+            else:
+                failed[index] = True
+                break
 
 
 @kernel

@@ -30,6 +30,8 @@ class Source:
     """The columns whose types the source states. The others hold text, from which their types are decided."""
     quoted: set[str] = field(default_factory=set)
     """Columns that the source marks as text, though it has no better way to write a date."""
+    own_numbers: bool = False
+    """Whether the format has numbers of its own, which arrive as text with a decimal point."""
     semicolons: bool = False
     """Such files come from where 1.234 is often a thousand and more."""
     coded: bool = False
@@ -93,7 +95,7 @@ def joined(blocks: Iterable[Shard], shard_rows: int | None) -> Iterator[Shard]:
 
 
 def dictionary_bytes(shard: Shard) -> int:
-    return sum(int(each.written.estimated_size()) + ENTRY_BYTES * len(each.written) for each in shard.columns.values())
+    return sum(int(each.stored.estimated_size()) + ENTRY_BYTES * len(each.stored) for each in shard.columns.values())
 
 
 def counted(count: int, noun: str) -> str:

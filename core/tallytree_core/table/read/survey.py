@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from tallytree_core.table import numerals
 from tallytree_core.table.read import convert, scalars
-from tallytree_core.table.values import PLAIN, Spelling, misfits, parse, without_missing
+from tallytree_core.table.shard import Coded
+from tallytree_core.table.values import MOMENTS, NUMBERS, PLAIN, Spelling, misfits, parse, without_missing
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
-
-NUMBERS: tuple[ColumnType, ...] = ("integer", "number")
-MOMENTS: tuple[ColumnType, ...] = ("date", "datetime")
 
 _LEADING_ZERO_OR_PHONE = r"^[+-]?0[0-9]|^\+[0-9]{8,}$"
 LOSES_DIGITS: dict[ColumnType, str] = {
@@ -68,7 +67,17 @@ class Survey:
         self.missing_words: set[str] = set()
         self.empty = True
 
-    def see(self, written: pl.Series) -> None:
+    def see(self, column: Coded) -> None:
+        if not column.packed or self.spec.labels:
+            self._see(column.written)
+            return
+        # A few cells as text usually leave only readings on which the numbers themselves can be judged.
+        self._see(column.written_at(slice(None, None, len(column.stored) // 16 + 1)))
+        numbers = numerals.numbers(column.stored)
+        plain = all(each.type in NUMBERS and (each.mark == "." or numbers.dtype == pl.Int64) for each in self.readings)
+        self._see(numbers if plain else column.written)
+
+    def _see(self, written: pl.Series) -> None:
         self.empty &= written.null_count() == len(written)
         if not self.readings:
             return

@@ -15,6 +15,7 @@ HEAD_BYTES = 1 << 18
 """The first block has this much, if the file does, since the layout is told from it."""
 GZIP_MAGIC = b"\x1f\x8b"
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SET_ENCODING = "Name its encoding in the option `encoding`, or save it as UTF-8."
 
 
@@ -101,10 +102,10 @@ def _known(encoding: str) -> str:
 def _detect(block: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    # A table is no prose, so no candidate is turned down for looking messy.
-    found = from_bytes(block, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False)
-    # Nearly any bytes are Windows-1252, whereas only UTF-8 decodes as UTF-8: the library's ranking turns £ into Â£.
-    best = max(found, key=lambda match: match.multi_byte_usage, default=None)
+    # A table is no prose, so how messy it looks is left out of the choice: that ranking turns £ into Â£.
+    best = from_bytes(
+        block, steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
     if best is None:
         detail = f"The file is not a table in a known format, nor UTF-8, UTF-16 or Windows-1252 text. {_SET_ENCODING}"
         raise UnreadableFile(detail, option="encoding")

@@ -33,7 +33,8 @@ def without_totals(shards: Iterable[Shard], notes: list[str]) -> Iterator[Shard]
 
 
 def _last_cell(column: Coded) -> str | None:
-    cell: str | None = column.written[int(column.codes[-1])]
+    code = int(column.codes[-1])
+    cell: str | None = column.written_at(slice(code, code + 1)).item()
     return cell
 
 

@@ -8,17 +8,17 @@ from functools import cached_property
 import polars as pl
 
 from tallytree_core.table.read import scalars
-from tallytree_core.table.read.faults import last_to_fail, why_text
+from tallytree_core.table.read.faults import ambiguous, last_to_fail, why_text
 from tallytree_core.table.read.source import Source, listed, shown
-from tallytree_core.table.read.survey import MOMENTS, NUMBERS, Reading, Survey
+from tallytree_core.table.read.survey import Reading, Survey
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Table
-from tallytree_core.table.values import Spelling, code_in, parse
+from tallytree_core.table.values import MOMENTS, NUMBERS, Spelling, code_in, parse
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
 from tallytree_schemas.errors import AmbiguousFile
 
 _MOST_EXPLANATIONS = 20
-_ABOUT_DAYS = re.compile("date|day|datum|fecha|birth|dob", re.IGNORECASE)
+_ABOUT_DAYS = re.compile("date|day|datum|fecha|birth|dob|joined|created|since|_at$|_on$", re.IGNORECASE)
 _MEANINGS = {
     ".": "Numbers have a decimal point in {}. See `decimal`.",
     ",": "Numbers have a decimal comma in {}. See `decimal`.",
@@ -50,6 +50,8 @@ class Verdicts:
             return spec, self._codes_or_labels(survey)
         if not survey.tried or (not survey.filled and survey.readings):
             return spec, survey.spelling
+        if self.source.own_numbers and not quoted and "," in _marks(survey) and self._has_fractions(spec):
+            survey.readings = [each for each in survey.readings if each.mark != ","]
         if not survey.readings:
             self._explain_misfit(survey)
             return spec, survey.spelling
@@ -79,8 +81,9 @@ class Verdicts:
             raise fault.error(survey.spec, "Correct the cell, name it in `missing`, or retype the column as text.")
         if len(self._notes) < _MOST_EXPLANATIONS and (note := why_text(self.shards, survey, self.options)):
             self._notes.append(note)
-        if self.shards[0].columns[survey.spec.name].written.str.contains("\u00a0", literal=True).any():
-            self._note("Check: no-break spaces, which look like spaces but differ from them, are in {}.", survey.spec)
+
+    def _has_fractions(self, spec: ColumnSpec) -> bool:
+        return any(shard.columns[spec.name].written.str.contains(r"^-?\d+\.\d+$").any() for shard in self.shards)
 
     def _are_day_numbers(self, spec: ColumnSpec) -> bool:
         """A spreadsheet's dates from 1954 to 2064 are these numbers, once their format is lost."""
@@ -101,19 +104,14 @@ class Verdicts:
     def _settle(self, survey: Survey, marks: list[str | None]) -> str | None:
         """By the file's other columns, else by the dataset's earlier files, else by the custom of the format."""
         example, is_number = str(survey.ambiguous), survey.readings[0].type in NUMBERS
+        if is_number and self.options.decimal:
+            return self.options.decimal
         if is_number and "," not in example and not self.source.semicolons and "," not in self._shown_marks:
             return "."
         for witnesses in (self._shown_marks, self._earlier_marks(survey.spec)):
             if len(agreed := witnesses.intersection(marks)) == 1:
                 return agreed.pop()
-        option, choice = ("decimal", "'.' or ','") if is_number else ("date_order", "dmy or mdy")
-        either = "a fraction or thousands" if is_number else "a date with the day first or the month first"
-        raise AmbiguousFile(
-            f"In column {shown(survey.spec.name)}, {shown(example)} could be {either}, and no other value tells. "
-            f"Set `{option}` to {choice}, or name the column in `text`.",
-            column=survey.spec.name,
-            option=option,
-        )
+        raise ambiguous(survey.spec, example, is_number, ", or name the column in `text`")
 
     @cached_property
     def _shown_marks(self) -> set[str | None]:

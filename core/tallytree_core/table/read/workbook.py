@@ -19,7 +19,9 @@ from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import InvalidRequest, TooLarge, UnreadableFile
 
-_FILLED_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)([0-9]{1,18})["'](?![^<>]{0,100}/>)""")
+_REFERENCE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)([0-9]{1,18})["'](?=([^<>]{0,100}/>)?)""")
+_WITHOUT_REFERENCE = re.compile(rb"""<(?:[^\s<>:/]+:)?(c|row)(?=[\s/>])(?!(?:\s+\w+="[^"<>]*")*\s+r=)""")
+_ROW_END = re.compile(rb"</(?:[^\s<>:]+:)?row\s*>")
 _BLOCK_CELLS = 1 << 18
 
 
@@ -42,7 +44,7 @@ def read_workbook(path: Path, options: ReadOptions, shard_rows: int | None) -> S
     if options.header_row is None:
         notes += header_notes(cells[header], f"row {sheet.start[0] + header + 1}", cells[:header])
     unnamed = options.header_row == 0
-    source = Source([""] * len(cells[0]) if unnamed else cells[header], notes=notes)
+    source = Source([""] * len(cells[0]) if unnamed else cells[header], own_numbers=True, notes=notes)
     blocks = _blocks(chain(head if unnamed else head[header + 1 :], rows), source, options, shard_rows)
     source.shards = without_totals(code_cells(blocks, source, shard_rows), notes)
     return source
@@ -61,17 +63,39 @@ def _check_size(path: Path) -> None:
 
 
 def _cells_spanned(part: IO[bytes]) -> int:
-    """A sheet is held as a full rectangle, so one cell in its far corner would take hundreds of gigabytes."""
-    rows = columns = 0
+    """A sheet is held as a full rectangle, so one cell in its far corner would take hundreds of gigabytes.
+
+    A row or a cell with no reference follows the one before it, so at worst it follows the furthest that has one.
+    """
+    filled = named = (0, 0)
+    more_rows = more_columns = run = 0
+    for block in _whole_tags(part):
+        found = _REFERENCE.findall(block)
+        filled = _furthest(filled, [each for each in found if each[0] and not each[2]])
+        named = _furthest(named, found)
+        for place, row in enumerate(_ROW_END.split(block)):
+            tags = _WITHOUT_REFERENCE.findall(row)
+            run = (0 if place else run) + tags.count(b"c")
+            more_rows, more_columns = more_rows + tags.count(b"row"), max(more_columns, run)
+    rows, columns = named if more_columns else filled
+    return (rows + more_rows) * (columns + more_columns)
+
+
+def _whole_tags(part: IO[bytes]) -> Iterator[bytes]:
     rest = b""
     while block := part.read(1 << 20):
         block = rest + block
-        rest = block[block.rfind(b"<") :][-(1 << 16) :]
-        if cells := [cell for cell in _FILLED_CELL.findall(block) if cell[0]]:
-            letters, numbers = zip(*cells, strict=True)
-            rows = max(rows, *map(int, set(numbers)))
-            columns = max(columns, *map(_column_number, set(letters)))
-    return rows * columns
+        end = max(block.rfind(b"<"), len(block) - (1 << 16), 0)
+        rest = block[end:]
+        yield block[:end]
+    yield rest
+
+
+def _furthest(corner: tuple[int, int], references: list[tuple[bytes, bytes, bytes]]) -> tuple[int, int]:
+    if not references:
+        return corner
+    letters, numbers, _ = zip(*references, strict=True)
+    return max(corner[0], *map(int, set(numbers))), max(corner[1], *map(_column_number, set(letters)))
 
 
 def _column_number(letters: bytes) -> int:
