@@ -28,23 +28,17 @@ if TYPE_CHECKING:
     __version__: str
 
 # Each name is imported on first use, so that `tallytree --help` does not wait for pydantic or numpy.
-_HOMES = {
-    "AsyncClient": "_async",
-    "AsyncDataset": "_async",
-    "AsyncTraining": "_async",
-    "AsyncTree": "_async",
-    "connect_async": "_async",
-    "Client": "_client",
-    "connect": "_client",
-    "open": "_client",
-    "Crosstab": "_crosstab",
-    "Dataset": "_dataset",
-    "demo_table": "_demo",
-    "Predictions": "_predictions",
-    "Training": "_training",
-    "Tree": "_tree",
-    "load_tree": "_tree",
+_NAMES = {
+    "_async": "AsyncClient AsyncDataset AsyncTraining AsyncTree connect_async",
+    "_client": "Client connect open",
+    "_crosstab": "Crosstab",
+    "_dataset": "Dataset",
+    "_demo": "demo_table",
+    "_predictions": "Predictions",
+    "_training": "Training",
+    "_tree": "Tree load_tree",
 }
+_HOMES = {name: home for home, names in _NAMES.items() for name in names.split()}
 
 if not TYPE_CHECKING:  # A type checker that saw this would take any misspelt name.
 

@@ -52,9 +52,9 @@ class Dataset:
         with as_source(data) as source:
             return self._transport.append(self.name, source, options, idempotency_key)
 
-    def retype(self, types: Mapping[str, ColumnType]) -> DatasetInfo:
-        """Read columns again, as they were written, as other types."""
-        return self._transport.retype(self.name, parse(Retype, types=types))
+    def retype(self, /, types: Mapping[str, ColumnType], **options: str | None) -> DatasetInfo:
+        """Read columns again, as they were written, as other types. `decimal` and `date_order` settle a doubt."""
+        return self._transport.retype(self.name, parse(Retype, types=types, **options))
 
     def delete(self) -> None:
         """Delete the dataset. Its trees stay."""
@@ -62,7 +62,7 @@ class Dataset:
 
     def count(self, where: Filter | None = None) -> int:
         """How many rows match `where`."""
-        return self._transport.count(self.name, {} if where is None else where)
+        return self._transport.count(self.name, or_all(where))
 
     def counts(self, queries: Iterable[Filter] | Data) -> list[int]:
         """A count for each filter, all of one version.
@@ -117,7 +117,7 @@ class Dataset:
     def train(self, /, target: str, *, progress: bool | None = None, **settings: Any) -> Tree:
         """Grow a CHAID tree and wait for it. `settings` are the fields of TreeSettings.
 
-        Ctrl-C cancels the training. `progress` shows a bar, by default only on a terminal.
+        Ctrl-C cancels the training. `progress` shows a bar, by default only on a terminal or in a notebook.
         """
         with self.start_training(target, **settings) as training:
             return training.result(progress=progress)

@@ -16,12 +16,13 @@ _SHARES = {
 }
 
 
-def demo_table(rows: int = 100_000, seed: int = 0) -> pl.DataFrame:
+def demo_table(rows: int = 100_000, seed: int = 4) -> pl.DataFrame:
     """Synthetic customers of a subscription, and whether each has `churned`.
 
     Those on a monthly contract leave most: above all after three support calls, or when they came through a partner.
     On an annual contract it is the unsatisfied who leave, and on a two-year one, those who pay by invoice.
     `monthly_spend` follows the plan and the contract. Age, region, device and tenure are noise.
+    With the default rows and seed the tree holds just these segments; most seeds add a chance split or two.
     """
     if rows < 1 or seed < 0:
         raise InvalidRequest("The demo table needs at least one row, and a seed that is not negative.")

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tallytree._progress import announce_compiling, on_terminal, working
+from tallytree._progress import announce_compiling, watched, working
 from tallytree._sources import Source
 from tallytree_core.crosstab.cells import Crosstab
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
@@ -28,7 +28,7 @@ class Local:
     def __init__(self, folder: Path | None, **options: Any) -> None:
         """With no folder, the store is a temporary one that goes when this does."""
         self._where = str(folder or "a scratch store")
-        if on_terminal():
+        if watched():
             announce_compiling()
         with ExitStack() as undo:
             data_dir = folder or undo.enter_context(tempfile.TemporaryDirectory(prefix="tallytree-"))

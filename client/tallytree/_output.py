@@ -6,11 +6,9 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 from tallytree_schemas.errors import InvalidRequest
-
-F = TypeVar("F", bound=str)
 
 TREE_SUFFIXES = {
     ".json": "json",
@@ -24,16 +22,9 @@ TREE_SUFFIXES = {
     ".py": "python",
     ".sql": "sql",
 }
-TABLE_SUFFIXES = {
-    ".csv": "csv",
-    ".parquet": "parquet",
-    ".arrow": "arrow",
-    ".feather": "arrow",
-    ".json": "json",
-}
 
 
-def format_of(path: Path, suffixes: Mapping[str, F]) -> F:
+def format_of(path: Path, suffixes: Mapping[str, str]) -> str:
     if path.suffix.lower() not in suffixes:
         raise InvalidRequest(
             f"The name {path.name!r} does not tell the format. Name the format, or end it in {', '.join(suffixes)}.",

@@ -1,5 +1,6 @@
 """What a tree says of each row."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +19,11 @@ if TYPE_CHECKING:
 _SHOWN_ROWS = 10
 
 
-class Predictions:
-    """One entry for each row, in the rows' order. The lists are made on first use; the frames are quicker."""
+class Predictions(Sequence[Any]):
+    """One entry for each row, in the rows' order. The lists are made on first use; the frames are quicker.
+
+    As a sequence it is `predicted`, so it can be a frame's column or a metric's argument.
+    """
 
     def __init__(self, scores: "Scores", index: Any = None) -> None:
         self._scores = scores
@@ -53,6 +57,13 @@ class Predictions:
 
     def __len__(self) -> int:
         return len(self._scores.node)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.predicted)
+
+    def __getitem__(self, key: int | slice | str) -> Any:
+        """A row's prediction or, as in the service's answer, the list of that name."""
+        return getattr(self, key) if isinstance(key, str) else self.predicted[key]
 
     def to_json(self) -> str:
         """As the service answers."""

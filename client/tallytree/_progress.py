@@ -1,10 +1,11 @@
-"""Progress on standard error, shown only on a terminal and only for work that takes a while."""
+"""Progress, shown only on a terminal or in a notebook, and only for work that takes a while."""
 
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from typing import IO, TYPE_CHECKING, BinaryIO, TypeAlias
 
 if TYPE_CHECKING:
@@ -16,15 +17,21 @@ Report: TypeAlias = Callable[[str, int, int], None]
 _PATIENCE_SECONDS = 0.4
 
 
-def on_terminal() -> bool:
-    """Only the main thread draws: bars from several would write over each other."""
-    return threading.current_thread() is threading.main_thread() and sys.stderr is not None and sys.stderr.isatty()
+def watched() -> bool:
+    """Whether someone would see a bar. Only the main thread gets one: several would write over each other."""
+    if threading.current_thread() is not threading.main_thread() or sys.stderr is None:
+        return False
+    return _in_notebook() or sys.stderr.isatty()
+
+
+def _in_notebook() -> bool:
+    return type(sys.stderr).__module__.startswith("ipykernel")
 
 
 @contextmanager
 def working(stage: str, show: bool | None = None) -> Iterator[Report]:
     """Show a bar for the length of the block."""
-    if not (on_terminal() if show is None else show):
+    if not (watched() if show is None else show):
         yield lambda stage, done, total: None
         return
     with _bar() as bar:
@@ -35,7 +42,7 @@ def working(stage: str, show: bool | None = None) -> Iterator[Report]:
 @contextmanager
 def reading(file: BinaryIO, size: int, stage: str) -> Iterator[IO[bytes]]:
     """Give `file`, with a bar that follows its position."""
-    if not on_terminal():
+    if not watched():
         yield file
         return
     with _bar() as bar:
@@ -56,13 +63,29 @@ def _bar() -> Iterator["Progress"]:
         transient=True,
         redirect_stdout=False,
     )
-    timer = threading.Timer(_PATIENCE_SECONDS, bar.start)
-    with ExitStack() as undo:
-        undo.callback(bar.live.stop)
-        undo.callback(timer.join)
-        undo.callback(timer.cancel)
-        timer.start()
+    paint, done = _paint_notebook if _in_notebook() else _paint_terminal, threading.Event()
+    painter = threading.Thread(target=paint, args=(bar, done), daemon=True)
+    painter.start()
+    try:
         yield bar
+    finally:
+        done.set()
+        painter.join()
+
+
+def _paint_terminal(bar: "Progress", done: threading.Event) -> None:
+    if not done.wait(_PATIENCE_SECONDS):
+        with bar.live:
+            done.wait()
+
+
+def _paint_notebook(bar: "Progress", done: threading.Event) -> None:
+    """Rich's own live display would need ipywidgets."""
+    if not done.wait(_PATIENCE_SECONDS):
+        output = import_module("IPython.display").display(bar.make_tasks_table(bar.tasks), display_id=True)
+        while not done.wait(_PATIENCE_SECONDS):
+            output.update(bar.make_tasks_table(bar.tasks))
+        output.update({"text/plain": ""}, raw=True)
 
 
 @cache

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Self
 
-from tallytree._progress import on_terminal, working
+from tallytree._progress import watched, working
 from tallytree._transport import Transport
 from tallytree._tree import Tree
 from tallytree_core.export.printable import printable
@@ -43,7 +43,7 @@ class Training:
     def wait(self, timeout: float | None = None, *, progress: bool | None = None) -> trainings.Training:
         """Give its state once it has ended or waits for a merge, or after `timeout` seconds."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        show = on_terminal() if progress is None else progress
+        show = watched() if progress is None else progress
         with working("Training", show) as report:
             while True:
                 left = max(deadline - time.monotonic(), 0)

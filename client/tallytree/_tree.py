@@ -87,13 +87,14 @@ class Tree:
 
         `where` picks rows of a stored dataset.
         """
-        if dataset := _stored(data, read_options):
+        options = parse(ReadOptions, **read_options)
+        if dataset := _stored(data, options):
             request = parse(trees.PredictRequest, dataset=dataset.name, where=or_all(where))
             return Predictions(dataset._transport.predict(self.model, request))
         if where is not None:
             raise InvalidRequest("where: it picks rows of a stored dataset. Other data is scored whole.", field="where")
         with as_source(data) as source:
-            scores = self._scorer.score(source, parse(ReadOptions, **read_options))
+            scores = self._scorer.score(source, options)
         return Predictions(scores, getattr(data, "index", None) if hasattr(type(data), "iloc") else None)
 
     def score(self, /, data: Data, **read_options: Any) -> "pl.DataFrame":
@@ -114,7 +115,8 @@ class Tree:
 
         `since_version` takes only the rows that were appended to a stored dataset after that version.
         """
-        dataset = _stored(data, read_options)
+        options = parse(ReadOptions, **read_options)
+        dataset = _stored(data, options)
         request = parse(
             trees.EvaluateRequest, dataset=dataset and dataset.name, where=or_all(where), since_version=since_version
         )
@@ -124,7 +126,7 @@ class Tree:
         if since_version is not None:
             raise InvalidRequest("since_version: only a stored dataset has versions.", field="since_version")
         with as_source(data) as source:
-            return self._scorer.evaluate(source, parse(ReadOptions, **read_options), request.where)
+            return self._scorer.evaluate(source, options, request.where)
 
     def export(self, format: str = "text", *, dialect: str | None = None, table: str | None = None) -> str:
         """The tree as text, rules, segments, json, svg, dot, pmml, python or sql. SQL takes `dialect` and `table`."""
@@ -173,18 +175,20 @@ class Tree:
 
 
 def load_tree(file: Data) -> Tree:
-    """Read a tree's JSON from a path, an open file or bytes."""
+    """Read a tree's JSON from a path or an open file, or as bytes or text."""
     from tallytree_core.scoring import saved
 
-    with as_source(file) as path:
+    is_text = isinstance(file, str) and file.lstrip().startswith("{") and file.rstrip().endswith("}")
+    with as_source(str(file).encode() if is_text else file) as path:
         if not isinstance(path, Path):
-            raise InvalidRequest("Give a saved tree as a path, an open file or bytes.")
+            raise InvalidRequest("Give a saved tree as a path, an open file or its JSON text.")
         return Tree(saved.load_tree(path.read_bytes()))
 
 
-def _stored(data: Any, read_options: dict[str, Any]) -> "Dataset | None":
+def _stored(data: Any, options: ReadOptions) -> "Dataset | None":
     from tallytree._dataset import Dataset
 
-    for name in read_options if data is None or isinstance(data, Dataset) else ():
+    if options.model_fields_set and (data is None or isinstance(data, Dataset)):
+        name = min(options.model_fields_set)
         raise InvalidRequest(f"{name}: a stored dataset was read when it was uploaded.", field=name)
     return data if isinstance(data, Dataset) else None

@@ -89,8 +89,9 @@ def _cell(value: Any) -> str:
 
 
 def describe_dataset(info: DatasetInfo) -> Grid:
-    rows = [(column.name, column.type, column.distinct, column.missing) for column in info.columns]
-    return Grid(("column", "type", "distinct", "missing"), rows, dataset_size(info), info.notes)
+    width = 5 if any(column.description for column in info.columns) else 4
+    rows = [(each.name, each.type, each.distinct, each.missing, each.description)[:width] for each in info.columns]
+    return Grid(("column", "type", "distinct", "missing", "description")[:width], rows, dataset_size(info), info.notes)
 
 
 def dataset_size(info: DatasetInfo) -> str:

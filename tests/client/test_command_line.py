@@ -93,7 +93,11 @@ def test_from_a_file_to_a_tree_to_scores(run, customers_csv, customers, customer
     assert scored["node"].to_list() == customers_tree.predict(customers).node
 
     north = (customers["region"] == "north").sum()
-    assert f"on {north:,} rows" in run("evaluate", "tree.json", customers_csv, "region=north").stdout
+    judged = run("evaluate", "tree.json", customers_csv, "region=north").stdout
+    assert f"on {north:,} rows" in judged
+    rates = [float(rate) for rate in re.findall(r"(?m)^ +\d+ +[\d,]+ +([\d.]+)%", judged)]
+    assert len(rates) == len(customers_tree.leaves)
+    assert rates == sorted(rates, reverse=True)
     sql = run("export", "-", "-f", "sql", "--dialect", "mysql", "--table", "t", input=customers_tree.export("json"))
     assert sql.stdout.strip() == customers_tree.export("sql", dialect="mysql", table="t").strip()
 
@@ -160,6 +164,14 @@ def test_looking_after_a_service(run, service, name, customers_csv, customers):
     assert tree.id not in [each["id"] for each in json.loads(ask("trees", "--json"))["trees"]]
 
 
+def test_an_option_settles_a_doubtful_retype(run, service, name):
+    with tallytree.connect(service.url) as client:
+        dataset = client.upload(name, {"price": ["1,234"]})
+        assert "--decimal" in run("retype", name, "price=number", "--url", service.url, status=2).stderr
+        run("retype", name, "price=number", "--url", service.url, "--decimal", ",")
+        assert dataset.count({"price": 1.234}) == 1
+
+
 def test_a_store_and_its_backup(run, tmp_path):
     run("upload", "t", "-", "--data-dir", "store", input="a\n1\n2\n")
     run("backup", "store", "copy")
@@ -172,6 +184,8 @@ def test_a_store_and_its_backup(run, tmp_path):
     [
         ("count absent.csv", 2, "There is no file 'absent.csv'"),
         ("count STORED regoin=north", 2, "Did you mean 'region'?"),
+        ("crosstab STORED plan=basic", 2, "at least one column"),
+        ("train STORED -t churned --predictors age plan", 2, "joined by commas"),
         ("count STORED --missing x", 2, "--missing is for reading a file"),
         ("train STORED -t churned --weight weight", 2, "frequency"),
         ("train STORED -t churned --choose 999=age", 2, "no node 999"),
@@ -206,6 +220,25 @@ def test_a_closed_pipe_is_no_error_worth_a_word(tree_json, customers_csv, tmp_pa
         assert process.stdout.readline().startswith(b"customer_id,")
         process.stdout.close()
         assert [line for line in process.stderr if not line.startswith(b"Compiling")] == []
+
+
+@pytest.mark.parametrize(
+    ("redirection", "status", "error"),
+    [("<&-", 2, "Error: The file is empty.\n"), (">&-", 0, ""), ("--missing 2>&-", 2, "")],
+)
+def test_a_closed_standard_stream_is_an_empty_one(redirection, status, error):
+    command = ["sh", "-c", f'exec "$@" {redirection}', "sh", *TALLYTREE, "describe", "-"]
+    done = subprocess.run(command, input="a\nx\n", capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert re.sub("Compiling.*\n", "", done.stderr) == error
+
+
+def test_a_file_named_as_a_dataset_gets_a_hint(run, service, customers_csv):
+    assert "tallytree upload" in run("count", customers_csv, "--url", service.url, status=2).stderr
+
+
+def test_a_surveys_columns_are_described_in_its_own_words(run):
+    assert re.search(r"(?m)^vote .* Voted last national", run("describe", shared_path("data/ESS8PL.sav")).stdout)
 
 
 def test_users_text_is_inert(run, service, name, hostile):

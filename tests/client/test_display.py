@@ -2,7 +2,10 @@
 
 from html.parser import HTMLParser
 
+from jupyter_client.manager import run_kernel
+
 import tallytree
+from tests.support.cluster import Cluster, shoppers, upload
 
 
 class Page(HTMLParser):
@@ -60,3 +63,22 @@ def test_a_long_table_is_cut_unless_asked_for_whole():
         cells = client.upload("t", {"n": list(range(1000))}).crosstab("n")
     assert repr(cells).endswith("1,000 cells, the first 50 shown")
     assert len(cells.to_text().splitlines()) == 1003
+
+
+def test_a_notebook_shows_progress_and_then_clears_it(tmp_path):
+    shown = []
+
+    def on_output(message):
+        if data := message["content"].get("data"):
+            shown.append(data["text/plain"])
+            if "Queued" in shown[-1]:
+                cluster.http.post(
+                    f"/v1/trainings/{cluster.http.get('/v1/trainings').json()['trainings'][0]['id']}/cancel"
+                )
+
+    with Cluster(tmp_path) as cluster, run_kernel() as kernel:
+        upload(cluster.http, "shoppers", shoppers())
+        cell = f"import tallytree; tallytree.connect({cluster.service.url!r}).dataset('shoppers').train('y')"
+        reply = kernel.execute_interactive(cell, output_hook=on_output, timeout=120)
+    assert reply["content"]["ename"] == "TrainingCanceled"
+    assert shown[-1] == ""

@@ -8,6 +8,7 @@ import threading
 from collections import Counter
 from contextlib import closing
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -22,11 +23,8 @@ def test_both_transports_grow_the_same_tree(dataset, customers_tree):
 def test_the_demo_table_holds_the_segments_that_it_promises():
     with tallytree.open() as client:
         tree = client.upload("customers", tallytree.demo_table()).train("churned")
-    assert {node.condition.values[0]: node.split_predictor for node in tree.nodes if node.depth == 1} == {
-        "monthly": "support_calls",
-        "annual": "satisfaction",
-        "two_year": "payment",
-    }
+    splits = [node.split_predictor for node in tree.nodes if node.split_predictor]
+    assert splits == ["contract", "satisfaction", "support_calls", "payment", "channel", "plan"]
     assert tallytree.demo_table(50, seed=1).equals(tallytree.demo_table(50, seed=1))
     assert not tallytree.demo_table(50, seed=1).equals(tallytree.demo_table(50, seed=2))
 
@@ -135,6 +133,8 @@ def test_predictions(customers_tree, customers):
     assert found.probabilities[0] == pytest.approx([count / leaf.n for count in leaf.counts])
     assert found.to_pandas()["node"].to_dict() == dict(zip("xyz", found.node, strict=True))
     assert json.loads(found.to_json())["predicted"] == found.predicted
+    assert rows.assign(guess=found)["guess"].to_list() == np.asarray(found).tolist() == found.predicted
+    assert (found[-1], found["node"]) == (found.predicted[2], found.node)
 
 
 def test_evaluation_finds_drift_in_appended_rows(dataset, customers):
@@ -155,6 +155,7 @@ def test_a_saved_tree_needs_no_service(customers_tree, customers, tmp_path):
     customers_tree.save(tmp_path / "tree.json")
     saved = tallytree.load_tree(tmp_path / "tree.json")
     assert saved.model == copy.deepcopy(customers_tree).model == customers_tree.model
+    assert tallytree.load_tree(saved.export("json")).model == saved.model
     nodes = saved.predict(customers).node
     assert saved.segments().height == len(saved.fit.gains[0].leaves) == len(set(nodes))
     with closing(sqlite3.connect(":memory:")) as db:

@@ -79,6 +79,9 @@ def _root(
 
 
 def main() -> None:
+    for stream, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, stream) is None:  # The caller closed it.
+            setattr(sys, stream, open(os.devnull, mode))  # noqa: SIM115, PTH123
     # Unwinding, unlike dying at once, removes scratch stores and half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNALED + number))
     # Importing numba makes many objects that all stay. Searching them for garbage takes a fifth of a short run.

@@ -2,13 +2,12 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
 from typer import Argument, Option
 
 from tallytree.cli.groups import given
-from tallytree.cli.options import File, Filters, Json, Name, Place, Reading, Where, data_in, dataset_in
+from tallytree.cli.options import File, Filters, Json, Name, Output, Place, Reading, Where, data_in, dataset_in
 from tallytree.cli.output import emit
 from tallytree.cli.tables import table_format, write_table
 from tallytree.cli.words import is_filter, read_columns, read_filter, read_json, read_pairs
@@ -17,9 +16,8 @@ from tallytree_schemas.errors import InvalidRequest
 
 def count(
     file: File,
-    filters: Filters = None,
+    filters: Filters,
     *,
-    where: Where = None,
     queries: Annotated[
         str | None,
         Option(metavar="FILE", help="Count for each row of this table, or for each filter in this .json list."),
@@ -43,12 +41,11 @@ def count(
       tallytree count customers.csv plan=basic 'age<30'
       tallytree count customers --url http://127.0.0.1:8000 region=north,south
     """
-    words = [*(filters or ()), *(where or ())]
-    if queries and words:
+    if queries and filters.words:
         raise InvalidRequest("Give filters or --queries, not both.")
-    with dataset_in(file, place, reading, None if queries else words) as dataset:
+    with dataset_in(file, place, reading, None if queries else filters.words) as dataset:
         if queries is None:
-            found = dataset.count(read_filter(words, dataset))
+            found = dataset.count(read_filter(filters.words, dataset))
             return emit(json.dumps({"count": found}) if as_json else str(found))
         batch = data_in(queries)
         counts = dataset.counts(read_json(batch.read_bytes(), queries, list) if queries.endswith(".json") else batch)
@@ -67,7 +64,7 @@ def crosstab(
     format: Annotated[
         Literal["text", "csv", "json", "parquet", "arrow"] | None, Option(help="By default, what -o's suffix names.")
     ] = None,
-    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write to this file.")] = None,
+    output: Output = None,
     as_json: Json = False,
     place: Place,
     reading: Reading,
@@ -84,6 +81,8 @@ def crosstab(
     with dataset_in(file, place, reading, [*words, *(where or ())]) as dataset:
         columns = {column.name for column in dataset.columns}
         filters = [word for word in words if is_filter(word, columns)]
+        if filters == words:
+            raise InvalidRequest("Name at least one column to group by.", field="by")
         cells = dataset.crosstab(
             read_columns((word for word in words if word not in filters), columns),
             read_filter([*filters, *(where or ())], dataset),
@@ -99,12 +98,11 @@ def independence(
     file: File,
     x: Annotated[str, Argument(metavar="X", help="One column.")],
     y: Annotated[str, Argument(metavar="Y", help="The other.")],
-    filters: Filters = None,
+    filters: Filters,
     *,
     within: Annotated[
         list[str] | None, Option("--given", metavar="COLUMNS", help="Test within each combination of these.")
     ] = None,
-    where: Where = None,
     statistic: Annotated[Literal["pearson", "likelihood_ratio"], Option(help="The test.")] = "pearson",
     as_json: Json = False,
     place: Place,
@@ -119,10 +117,9 @@ def independence(
     """
     from tallytree.cli import reports
 
-    words = [*(filters or ()), *(where or ())]
-    with dataset_in(file, place, reading, [x, y, *(within or ()), *words]) as dataset:
+    with dataset_in(file, place, reading, [x, y, *(within or ()), *filters.words]) as dataset:
         strata = read_columns(within or (), {column.name for column in dataset.columns})
-        test = dataset.independence(x, y, strata, read_filter(words, dataset), statistic=statistic)
+        test = dataset.independence(x, y, strata, read_filter(filters.words, dataset), statistic=statistic)
     emit(test.model_dump_json() if as_json else reports.independence(test, statistic))
 
 

@@ -14,7 +14,7 @@ import tallytree
 from tallytree._progress import announce_compiling
 from tallytree.cli.groups import given
 from tallytree.cli.output import tell_notes
-from tallytree_schemas.errors import InvalidRequest, UnreadableFile
+from tallytree_schemas.errors import InvalidRequest, UnknownDataset, UnreadableFile
 
 if TYPE_CHECKING:
     from tallytree import Client, Dataset
@@ -23,13 +23,26 @@ File = Annotated[
     str, Argument(metavar="FILE", help="A table, or - for standard input. With --url or --data-dir, a dataset's name.")
 ]
 Name = Annotated[str, Argument(metavar="NAME", help="The dataset's name.")]
-Filters = Annotated[
-    list[str] | None, Argument(metavar="[FILTER]...", help="Such as plan=basic,plus or 'age<30'; all must hold.")
-]
 Where = Annotated[
     list[str] | None, Option(metavar="JSON", help='One more FILTER, or any filter as JSON: {"age": {"lt": 30}}.')
 ]
+DecimalMark = Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")]
+DateOrder = Annotated[str | None, Option(metavar="dmy|mdy", help="How to read 03/04/2020.")]
+Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write to this file.")]
 Json = Annotated[bool, Option("--json", help="Answer in JSON.")]
+
+
+@dataclass(frozen=True)
+class Filters:
+    heading: ClassVar = "Options"
+    terms: Annotated[
+        list[str] | None, Argument(metavar="[FILTER]...", help="Such as plan=basic,plus or 'age<30'; all must hold.")
+    ] = None
+    where: Where = None
+
+    @property
+    def words(self) -> list[str]:
+        return [*(self.terms or ()), *(self.where or ())]
 
 
 @dataclass(frozen=True)
@@ -70,8 +83,8 @@ class Reading:
         str | None, Option(metavar="NAME", help="The file's encoding, if not UTF-8, UTF-16 or Windows-1252.")
     ] = None
     delimiter: Annotated[str | None, Option(metavar="CHAR", help="What stands between cells; \\t for a tab.")] = None
-    decimal: Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")] = None
-    date_order: Annotated[str | None, Option(metavar="dmy|mdy", help="How to read 03/04/2020.")] = None
+    decimal: DecimalMark = None
+    date_order: DateOrder = None
     header_row: Annotated[int | None, Option(metavar="N", help="The line of the column names; 0 for none.")] = None
     keep_empty_rows: Annotated[
         bool | None, Option("--keep-empty-rows", help="Read a row of empty cells as missing values.")
@@ -113,7 +126,12 @@ def dataset_in(file: str, place: Place, reading: Reading, about: Sequence[str] |
     if place.named:
         reading.refuse()
         with place.client() as client:
-            yield client.dataset(file)
+            try:
+                dataset = client.dataset(file)
+            except UnknownDataset as error:
+                hint = " That is a file: store it with `tallytree upload`, or leave out --url and --data-dir."
+                raise UnknownDataset(error.detail + hint * os.path.isfile(file)) from None  # noqa: PTH113
+            yield dataset
         return
     data = data_in(file)
     announce_compiling()

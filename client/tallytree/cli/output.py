@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from tallytree._output import replacing
-from tallytree._progress import on_terminal
+from tallytree._progress import watched
 from tallytree_core.export.printable import printable
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def destination(path: Path | None) -> Iterator[BinaryIO]:
     if path is not None and path != STANDARD:
         with replacing(path) as file:
             yield file
-        if on_terminal():
+        if watched():
             say(f"Wrote {path}")
     elif sys.stdout.isatty():
         # CSV and SQL must keep a value's control characters, but a terminal would obey them.

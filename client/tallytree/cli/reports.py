@@ -107,10 +107,12 @@ def _segments(tree: Tree, found: Evaluation, shown: int | None) -> Grid:
     def response(of: Node | Segment) -> Share | float | None:
         return of.mean if shown is None or not of.counts or not of.n else Share(of.counts[shown] / of.n)
 
-    pairs = [(segment, tree.nodes[segment.node]) for segment in found.segments]
+    ranks = {line.node: rank for rank, line in enumerate(found.gains[shown or 0].leaves)}
+    pairs = [(s, tree.nodes[s.node]) for s in sorted(found.segments, key=lambda s: ranks.get(s.node, len(ranks)))]
     rows = [(s.node, s.n, response(s), response(leaf), "yes" if s.drifted else "", _rule(leaf)) for s, leaf in pairs]
     measure = label(tree.classes[shown]) if tree.classes and shown is not None else "mean"
-    title = f"{counted(len(rows), 'segment')}, of which {sum(s.drifted for s in found.segments) or 'none'} drifted"
+    drifted = sum(s.drifted for s in found.segments)
+    title = f"{counted(len(rows), 'segment')}, highest first; {drifted or 'none'} drifted"
     return Grid(("node", "rows", measure, "in training", "drifted", "rule"), rows, title)
 
 

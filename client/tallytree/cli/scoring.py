@@ -8,7 +8,7 @@ from typer import Argument, Option
 import tallytree
 from tallytree._progress import announce_compiling
 from tallytree.cli.exports import Exports
-from tallytree.cli.options import File, Filters, Json, Place, Reading, Where, data_in, dataset_in
+from tallytree.cli.options import File, Filters, Json, Output, Place, Reading, Where, data_in, dataset_in
 from tallytree.cli.output import emit
 from tallytree.cli.tables import table_format, write_table
 from tallytree.cli.words import read_filter
@@ -33,7 +33,7 @@ def predict(
     format: Annotated[
         Literal["csv", "json", "parquet", "arrow"] | None, Option(help="By default, what -o's suffix names, or csv.")
     ] = None,
-    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write to this file.")] = None,
+    output: Output = None,
     as_json: Json = False,
     place: Place,
     reading: Reading,
@@ -68,9 +68,8 @@ def predict(
 def evaluate(
     tree: _Tree,
     file: File,
-    filters: Filters = None,
+    filters: Filters,
     *,
-    where: Where = None,
     since_version: Annotated[
         int | None, Option(metavar="N", help="Use only the rows appended to a stored dataset after this version.")
     ] = None,
@@ -81,7 +80,7 @@ def evaluate(
     place: Place,
     reading: Reading,
 ) -> None:
-    """Judge a tree on other rows, and show what has drifted.
+    """Rank a tree's segments on any rows, with gains and drift.
 
     \b
     Examples:
@@ -90,7 +89,7 @@ def evaluate(
     """
     from tallytree.cli import reports
 
-    model, words = _tree_in(tree, place, file), [*(filters or ()), *(where or ())]
+    model, words = _tree_in(tree, place, file), filters.words
     if place.named or words:
         with dataset_in(file, place, reading, words) as dataset:
             found = model.evaluate(dataset, read_filter(words, dataset), since_version=since_version)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from tallytree.cli.options import File, Json, Name, Place, Reading, data_in, dataset_in
+from tallytree.cli.options import DateOrder, DecimalMark, File, Json, Name, Place, Reading, data_in, dataset_in
 from tallytree.cli.output import emit, tell_notes
 from tallytree.cli.words import read_pairs
 
@@ -77,6 +77,8 @@ def retype(
         list[str], Argument(metavar="COLUMN=TYPE...", help="text, integer, number, boolean, date or datetime.")
     ],
     *,
+    decimal: DecimalMark = None,
+    date_order: DateOrder = None,
     as_json: Json = False,
     place: Place,
 ) -> None:
@@ -89,7 +91,7 @@ def retype(
     with place.client() as client:
         dataset = client.dataset(name)
         pairs: dict[str, Any] = read_pairs(types, "retype", "COLUMN=TYPE", [column.name for column in dataset.columns])
-        _stored(dataset.retype(pairs), as_json)
+        _stored(dataset.retype(pairs, decimal=decimal, date_order=date_order), as_json)
 
 
 def listing(noun: Literal["datasets", "trees", "trainings", "workers"]) -> Callable[..., None]:

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from tallytree._output import TABLE_SUFFIXES, format_of
+from tallytree._output import format_of
 from tallytree.cli.output import STANDARD, destination, emit
 from tallytree_schemas.errors import InvalidRequest
 
@@ -13,11 +13,13 @@ if TYPE_CHECKING:
 
     from tallytree_schemas.trees import FileFormat
 
+_SUFFIXES = {".csv": "csv", ".parquet": "parquet", ".arrow": "arrow", ".feather": "arrow", ".json": "json"}
+
 
 def table_format(output: Path | None, format: str | None, default: str = "csv") -> str:
     """The format that was named, or else the one that the output's suffix names."""
     to_file = output not in (None, STANDARD)
-    format = format or (format_of(output, TABLE_SUFFIXES) if output and to_file else default)
+    format = format or (format_of(output, _SUFFIXES) if output and to_file else default)
     if format in ("parquet", "arrow") and not to_file and sys.stdout.isatty():
         raise InvalidRequest(f"A terminal cannot show {format}. Add -o FILE.")
     return format

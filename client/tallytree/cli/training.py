@@ -10,7 +10,7 @@ from typer import Option
 from tallytree._sources import open_file
 from tallytree.cli.exports import Exports
 from tallytree.cli.groups import given
-from tallytree.cli.options import File, Filters, Place, Reading, Where, dataset_in
+from tallytree.cli.options import File, Filters, Place, Reading, dataset_in
 from tallytree.cli.output import say
 from tallytree.cli.steering import Steering
 from tallytree.cli.words import listed, read_columns, read_filter, read_json, read_number, read_pairs
@@ -92,10 +92,9 @@ class Validation:
 
 def train(
     file: File,
-    filters: Filters = None,
+    filters: Filters,
     *,
     settings: Settings,
-    where: Where = None,
     validation: Validation,
     settings_file: Annotated[
         Path | None, Option("--settings", metavar="FILE", help="Settings as a JSON object. Options override them.")
@@ -124,8 +123,8 @@ def train(
         raise InvalidRequest("--step reads your choices from standard input, so the table cannot come from there.")
     with dataset_in(file, place, reading) as dataset:
         fields |= settings.fields({column.name for column in dataset.columns})
-        if filters or where:
-            fields["where"] = read_filter([*(filters or ()), *(where or ())], dataset)
+        if filters.words:
+            fields["where"] = read_filter(filters.words, dataset)
         if given(validation):
             fields["validation"] = given(validation)
         tree = steering.train(dataset, fields)

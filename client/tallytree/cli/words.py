@@ -30,7 +30,8 @@ def read_filter(words: Iterable[str], dataset: "Dataset") -> dict[str, Any]:
             conditions = {column: _condition(dataset, column, types.get(column), operator, text)}
         else:
             raise InvalidRequest(
-                f"{word!r} is not a filter. Write COLUMN=VALUE, or use != < <= > >=, in quotes for the shell's sake."
+                f"{word!r} is not a filter. Write COLUMN=VALUE, or use != < <= > >=, in quotes for the shell's sake. "
+                "An option's columns are joined by commas, not spaces."
             )
         for column, condition in conditions.items():
             where[column] = _both(column, where[column], condition) if column in where else condition
