@@ -63,6 +63,17 @@ def test_a_type_is_corrected_or_refused(page, http, refusals, upload):
     assert [column["type"] for column in http.get(f"/v1/datasets/{dataset}").json()["columns"]] == ["text", "text"]
 
 
+def test_a_new_type_that_reads_two_ways_is_asked_about(page, http, refusals, upload):
+    refusals.add(422)
+    dataset = upload(pl.DataFrame({"day": ["03/04/2020"]}))
+    page.goto(f"/#/columns?dataset={dataset}")
+    page.get_by_label("Type of day").select_option("date")
+    page.get_by_role("dialog").get_by_label("Dates").select_option("dmy")
+    button(page, "Read it so").click()
+    expect(page.get_by_text("day is now read as date.")).to_be_visible()
+    assert http.post(f"/v1/datasets/{dataset}/count", json={"where": {"day": "2020-04-03"}}).json()["count"] == 1
+
+
 def test_a_long_list_of_columns_is_scrolled_sorted_and_searched(page, upload):
     page.goto(f"/#/columns?dataset={upload(pl.DataFrame({f'c{n}': [n] for n in range(150)}))}")
     names = page.locator("tbody .name")

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from playwright.sync_api import expect
 
-from tests.support.processes import Redis, Service
+from tests.support.cluster import SLOW, Cluster, shoppers, start, upload
 from tests.web import steps
 from tests.web.browser import watched_page
 from tests.web.steps import button
@@ -80,17 +80,15 @@ def test_a_training_left_waiting_is_found_and_canceled(page, http, dataset):
     assert http.get(f"/v1/trainings/{id}").json()["status"] == "canceled"
 
 
-def test_a_queued_training_says_what_it_waits_for(browser, tmp_path, shoppers):
-    with (
-        Redis() as redis,
-        Service(tmp_path, "--redis-url", redis.url) as service,
-        service.http() as http,
-        watched_page(browser, service.url) as page,
-    ):
-        http.put("/v1/datasets/shoppers", content=shoppers.write_csv()).raise_for_status()
-        open_form(page, "shoppers")
-        button(page, "Grow the tree").click()
+def test_a_training_says_why_it_waits_and_is_then_watched_as_it_grows(browser, tmp_path):
+    with Cluster(tmp_path) as cluster, watched_page(browser, cluster.service.url) as page:
+        upload(cluster.http, "shoppers", shoppers())
+        page.goto(f"/#/training?id={start(cluster.http, 'shoppers', **SLOW)}")
         expect(page.get_by_role("complementary")).to_contain_text(re.compile("Queued.*worker"))
+        expect(page.get_by_role("treeitem")).to_have_count(0)
+        cluster.add_worker()
+        expect(steps.node(page, 1)).to_be_attached()
+        expect(page.get_by_role("heading", name=re.compile(r"Level \d of at most 8"))).to_be_visible()
         button(page, "Cancel training").click()
         expect(page.get_by_text("The training was canceled")).to_be_visible()
 

@@ -5,7 +5,9 @@ import { fill, h } from "../lib/dom.js";
 import { count, percent, plural } from "../lib/format.js";
 import { href } from "../lib/route.js";
 import { matches, searchBox, select } from "../ui/controls.js";
+import { ask } from "../ui/dialog.js";
 import { prose, toast } from "../ui/feedback.js";
+import { settlingField } from "../ui/files.js";
 import { heading } from "../ui/header.js";
 import { icon } from "../ui/icons.js";
 import { numeric, redraw, table } from "../ui/table.js";
@@ -29,8 +31,17 @@ export async function columnsView(params, signal) {
   const [notes, list] = [h("div.contents"), h("div.card.flush")];
   const drawNotes = () => fill(notes, info.notes.length > 0 && notesCard(info.notes));
 
-  async function retype(column, type) {
-    const answer = await call("PATCH", ["datasets", dataset], { json: { types: new Map([[column.name, type]]) } });
+  async function retype(column, type, settled = {}) {
+    const json = { types: new Map([[column.name, type]]), ...settled };
+    let answer;
+    try {
+      answer = await call("PATCH", ["datasets", dataset], { json });
+    } catch (error) {
+      const field = settlingField(error);
+      if (!field) throw error;
+      const form = await ask("Which is meant?", [h("p.muted", prose(error.message)), field], "Read it so");
+      return form && retype(column, type, Object.fromEntries(form));
+    }
     Object.assign(
       column,
       answer.columns.find(({ name }) => name === column.name),

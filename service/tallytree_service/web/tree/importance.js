@@ -4,6 +4,10 @@ import { extent, h } from "../lib/dom.js";
 import { percent, plural } from "../lib/format.js";
 import { toMap } from "../lib/json.js";
 import { table } from "../ui/table.js";
+import { columnOf } from "./rows.js";
+
+const named = ({ name, description }) =>
+  h("div", h("p.clip", { title: name }, name), h("p.clip.muted.small", { title: description }, description));
 
 export function importancePanel({ tree }) {
   // Sorted again, since JavaScript puts names that look like numbers first.
@@ -11,7 +15,7 @@ export function importancePanel({ tree }) {
   const line = ([name, share]) =>
     h(
       "li",
-      h("span.clip", { title: name }, name),
+      named(columnOf(tree, name)),
       h("span.meter", h("span", { style: { width: extent(share / shares[0][1]) } })),
       h("span.figure", percent(share)),
     );

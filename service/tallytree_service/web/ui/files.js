@@ -72,11 +72,16 @@ export function fileDrop(title, send) {
   return h("div.stack", zone, outcome, h("details", h("summary", "Reading options"), options));
 }
 
-function remedy(error, retry) {
+/** The field of the option that a refusal names, if it names one. */
+export function settlingField(error) {
   const option = READ_OPTIONS.find(([name]) => name === error.members?.option);
+  return option && optionField(option, "", true);
+}
+
+function remedy(error, retry) {
   const onsubmit = (event) => {
     event.preventDefault();
     retry(Object.fromEntries(new FormData(event.target)));
   };
-  return h("form.row.remedy", { onsubmit }, option && optionField(option, "", true), h("button", "Read it again"));
+  return h("form.row.remedy", { onsubmit }, settlingField(error), h("button", "Read it again"));
 }
