@@ -1,23 +1,35 @@
-"""How every hot loop is compiled."""
+"""How every hot loop is compiled, and kept on disk.
 
+Compiled code may use the functions and constants of its own package, such as `chaid`, and of the files that stand
+beside this one. A change to any of those compiles it anew.
+"""
+
+import hashlib
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from llvmlite import ir
-from numba import extending, njit, types
+import numba
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
-intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
+
+_njit: Callable[..., Any] = numba.njit
 
 
 def kernel(function: F) -> F:
     """Compile `function` on first use, keep the result on disk, and run it without the GIL.
 
-    Numba checks no bounds, so a kernel's wrapper must. Its cache follows only the kernel's own file: after editing
-    a kernel that is called from another file, touch that file too.
+    Numba checks no bounds, so a kernel's wrapper must.
     """
-    return cast(F, njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = _njit(cache=True, nogil=True, error_model="numpy")(function)
+    if compiled is not function:  # NUMBA_DISABLE_JIT gives the function back.
+        stamp = _stamp(Path(inspect.getfile(function)).parent)
+        compiled._cache._cache_file = _Labelled(compiled._cache._cache_file, stamp)
+    return cast(F, compiled)
 
 
 def subkernel(function: F) -> F:
@@ -33,56 +45,51 @@ def inlined(function: F) -> F:
     return register_jitable(_nrt=False, error_model="numpy", forceinline=True)(function)
 
 
-@intrinsic
-def array_at(typing: Any, at: Any, size: Any, dtype: Any) -> Any:
-    """The array at an address, so that one kernel call can read any number of separate columns.
+def step(function: F) -> F:
+    """A `subkernel` that only kernels call, and that is compiled as seldom as can be.
 
-    `numba.carray` does the same, but not in code that counts no references.
+    It needs no wrapper for Python, which is most of the time to compile. A parameter annotated `int` is 64 bits wide,
+    where numba would compile the step again for each width and constant.
     """
-    kind = types.Array(dtype.instance_type, 1, "C")
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array = context.make_array(kind)(context, builder)
-        width = context.get_constant(types.intp, kind.dtype.bitwidth // 8)
-        data = builder.inttoptr(args[0], array.data.type)
-        context.populate_array(array, data=data, shape=[args[1]], strides=[width], itemsize=width, meminfo=None)
-        return array._getvalue()
-
-    return kind(types.intp, types.intp, dtype), generate
+    compiled = _njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)(function)
+    are_ints = [parameter.annotation is int for parameter in inspect.signature(function).parameters.values()]
+    typed = compiled.get_call_template
+    compiled.get_call_template = lambda given, named: typed(
+        [numba.int64 if is_int else kind for kind, is_int in zip(given, are_ints, strict=True)], named
+    )
+    return cast(F, compiled)
 
 
-@intrinsic
-def word_at(typing: Any, data: Any, at: Any) -> Any:
-    """The eight bytes `data[at : at + 8]` as one number."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = builder.gep(context.make_array(data)(context, builder, args[0]).data, [args[1]])
-        return builder.load(builder.bitcast(start, ir.IntType(64).as_pointer()), align=1)
-
-    return types.uint64(data, types.int64), generate
+@cache
+def _stamp(folder: Path) -> bytes:
+    core = Path(__file__).parent
+    if core in folder.parent.parents:
+        return _stamp(folder.parent)
+    sources = [*sorted(core.glob("*.py")), *sorted(folder.rglob("*.py"))]
+    return hashlib.sha256(b"\0".join(source.read_bytes() for source in sources)).digest()
 
 
-@intrinsic
-def between(typing: Any, codes: Any, at: Any, low: Any, high: Any) -> Any:
-    """A bit for each of `codes[at : at + 64]`, set if it is from `low` to `high`, both included."""
+class _Labelled:
+    """Numba's files for one kernel, with each piece of machine code labelled by what it was compiled from, and for.
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        code = ir.IntType(codes.dtype.bitwidth)
-        vector = ir.VectorType(code, 64)
+    Numba notices changes only in the kernel's own file. And when two processes save at once, or one is killed while it
+    saves, its index can name a file that holds the code for other argument types, or of an older release.
+    """
 
-        def spread(number: Any) -> Any:
-            one = builder.insert_element(vector(None), builder.trunc(number, code), ir.IntType(32)(0))
-            return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), 64)(None))
+    def __init__(self, files: Any, stamp: bytes) -> None:
+        self._files = files
+        self._stamp = stamp
+        self.flush = files.flush
 
-        start = builder.gep(context.make_array(codes)(context, builder, args[0]).data, [args[1]])
-        above = builder.sub(builder.load(builder.bitcast(start, vector.as_pointer()), align=1), spread(args[2]))
-        inside = builder.icmp_unsigned("<=", above, spread(builder.sub(args[3], args[2])))
-        return builder.bitcast(inside, ir.IntType(64))
+    def save(self, key: Any, code: Any) -> None:
+        with suppress(Exception):  # A full disk costs the next process its head start, and no more.
+            self._files.save(key, (self._stamp, key, code))
 
-    return types.uint64(codes, types.int64, types.int64, types.int64), generate
-
-
-@intrinsic
-def lowest_bit(typing: Any, bits: Any) -> Any:
-    """The place of the lowest set bit. There must be one."""
-    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(1))
+    def load(self, key: Any) -> Any:
+        try:
+            found = self._files.load(key)
+        except Exception:  # The files are cut short, or name a type that an older release had.
+            with suppress(OSError):
+                self.flush()
+            return None
+        return found[2] if found and found[:2] == (self._stamp, key) else None

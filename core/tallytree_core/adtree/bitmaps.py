@@ -7,14 +7,15 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tallytree_core.adtree.arrays import Ints, Records, address, record
 from tallytree_core.adtree.budget import Account
 from tallytree_core.adtree.columns import code_at
-from tallytree_core.adtree.machine import Ints, Records, address, popcount, record, step
 from tallytree_core.adtree.meanings import Edges
 from tallytree_core.adtree.plan import DENSE, FEW_EDGES, Conditions, Plan, holds
 from tallytree_core.adtree.shelf import Shelf
 from tallytree_core.adtree.terms import Queries
-from tallytree_core.kernel import array_at, between, kernel
+from tallytree_core.intrinsics import array_at, between, popcount
+from tallytree_core.kernel import kernel, step
 
 Words: TypeAlias = NDArray[np.uint64]
 

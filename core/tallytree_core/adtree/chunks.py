@@ -12,9 +12,9 @@ import numpy as np
 import orjson
 import polars as pl
 
+from tallytree_core.adtree.arrays import NONE, Bytes, Ints
 from tallytree_core.adtree.keys import Keys
-from tallytree_core.adtree.machine import NONE, Bytes, Ints, step
-from tallytree_core.kernel import kernel
+from tallytree_core.kernel import kernel, step
 from tallytree_schemas import limits
 from tallytree_schemas.counts import CountsQuery
 from tallytree_schemas.errors import InvalidRequest, LimitExceeded, TallytreeError

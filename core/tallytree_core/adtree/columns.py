@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from tallytree_core.adtree.arrays import Records, address, record
 from tallytree_core.adtree.budget import Account
-from tallytree_core.adtree.machine import Records, address, record, step
 from tallytree_core.adtree.shelf import Shelf
-from tallytree_core.kernel import array_at
+from tallytree_core.intrinsics import array_at
+from tallytree_core.kernel import step
 from tallytree_core.table.shard import Codes, code_type
 from tallytree_core.table.table import Column, Table
 

@@ -5,6 +5,7 @@ Work on rows has a price, in units of about a nanosecond, which a query pays fro
 
 import numpy as np
 
+from tallytree_core.adtree.arrays import NONE, Records, record
 from tallytree_core.adtree.columns import rows_between
 from tallytree_core.adtree.layout import (
     ALL_ROWS,
@@ -15,8 +16,8 @@ from tallytree_core.adtree.layout import (
     has_room,
     tally_rows,
 )
-from tallytree_core.adtree.machine import NONE, Records, record, step
 from tallytree_core.adtree.plan import Conditions
+from tallytree_core.kernel import step
 
 UNPAID = -2
 NO_ROOM = -3

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tallytree_core.adtree.arrays import NONE, Bytes, Ints, Records, record
 from tallytree_core.adtree.budget import Account, Holder
-from tallytree_core.adtree.machine import NONE, Bytes, Ints, Records, record, step
-from tallytree_core.kernel import kernel, word_at
+from tallytree_core.intrinsics import word_at
+from tallytree_core.kernel import kernel, step
 
 _ENTRY = record(end=np.int64, value=np.int64, used=np.int64)
 """Entry e's key is `text[entries[e - 1].end : entries[e].end]`. Entry 0 is a blank, and an empty slot holds 0."""

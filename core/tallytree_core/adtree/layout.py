@@ -12,8 +12,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tallytree_core.adtree.arrays import NONE, Ints, Records, record, sort
 from tallytree_core.adtree.columns import code_at
-from tallytree_core.adtree.machine import NONE, Ints, Records, record, sort, step
+from tallytree_core.kernel import step
 
 Rows: TypeAlias = NDArray[np.uint32]
 

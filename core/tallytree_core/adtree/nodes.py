@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tallytree_core.adtree.arrays import NONE, Ints
 from tallytree_core.adtree.budget import Account, Holder
 from tallytree_core.adtree.columns import Columns
 from tallytree_core.adtree.eviction import census, copy_warm, slide_blocks
 from tallytree_core.adtree.growth import RULES, UNPAID
 from tallytree_core.adtree.layout import AD, ALL_ROWS, ROOT, VARY, empty_store
-from tallytree_core.adtree.machine import NONE, Ints
 from tallytree_core.adtree.plan import WORKING_BYTES, Plan
 from tallytree_core.adtree.update import VISIT, add_rows
 from tallytree_core.adtree.walk import FRAME, Scratch, walk

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallytree_core.adtree.arrays import NONE, Ints, Records, record
 from tallytree_core.adtree.columns import CodeCopies, Columns, rows_between
-from tallytree_core.adtree.machine import NONE, Ints, Records, record, step
 from tallytree_core.adtree.meanings import Edges
 from tallytree_core.adtree.terms import IS_SET, RANK_SHIFT, Queries
-from tallytree_core.kernel import kernel
+from tallytree_core.kernel import kernel, step
 from tallytree_core.table.shard import code_type
 from tallytree_core.table.table import Table
 

@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from tallytree_core.adtree.arrays import Ints, Records
 from tallytree_core.adtree.columns import code_at
 from tallytree_core.adtree.layout import (
     Rows,
     Store,
     find_child,
 )
-from tallytree_core.adtree.machine import Ints, Records, step
 from tallytree_core.adtree.plan import Conditions, holds
+from tallytree_core.kernel import step
 
 SIFT_ROW = 1
 """The cost of a row, in the units of growth.py."""

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
+from tallytree_core.adtree.arrays import NONE, Ints, sort
 from tallytree_core.adtree.budget import Account
 from tallytree_core.adtree.chunks import Chunk, Irregular, at_position
 from tallytree_core.adtree.keys import Keys, KeyTable, distinct
-from tallytree_core.adtree.machine import NONE, Ints, sort
 from tallytree_core.adtree.meanings import Edges, Meaning, edges_of, meanings
 from tallytree_core.adtree.shelf import Shelf
 from tallytree_core.kernel import kernel

@@ -18,13 +18,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.adtree import chunks
+from tallytree_core.adtree.arrays import Ints
 from tallytree_core.adtree.bitmaps import Bitmaps
 from tallytree_core.adtree.budget import Account, Budget
 from tallytree_core.adtree.chunks import Chunk, Irregular
 from tallytree_core.adtree.columns import CodeCopies
 from tallytree_core.adtree.growth import UNPAID
 from tallytree_core.adtree.keys import KeyTable, distinct
-from tallytree_core.adtree.machine import Ints
 from tallytree_core.adtree.nodes import Nodes
 from tallytree_core.adtree.plan import Plan
 from tallytree_core.adtree.shelf import Answers, Shelf

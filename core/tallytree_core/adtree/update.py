@@ -5,9 +5,9 @@ A Vary node keeps the value that it left out, even if another overtakes it. The 
 
 import numpy as np
 
+from tallytree_core.adtree.arrays import NONE, Ints, Records, record
 from tallytree_core.adtree.layout import Store, add_ad, deal_rows, find_child, has_room, tally_rows
-from tallytree_core.adtree.machine import NONE, Ints, Records, record, step
-from tallytree_core.kernel import kernel
+from tallytree_core.kernel import kernel, step
 
 VISIT = record(vary=np.int64, start=np.int64, count=np.int64, free=np.int64)
 """Add `count` rows, from `start` on in the pool, to a Vary node and those after it. The pool is free from `free` on."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallytree_core.adtree.arrays import NONE, Ints, Records, record
 from tallytree_core.adtree.growth import NO_ROOM, STROLL, UNPAID, block_of, expanded_vary, has_clump, root_vary, rows_of
 from tallytree_core.adtree.layout import (
     ALL_ROWS,
@@ -17,10 +18,9 @@ from tallytree_core.adtree.layout import (
     Store,
     find_child,
 )
-from tallytree_core.adtree.machine import NONE, Ints, Records, record, step
 from tallytree_core.adtree.plan import DENSE, FEW_EDGES, Conditions, holds, is_value
 from tallytree_core.adtree.sieve import SIFT_ROW, count_listed, sift
-from tallytree_core.kernel import kernel
+from tallytree_core.kernel import kernel, step
 
 _VISIT = 16
 _FILL_WORD = 2

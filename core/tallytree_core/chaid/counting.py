@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.machine import add_lanes
 from tallytree_core.chaid.packing import starts_of
 from tallytree_core.chaid.reader import RADIX, Columns, append_digits, category_of, prefetch_codes
+from tallytree_core.intrinsics import add_lanes
 from tallytree_core.kernel import kernel, subkernel
 
 Sums: TypeAlias = NDArray[np.int64]

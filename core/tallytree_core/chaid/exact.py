@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.machine import fma
 from tallytree_core.chaid.packing import Record
+from tallytree_core.intrinsics import fma
 from tallytree_core.kernel import kernel
 
 Ratio = tuple[int, int]

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.machine import prefetch
 from tallytree_core.chaid.plan import Axis
 from tallytree_core.chaid.ranking import ranking
 from tallytree_core.chaid.sample import piece_of
-from tallytree_core.kernel import array_at, inlined, subkernel
+from tallytree_core.intrinsics import array_at, prefetch
+from tallytree_core.kernel import inlined, subkernel
 from tallytree_core.table.table import Piece, Table
 from tallytree_schemas import limits
 

@@ -9,7 +9,8 @@ import numpy as np
 from numpy import uint64
 from numpy.typing import NDArray
 
-from tallytree_core.kernel import between, kernel, lowest_bit, word_at
+from tallytree_core.intrinsics import between, lowest_bit, word_at
+from tallytree_core.kernel import kernel
 from tallytree_core.table.numerals import DIGITS_SHIFT, EMPTY, MINUS, MOST_DIGITS
 
 Array: TypeAlias = NDArray[Any]
@@ -18,6 +19,8 @@ PADDING = 256
 _LF, _CR, _QUOTE, _SPACE, _TAB, _ZERO, _POINT, _DASH = b'\n\r" \t0.-'
 _LENGTH = 0xFFFFFFFF
 _SHORT = 15
+_EACH = 0x0101010101010101
+"""Times a byte, that byte in each place of a word."""
 _FIRST_BYTES = np.array([(1 << 8 * min(max(size, 0), 8)) - 1 for size in range(-8, _SHORT + 1)], uint64)
 """At n + 8, the mask that keeps the first n bytes of a word."""
 
@@ -171,21 +174,45 @@ def number_cells(
         ends[column] = used
 
 
+@inlined
+def _short_digits(text: Array, first: int, end: int) -> tuple[int, int, int]:
+    """As `_digits`, for up to 8 bytes and with no branch: a number's length is too random to be predicted."""
+    word = (word_at(text, first) ^ uint64(_ZERO * _EACH)) & _FIRST_BYTES[uint64(end - first + 8)]
+    others = ((word + uint64(0x76 * _EACH)) | word) >> uint64(7) & uint64(_EACH)  # Bytes above 9.
+    count = np.int64(others * uint64(_EACH) >> uint64(56))
+    point = min(first + (lowest_bit(np.int64(others) | 1 << 62) + 2) // 8, end)
+    before = _FIRST_BYTES[uint64(point - first + 8)]
+    word = (word & before | word >> uint64(8) & ~before) << uint64(8 * (8 - end + first + count) & 63)
+    word = (word * uint64(10) + (word >> uint64(8))) & uint64(0x00FF00FF00FF00FF)
+    word = (word * uint64(100) + (word >> uint64(16))) & uint64(0x0000FFFF0000FFFF)
+    return np.int64(word * uint64(10_000) + (word >> uint64(32))) & _LENGTH, point, count
+
+
+@inlined
+def _digits(text: Array, first: int, end: int) -> tuple[int, int, int]:
+    """The number that the digits make, where a byte that is no digit lies (or `end`), and how many such there are."""
+    digits, point, others = 0, end, 0
+    for at in range(first, end):
+        digit = np.int64(text[uint64(at)]) - _ZERO
+        if 0 <= digit <= 9:
+            digits = digits * 10 + digit
+        else:
+            point, others = at, others + 1
+    return digits, point, others
+
+
 @kernel
 def pack_numerals(text: Array, spans: Array, columns: Array, out: Array, failed: Array) -> None:
     """Write the cells of `columns` as numerals, one column to each row of `out`, or mark it as `failed`."""
-    for index in range(columns.size):
-        for row in range(len(spans)):
-            span = spans[row, columns[index]]
+    for row in range(len(spans)):
+        for index in range(columns.size):
+            if failed[index]:
+                continue
+            span = spans[row, uint64(columns[index])]
             start, end = span >> 32, (span >> 32) + (span & _LENGTH)
-            negative = text[uint64(start)] == _DASH
-            first, point, digits, others = start + negative, end, 0, 0
-            for at in range(first, end):
-                digit = np.int64(text[uint64(at)]) - _ZERO
-                if 0 <= digit <= 9:
-                    digits = digits * 10 + digit
-                else:
-                    point, others = at, others + 1
+            negative = (text[uint64(start)] == _DASH) & (start < end)
+            first = start + negative
+            digits, point, others = _short_digits(text, first, end) if end - first <= 8 else _digits(text, first, end)
             places = end - point - others
             whole_is_plain = (point == first + 1) | ((point > first) & (text[uint64(first)] != _ZERO))
             fraction_is_plain = (others == 0) | ((others == 1) & (text[uint64(point)] == _POINT) & (places > 0))
@@ -195,7 +222,6 @@ def pack_numerals(text: Array, spans: Array, columns: Array, out: Array, failed:
                 out[index, row] = EMPTY
             else:
                 failed[index] = True
-                break
 
 
 @kernel

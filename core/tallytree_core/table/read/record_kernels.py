@@ -2,7 +2,8 @@
 
 from numpy import uint64
 
-from tallytree_core.kernel import kernel, lowest_bit, word_at
+from tallytree_core.intrinsics import lowest_bit, word_at
+from tallytree_core.kernel import kernel
 from tallytree_core.table.read.kernels import Array, places_of
 
 _LF, _CR, _QUOTE, _SPACE, _TAB, _BACKSLASH, _COMMA, _COLON, _N = b'\n\r" \t\\,:n'
