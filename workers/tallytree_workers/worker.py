@@ -1,6 +1,5 @@
 """`tallytree worker`: a process that takes tasks from its queue in Redis, and keeps saying that it is alive."""
 
-import resource
 import signal
 import socket
 import time
@@ -16,7 +15,8 @@ from tallytree_workers.cluster import keys
 from tallytree_workers.cluster.broker import ACTOR, Broker, connect
 from tallytree_workers.cluster.messages import Heartbeat
 from tallytree_workers.cluster.performer import Performer
-from tallytree_workers.cluster.shards import MOST_OPEN, Fetched, Shards, SharedDisk
+from tallytree_workers.cluster.shards import Fetched, Shards, SharedDisk
+from tallytree_workers.open_files import allow_open_files
 from tallytree_workers.settings import WorkerSettings
 from tallytree_workers.sites.source import Source, open_sources, site_name
 from tallytree_workers.warm_up import load_kernels
@@ -36,7 +36,7 @@ def _prepare(settings: WorkerSettings, say: Callable[[str], None]) -> "_Worker":
     redis = connect(settings.redis_url.get_secret_value())
     shards = None if settings.source else _shards(settings)
     _check_access(settings, redis, shards)
-    _allow_open_files(2 * MOST_OPEN)
+    allow_open_files()
     site = site_name(settings) if settings.source else None
     sources = open_sources(settings)
     for name, source in sources.items():
@@ -53,13 +53,6 @@ def _shards(settings: WorkerSettings) -> Shards:
         return SharedDisk(settings.data_dir)
     key = settings.api_key.get_secret_value() if settings.api_key else None
     return Fetched(settings.service_url, key, settings.cache_dir, settings.cache_size)
-
-
-def _allow_open_files(wanted: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
 
 
 def _check_access(settings: WorkerSettings, redis: Redis, shards: Shards | None) -> None:

@@ -19,7 +19,7 @@ from tallytree_core.table.table import Part
 from tallytree_schemas.errors import InvalidRequest, Unauthorized, Unavailable
 from tallytree_workers.cluster.messages import ID_PATTERN, OWNER_FILE, Owner
 
-MOST_OPEN = 8192
+_MOST_OPEN = 8192
 """Each open shard holds a file descriptor."""
 _IDLE_SECONDS = 600
 """An unused shard is let go after this long, since its dataset may have been deleted."""
@@ -79,7 +79,7 @@ class Shards(ABC):
         before = len(self._held)
         size, stale = sum(held.size for held in self._held.values()), time.monotonic() - _IDLE_SECONDS
         for id, held in list(self._held.items()):
-            if size <= self._most_bytes and len(self._held) <= MOST_OPEN and held.used > stale:
+            if size <= self._most_bytes and len(self._held) <= _MOST_OPEN and held.used > stale:
                 break
             size -= self._held.pop(id).size
         return len(self._held) < before
