@@ -125,6 +125,7 @@ class Dataset:
     def start_training(self, /, target: str, **settings: Any) -> Training:
         """Start to grow a tree, and return at once. With `step=True` it waits at each level for a merge."""
         given = {name: value for name, value in settings.items() if value is not None}
+        given |= {name: _listed(given[name]) for name in given.keys() & {"predictors", "exclude"}}
         request = parse(TrainingRequest, **given | {"dataset": self.name, "target": target})
         return Training(self._transport, self._transport.start_training(request))
 

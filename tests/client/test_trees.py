@@ -29,6 +29,11 @@ def test_the_demo_table_holds_the_segments_that_it_promises():
     assert not tallytree.demo_table(50, seed=1).equals(tallytree.demo_table(50, seed=2))
 
 
+def test_one_column_needs_no_list(dataset):
+    assert dataset.train("churned", predictors="contract").settings.predictors == ["contract"]
+    assert "contract" not in dataset.train("churned", exclude="contract").importance
+
+
 def test_settings_reach_the_training(dataset, customers):
     tree = dataset.train(
         "churned",

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from decimal import Decimal
 from typing import Any
 
 from tallytree._tree import Tree
 from tallytree._views import Grid, Share, label
 from tallytree_core.export.layout import shortened
 from tallytree_core.export.printable import printable
-from tallytree_core.export.wording import class_of_interest, counted, figure, percent
+from tallytree_core.export.wording import class_of_interest, counted, figure, p_figure, percent
 from tallytree_schemas.adtree import ADTreeInfo
 from tallytree_schemas.counts import IndependenceResult
 from tallytree_schemas.errors import InvalidRequest
@@ -57,20 +56,14 @@ def adtree(name: str, info: ADTreeInfo) -> str:
 
 def independence(test: IndependenceResult, statistic: str) -> str:
     name = "chi-square" if statistic == "pearson" else "G²"
-    return f"{name} {test.statistic:,.2f}, df {test.df:,}, p {_p(test.log10_p)}"
-
-
-def _p(log10_p: float) -> str:
-    """Also for a p that is too small for a float."""
-    p = Decimal(10) ** Decimal(max(log10_p, -999_999))
-    return f"{p:.2e}" if log10_p < -3 else f"{p:.3g}"
+    return f"{name} {test.statistic:,.2f}, df {test.df:,}, p {p_figure(test.log10_p)}"
 
 
 def competition(level: Level, contest: Contest) -> str:
     node, shown = level.tree[contest.node], contest.competitors[:_SHOWN_COMPETITORS]
     rows = [
-        (rank, each.predictor, each.statistic, each.df, _p(each.log10_adj_p), shortened(" | ".join(each.labels), 50))
-        for rank, each in enumerate(shown, 1)
+        (rank, one.predictor, one.statistic, one.df, p_figure(one.log10_adj_p), shortened(" | ".join(one.labels), 50))
+        for rank, one in enumerate(shown, 1)
     ]
     title = f"Node {node.id}: {_rule(node)} ({counted(node.n, 'row')}, {percent(node.n / level.tree[0].n)})"
     others = [f"and {len(contest.competitors) - len(shown):,} more"] if shown != contest.competitors else []
