@@ -4,7 +4,8 @@ import os
 
 import pytest
 import schemathesis
-from hypothesis import settings
+from hypothesis import given, settings
+from hypothesis.strategies import one_of
 from schemathesis.checks import not_a_server_error
 
 from tests.support.processes import Service
@@ -29,9 +30,6 @@ def description(fuzzed):
     return schemathesis.openapi.from_url(f"{fuzzed.url}/openapi.json")
 
 
-schema = schemathesis.pytest.from_fixture("description")
-
-
 def real_column(name):
     return "abcdy"[sum(map(ord, name)) % 5] if isinstance(name, str) else name
 
@@ -52,8 +50,14 @@ def aim_at_real_things(case, training):
                 case.body[field] = {real_column(key): each for key, each in value.items()}
 
 
-@schema.parametrize()
-@settings(max_examples=EXAMPLES)
-def test_no_request_is_a_server_error(case, fuzzed):
-    aim_at_real_things(case, fuzzed.training)
-    case.call_and_validate(checks=[not_a_server_error])
+def test_no_request_is_a_server_error(description, fuzzed, subtests):
+    for operation in (found.ok() for found in description.get_all_operations()):
+
+        @settings(max_examples=EXAMPLES)
+        @given(one_of(*(operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode)))
+        def ask(case):
+            aim_at_real_things(case, fuzzed.training)
+            case.call_and_validate(checks=[not_a_server_error])
+
+        with subtests.test(operation.label):
+            ask()
