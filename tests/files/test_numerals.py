@@ -14,10 +14,10 @@ from tests.files.tables import cells, load_bytes
 
 pytestmark = pytest.mark.kernels
 
-WHOLE = st.integers(-(10**15), 10**15).map(str)
+WHOLE = (st.integers(-(10**15), 10**15) | st.integers(0, 10**8)).map(str)
 THOUSANDTHS = st.integers(1000, 9999).map(lambda number: f"{number / 1000:.3f}")
 DECIMALS = st.from_regex(r"-?(0|[1-9][0-9]{0,6})(\.[0-9]{1,8})?", fullmatch=True)
-ODD = st.text("01.-+e ", max_size=4) | st.sampled_from(["", "NA", '"1"', "1,5", "-0", "-0.0", "9" * 16, "1.0"])
+ODD = st.text("019.-+e/:é ", max_size=9) | st.sampled_from(["", "NA", '"1"', "1,5", "-0", "-0.0", "9" * 16, "1.0"])
 COLUMNS = st.one_of(st.lists(kind, min_size=12, max_size=90) for kind in (WHOLE, THOUSANDTHS, DECIMALS))
 
 

@@ -1,7 +1,7 @@
 """A column's distinct values across all shards, numbered so that an append renumbers nothing."""
 
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -35,10 +35,12 @@ class Dictionary:
             codes = {value: code for code, value in enumerate([None, *sorted(set(listed) - {None})])}
             dictionary = cls(pl.Series(list(codes), dtype=values.dtype), np.arange(1, len(codes)))
             return dictionary, np.array([codes[value] for value in listed], np.int64)
-        ranks = values.rank("dense").fill_null(MISSING).to_numpy().astype(np.int64)
+        # One shard's values are usually in order already.
+        ranked = values.rle_id() + 1 if values.is_sorted(nulls_last=True) else values.rank("dense")
+        ranks = (ranked.set(values.is_null(), MISSING) if values.has_nulls() else ranked).to_numpy().astype(np.int64)
         places = np.zeros(ranks.max() + 1, np.uint32)
         places[ranks] = np.arange(len(ranks))
-        distinct = pl.concat([values.clear(1), values.gather(places[1:])], rechunk=True)
+        distinct = pl.concat([values.clear(1), values[places[1:]]], rechunk=True)
         return cls(distinct, np.arange(1, len(places))), ranks
 
     def __len__(self) -> int:
@@ -47,20 +49,23 @@ class Dictionary:
     @cached_property
     def _sorted(self) -> pl.Series:
         in_order = (self._ascending[:-1] < self._ascending[1:]).all()
-        return self.values[1:] if in_order else self.values.gather(self._ascending)
+        return self.values[1:] if in_order else self.values[self._ascending]
+
+    @cached_property
+    def _codes(self) -> dict[Any, int]:
+        return {value: code for code, value in enumerate(self.values.to_list())}
 
     def find(self, values: pl.Series) -> NDArray[np.int64]:
         """The code of each typed value: MISSING for null, ABSENT for a value that the column does not hold."""
         if len(self) + len(values) <= _FEW and values.dtype == self.values.dtype:
-            own = {value: code for code, value in enumerate(self.values.to_list())}
-            return np.array([own.get(value, ABSENT) for value in values.to_list()], np.int64)
+            return np.array([self._codes.get(value, ABSENT) for value in values.to_list()], np.int64)
         codes = np.full(len(values), ABSENT)
         if self._ascending.size and len(values):
             known = self._sorted
             if known.dtype == pl.Int64 and values.dtype == pl.Float64:
                 known = known.cast(pl.Float64)
             places = known.search_sorted(values, side="left").to_numpy().clip(max=len(known) - 1)
-            found = known.gather(places).eq_missing(values).to_numpy()
+            found = known[places].eq_missing(values).to_numpy()
             codes[found] = self._ascending[places[found]]
         if values.has_nulls():
             codes[values.is_null().to_numpy()] = MISSING
@@ -72,7 +77,7 @@ class Dictionary:
         absent = np.flatnonzero(codes == ABSENT)
         if not absent.size:
             return self, codes
-        added, added_codes = self.numbering(values.gather(absent))
+        added, added_codes = self.numbering(values[absent])
         codes[absent] = added_codes + len(self) - 1
         new = added.values[1:]
         places = self._sorted.search_sorted(new).to_numpy().astype(np.intp)

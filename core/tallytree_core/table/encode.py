@@ -3,6 +3,7 @@
 import secrets
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ SEED = np.uint64(secrets.randbits(64) | 1)
 
 _FEW_ROWS = 256
 _FEW_HASHES = 256
+_NARROW = 1 << 17
 
 
 def encode(frame: pl.DataFrame, tidy: Callable[[pl.Series], pl.Series] = lambda written: written) -> Shard:
@@ -87,6 +89,8 @@ _Numbering = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.uint32]]
 def _number(series: pl.Series, compiled: bool) -> _Numbering:
     number_keys = _number_by_table if compiled else _number_by_sorting
     physical = series if series.dtype == pl.String or series.dtype.is_integer() else series.to_physical()
+    if physical.dtype == pl.Int64 and physical.has_nulls() and (least := cast(int, physical.min() or 0)) > -(2**63):
+        physical = physical.fill_null(least - 1)
     if _is_numpy(physical):
         numbers = physical.to_numpy()
         return number_keys(numbers.view(f"u{numbers.itemsize}").astype(np.uint64, copy=False))
@@ -114,9 +118,12 @@ def _number_by_table(keys: NDArray[np.uint64]) -> _Numbering:
 
     keys.flags.writeable = False  # As those from Polars are, so that one compiled form serves.
     codes = np.empty(len(keys), np.uint32)
-    for room in (min(1 << 12, len(keys)), min(1 << 17, len(keys)), len(keys)):
+    span = int(keys.view(np.int64).max()) - int(keys.view(np.int64).min()) + 1
+    # Keys within a narrow range differ in their low bits, and so never collide.
+    seed, rooms = (np.uint64(0), [span]) if span <= min(_NARROW, len(keys)) else (SEED, [1 << 12, 1 << 17, len(keys)])
+    for room in (min(each, len(keys)) for each in rooms):
         known, firsts, counts = np.empty(room, np.uint64), np.empty(room, np.int64), np.empty(room, np.int64)
-        if (used := number_keys(keys, SEED, hash_slots(room), known, firsts, counts, codes)) >= 0:
+        if (used := number_keys(keys, seed, hash_slots(room), known, firsts, counts, codes)) >= 0:
             break
     return firsts[:used], counts[:used].copy(), codes
 

@@ -40,8 +40,7 @@ class Loaded:
     def as_written(self) -> Iterator[pl.DataFrame]:
         """For each part, the source's own columns, names and values. Those of a text file are text."""
         for part in self.table.parts:
-            columns = ((part.shard.columns[name], written) for name, written in self.written_names.items())
-            yield pl.DataFrame([each.written.gather(each.codes).alias(written) for each, written in columns])
+            yield pl.DataFrame({own: part.shard.columns[name].cells() for name, own in self.written_names.items()})
 
 
 def load(

@@ -27,6 +27,8 @@ def floats(numerals: NDArray[np.int64]) -> NDArray[np.float64]:
 def numbers(numerals: pl.Series) -> pl.Series:
     """Integers if none has a point."""
     packed = numerals.to_numpy()
+    if not np.bitwise_or.reduce(packed) & (MINUS | PLACES):
+        return pl.Series(packed >> DIGITS_SHIFT)
     values = pl.Series(floats(packed), nan_to_null=True)
     return values if np.any(packed & PLACES, where=packed != EMPTY) else values.cast(pl.Int64)
 

@@ -48,6 +48,9 @@ class Coded:
     def written(self) -> pl.Series:
         return numerals.texts(self.stored) if self.packed else self.stored
 
+    def cells(self) -> pl.Series:
+        return self.written.gather(self.codes)
+
     def written_at(self, codes: slice) -> pl.Series:
         return numerals.texts(self.stored[codes]) if self.packed else self.stored[codes]
 

@@ -172,12 +172,7 @@ def _already_typed(values: Sequence[Any], spec: ColumnSpec) -> pl.Series | None:
 
 def _plain(value: Any, spec: ColumnSpec) -> Value:
     """A caller's object as JSON would carry it."""
-    if isinstance(value, np.floating):
-        value = float(str(value))  # A float32 0.1 means 0.1.
-    elif isinstance(value, np.datetime64):
-        value = value.astype("datetime64[us]").item()
-    elif isinstance(value, np.generic):
-        value = value.item()
+    value = convert.from_numpy(value)
     if value is None or (isinstance(value, float | date) and value != value):
         return None
     if isinstance(value, str):

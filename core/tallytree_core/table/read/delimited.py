@@ -91,8 +91,7 @@ class _Reader:
             line = self._text.line_at(offset)
             raise UnreadableFile(f"A quote in the row on line {line:,} is never closed.", line=line)
         self.source.notes[:0] = self._text.notes
-        if all_empty:
-            self.source.notes.append(f"Left out {counted(all_empty, 'empty row')}. See `keep_empty_rows`.")
+        self.source.note_empty_rows(all_empty)
 
     def _ragged(self, offset: int, cells: int) -> UnreadableFile:
         line = self._text.line_at(offset)

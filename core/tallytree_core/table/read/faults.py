@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from tallytree_core.table.read import convert
-from tallytree_core.table.read.scalars import LONGEST, read_datetime, read_number
+from tallytree_core.table.read.header import is_moment, is_number
+from tallytree_core.table.read.scalars import LONGEST
 from tallytree_core.table.read.source import shown
 from tallytree_core.table.read.survey import LOSES_DIGITS, Reading, Survey, readings_of, spread
 from tallytree_core.table.shard import Shard
@@ -72,9 +73,9 @@ def why_text(shards: Sequence[Shard], survey: Survey, options: ReadOptions) -> s
     def mostly(fits: Callable[[str], Any]) -> bool:
         return bool(with_digits) and 2 * sum(bool(fits(text)) for text in with_digits) >= len(sample)
 
-    if mostly(lambda text: read_number(text) is not None or read_number(text, ",") is not None):
+    if mostly(is_number):
         kind: ColumnType = "number"
-    elif mostly(lambda text: read_datetime(text, "dmy") or read_datetime(text, "mdy")):
+    elif mostly(is_moment):
         kind = "datetime"
     elif mostly(_WITH_UNIT.fullmatch):
         return f"Check: column {name} is text, since its numbers have units, as in {shown(with_digits[0])}."

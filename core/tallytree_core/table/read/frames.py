@@ -20,7 +20,7 @@ from tallytree_schemas.errors import InvalidRequest, UnreadableFile
 
 _WHOLE_CATEGORIES = "whole numbers"
 """Polars has categories of text only. This namespace marks those that were integers, and survives an Arrow file."""
-_DAY_MICROSECONDS = 86_400_000_000
+_DAY_SECONDS = 86_400
 _FIRST_DAY, _LAST_DAY = ((moment - datetime(1970, 1, 1)).days for moment in (datetime.min, datetime.max))
 
 
@@ -202,9 +202,7 @@ def _bytes_as_text(value: bytes) -> str:
 def _moments(values: pl.Series) -> pl.Series:
     days = values.to_physical().cast(pl.Int64)
     if isinstance(values.dtype, pl.Datetime):
-        days //= {"ms": _DAY_MICROSECONDS // 1000, "us": _DAY_MICROSECONDS}.get(
-            values.dtype.time_unit, _DAY_MICROSECONDS * 1000
-        )
+        days //= _DAY_SECONDS * {"ms": 10**3, "us": 10**6, "ns": 10**9}[values.dtype.time_unit]
     if not days.is_between(_FIRST_DAY, _LAST_DAY).all():
         raise UnreadableFile(f"Column {values.name!r} holds a date outside the years 1 to 9999.", column=values.name)
     if isinstance(values.dtype, pl.Datetime):

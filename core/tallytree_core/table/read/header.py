@@ -30,9 +30,16 @@ def _filled(row: Cells) -> int:
     return sum(map(bool, row))
 
 
+def is_number(cell: str) -> bool:
+    return any(scalars.read_number(cell, mark) is not None for mark in (".", ","))
+
+
+def is_moment(cell: str) -> bool:
+    return any(scalars.read_datetime(cell, order) for order in ("dmy", "mdy"))
+
+
 def _is_value(cell: str) -> bool:
-    numbers = scalars.read_number(cell), scalars.read_number(cell, ",")
-    return numbers != (None, None) or any(scalars.read_datetime(cell, order) for order in ("dmy", "mdy"))
+    return is_number(cell) or is_moment(cell)
 
 
 def _may_be_title(row: Cells, below: Sequence[Cells]) -> bool:

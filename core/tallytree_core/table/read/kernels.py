@@ -10,7 +10,7 @@ from numpy import uint64
 from numpy.typing import NDArray
 
 from tallytree_core.intrinsics import between, lowest_bit, word_at
-from tallytree_core.kernel import kernel
+from tallytree_core.kernel import inlined, kernel
 from tallytree_core.table.numerals import DIGITS_SHIFT, EMPTY, MINUS, MOST_DIGITS
 
 Array: TypeAlias = NDArray[Any]
@@ -25,7 +25,7 @@ _FIRST_BYTES = np.array([(1 << 8 * min(max(size, 0), 8)) - 1 for size in range(-
 """At n + 8, the mask that keeps the first n bytes of a word."""
 
 
-@kernel
+@inlined
 def places_of(text: Array, at: int, byte: int) -> Any:
     """Bit i is set where `text[at + i]` is `byte`, for 64 bytes."""
     return np.int64(between(text, at, byte, byte))
@@ -175,7 +175,7 @@ def number_cells(
 
 
 @inlined
-def _short_digits(text: Array, first: int, end: int) -> tuple[int, int, int]:
+def _short_digits(text: Array, first: int, end: int) -> tuple[Any, Any, Any]:
     """As `_digits`, for up to 8 bytes and with no branch: a number's length is too random to be predicted."""
     word = (word_at(text, first) ^ uint64(_ZERO * _EACH)) & _FIRST_BYTES[uint64(end - first + 8)]
     others = ((word + uint64(0x76 * _EACH)) | word) >> uint64(7) & uint64(_EACH)  # Bytes above 9.
@@ -189,11 +189,11 @@ def _short_digits(text: Array, first: int, end: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _digits(text: Array, first: int, end: int) -> tuple[int, int, int]:
+def _digits(text: Array, first: int, end: int) -> tuple[Any, Any, Any]:
     """The number that the digits make, where a byte that is no digit lies (or `end`), and how many such there are."""
     digits, point, others = 0, end, 0
     for at in range(first, end):
-        digit = np.int64(text[uint64(at)]) - _ZERO
+        digit: Any = np.int64(text[uint64(at)]) - _ZERO
         if 0 <= digit <= 9:
             digits = digits * 10 + digit
         else:
@@ -240,13 +240,15 @@ def copy_spans(text: Array, spans: Array, out: Array) -> None:
 def number_keys(keys: Array, seed: Any, slots: Array, known: Array, firsts: Array, counts: Array, codes: Array) -> int:
     """Number the distinct keys as they first occur. Gives how many there are, or -1 if more than `known` holds.
 
-    `slots` is a hash table of codes, all -1, whose size is a power of two above that of `known`.
+    `slots` is a hash table of codes, all -1, whose size is a power of two above that of `known`. With a `seed` of 0, a
+    key's low bits are its hash.
     """
     used, mask = 0, uint64(slots.size - 1)
     shift = uint64(64 - lowest_bit(slots.size))
     for row in range(keys.size):
         key = keys[row]
-        slot = (key ^ (key >> uint64(32))) * seed >> shift
+        mixed = key * seed
+        slot = (mixed ^ (mixed >> uint64(32))) * seed >> shift if seed else key & mask
         code = slots[slot]
         while code >= 0 and known[uint64(code)] != key:
             slot = (slot + uint64(1)) & mask

@@ -47,10 +47,7 @@ def _kinds(values: Sequence[Any]) -> frozenset[type]:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.datetime64):
-        value = value.astype("datetime64[us]")
-    if isinstance(value, np.generic):
-        value = float(str(value)) if isinstance(value, np.floating) else value.item()
+    value = convert.from_numpy(value)
     if type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float | Decimal) and value != value):
         return None
     return datetime.combine(value.date(), value.timetz()) if isinstance(value, datetime) else value

@@ -77,6 +77,8 @@ def read_number(text: str, decimal: DecimalMark = ".") -> int | float | None:
     if len(text) > LONGEST:
         return None
     text = text.strip() if text.isascii() else text.strip().translate(_TYPOGRAPHY)
+    if text[:1].isalpha():
+        return float(text) if _INFINITY.fullmatch(text) else None
     if negative := _ACCOUNTANTS_NEGATIVE.fullmatch(text):
         text = f"-{negative[1] or negative[2]}"
     found = _NUMBERS[decimal].fullmatch(text)

@@ -46,6 +46,10 @@ class Source:
         LimitExceeded.check(longest, limits.CELL_BYTES, "bytes in a column's name")
         self.names = unique_names(self.headings)
 
+    def note_empty_rows(self, count: int) -> None:
+        if count:
+            self.notes.append(f"Left out {counted(count, 'empty row')}. See `keep_empty_rows`.")
+
 
 def unique_names(headings: Sequence[str]) -> list[str]:
     """A second "a" is "a_2", and a third column with no name is "column_3"."""

@@ -23,7 +23,7 @@ def without_totals(shards: Iterable[Shard], notes: list[str]) -> Iterator[Shard]
         label = _last_label(shard)
         if label and first and _sums_up(shard):
             notes.append(f"Check: the last row, {shown(label)}, holds the sums of the others and was left out.")
-            label, rows = None, {name: each.written.gather(each.codes[:-1]) for name, each in shard.columns.items()}
+            label, rows = None, {name: each.cells()[:-1] for name, each in shard.columns.items()}
             shard = encode(pl.DataFrame(rows))
         yield shard
         del shard  # Or it would stay in memory while the next is built.

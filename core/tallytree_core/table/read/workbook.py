@@ -12,7 +12,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from tallytree_core.table.read.header import HEAD_ROWS, find_header, header_notes, tidy_heading
 from tallytree_core.table.read.objects import code_cells, text_of
-from tallytree_core.table.read.source import Source, counted, shown
+from tallytree_core.table.read.source import Source, shown
 from tallytree_core.table.read.text import check_unpacked
 from tallytree_core.table.read.totals import without_totals
 from tallytree_schemas import limits
@@ -133,5 +133,4 @@ def _blocks(
         empty += len(block) - len(kept)
         if kept:
             yield [[None if cell == "" else cell for cell in column] for column in zip(*kept, strict=True)]
-    if empty:
-        source.notes.append(f"Left out {counted(empty, 'empty row')}. See `keep_empty_rows`.")
+    source.note_empty_rows(empty)
