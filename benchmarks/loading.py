@@ -27,9 +27,9 @@ def words():
     return synthetic(ROWS, 20).select(pl.format("level {}", pl.nth(i)).alias(f"x{i}") for i in range(20))
 
 
-def measurements():
+def measurements(places):
     random = np.random.default_rng(0)
-    return pl.DataFrame({"id": np.arange(ROWS)} | {f"x{i}": random.normal(size=ROWS).round(4) for i in range(9)})
+    return pl.DataFrame({"id": np.arange(ROWS)} | {f"x{i}": random.normal(size=ROWS).round(places) for i in range(9)})
 
 
 def written(frame, method):
@@ -53,7 +53,8 @@ SOURCES = {
     "flights as JSON Lines": written(shared("flights.parquet"), "write_ndjson"),
     "titanic.csv": lambda _: DATA / "titanic.csv",
     "synthetic CSV, 10,000 rows by 2,000": written(partial(synthetic, 10_000, 2_000), "write_csv"),
-    "synthetic CSV, 1M ids and 9 decimals": written(measurements, "write_csv"),
+    "synthetic CSV, 1M ids and 9 decimals": written(partial(measurements, 4), "write_csv"),
+    "synthetic CSV, 1M ids and 9 floats of 17 digits": written(partial(measurements, 17), "write_csv"),
     "synthetic pandas integers, 1M by 20": lambda _: synthetic(ROWS, 20).to_pandas(),
     "synthetic pandas categoricals, 1M by 20": lambda _: words().to_pandas().astype("category"),
     "synthetic pandas strings, 1M by 20": lambda _: words().to_pandas(),

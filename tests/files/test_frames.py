@@ -145,8 +145,14 @@ def to_stream(frame, path):
 @pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pd.DataFrame.to_feather, to_stream])
 def test_ordered_categories_keep_their_order_in_a_file_from_pandas(tmp_path, write):
     sizes = pd.Categorical(["large", None, "small"], ["small", "medium", "large"], ordered=True)
-    frame = pd.DataFrame({"size": sizes, "colour": pd.Categorical(["red", "blue", "red"])})
+    frame = pd.DataFrame({"*": sizes, "colour": pd.Categorical(["red", "blue", "red"])})
     write(frame, tmp_path / "table")
     loaded = load(tmp_path / "table")
     assert [spec.order for spec in loaded.table.specs] == [["small", "medium", "large"], None]
     assert (loaded.table.specs, cells(loaded)) == (load(frame).table.specs, cells(load(frame)))
+
+
+def test_an_index_with_no_name_is_no_column_of_a_parquet_file(tmp_path):
+    frame = pd.DataFrame({"a": [1, 2, 3, 4]}).iloc[[3, 0, 1]]
+    frame.to_parquet(tmp_path / "table")
+    assert cells(load(tmp_path / "table")) == cells(load(frame)) == {"a": [4, 1, 2]}

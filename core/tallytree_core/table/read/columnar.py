@@ -26,15 +26,20 @@ from tallytree_core.table.shard import Coded, Shard
 from tallytree_schemas import limits
 from tallytree_schemas.errors import LimitExceeded, TooLarge
 
+_UNNAMED_INDEX = r"^__index_level_\d+__$"
+"""How pandas saves the row numbers that a filter leaves. They are no column of the frame, so none of its file."""
 _SAMPLE_CELLS = 1 << 18
 _BLOCK_BYTES = 64 << 20
 _STREAM_BYTES = 16 << 20
 
 
 def read_parquet(path: Path, shard_rows: int | None) -> Source:
-    scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    if names := _foreign_categories(scan.collect_schema()):
-        scan = scan.cast({name: pl.Enum(list(order)) for name, order in _parquet_orders(path, names).items()})
+    scan = pl.scan_parquet(path, glob=False, hive_partitioning=False).select(pl.exclude(_UNNAMED_INDEX))
+    schema = scan.collect_schema()
+    if names := _foreign_categories(schema):
+        for name, order in _parquet_orders(path, names).items():
+            # By its place, since Polars takes a name such as * for a pattern.
+            scan = scan.with_columns(pl.nth(schema.names().index(name)).cast(pl.Enum(list(order))))
     return _read_scan(scan, shard_rows)
 
 

@@ -73,6 +73,8 @@ class Survey:
             return
         # A few cells as text usually leave only readings on which the numbers themselves can be judged.
         self._see(column.written_at(slice(None, None, len(column.stored) // 16 + 1)))
+        if not self.readings and not self.empty:
+            return
         numbers = numerals.numbers(column.stored)
         plain = all(each.type in NUMBERS and (each.mark == "." or numbers.dtype == pl.Int64) for each in self.readings)
         self._see(numbers if plain else column.written)
