@@ -74,7 +74,7 @@ class ReadOptions(Request):
 
     missing: list[str] = []
     """Cell values to read as missing, in any column."""
-    encoding: str | None = None
+    encoding: str | None = Field(None, min_length=1)
     """The text encoding, if not UTF-8, UTF-16 or Windows-1252."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     """The character between cells."""

@@ -129,6 +129,10 @@ def test_null_stands_for_no_filter(http, name):
     assert http.post(f"/v1/datasets/{name}/count", json={"where": None}).json()["count"] == 2
 
 
+def test_an_empty_encoding_is_refused(http, name):
+    assert http.put(f"/v1/datasets/{name}?encoding=", content=b"x\n\xe9\n").json()["field"] == "encoding"
+
+
 def test_a_form_is_not_stored_as_a_table(http, name):
     assert "-F" in http.put(f"/v1/datasets/{name}", files={"file": b"x\n1\n"}).json()["detail"]
     assert http.get(f"/v1/datasets/{name}").status_code == 404
