@@ -1,0 +1,55 @@
+"""What a release stored keeps opening. The fixtures hold synthetic rows, and must never be made again."""
+
+import shutil
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+import tallytree
+
+FIXTURES = Path(__file__).parent / "format_1"
+ROWS = [{"size": "small", "price": 1.5}, {"size": "large", "price": None}, {"size": "huge", "price": 9}]
+
+
+@pytest.fixture
+def client(tmp_path):
+    with tallytree.open(shutil.copytree(FIXTURES / "store", tmp_path / "store")) as client:
+        yield client
+
+
+def test_a_store_of_format_1_opens_whole(client):
+    shop = client.dataset("shop")
+    assert (shop.rows, shop.version) == (601, 2)
+    types = {"size": "text", "price": "number", "day": "date", "zip": "text", "items": "integer", "sold": "boolean"}
+    assert {column.name: column.type for column in shop.columns} == types
+    assert shop.crosstab(["size", "sold"]).to_dict() == {
+        ("large", False): 40,
+        ("large", True): 160,
+        ("medium", False): 200,
+        ("small", False): 200,
+        ("small", True): 1,
+    }
+    assert shop.counts([{"price": 1.5}, {"price": None}, {"day": date(2024, 1, 31)}, {"zip": "01234"}]) == [
+        301,
+        300,
+        600,
+        601,
+    ]
+    [summary] = client.trees()
+    assert client.tree(summary.id).predict(ROWS).predicted == [False, True, False]
+    assert client.training(summary.id).level(0).nodes[0].chosen == "size"
+
+
+def test_a_waiting_training_of_format_1_goes_on(client):
+    [waiting] = [training for training in client.trainings() if training.status == "waiting"]
+    training = client.training(waiting.id)
+    for level in training.levels():
+        training.merge(level.depth)
+    assert training.result().nodes == client.tree(client.trees()[-1].id).nodes
+
+
+def test_a_tree_of_format_1_scores():
+    predictions = tallytree.load_tree(FIXTURES / "tree.json").predict(ROWS)
+    assert (predictions.predicted, predictions.unseen) == ([False, True, False], [False, False, True])
+    assert predictions.probabilities[1] == [0.2, 0.8]
