@@ -59,8 +59,10 @@ def _order(texts: pl.Series, column: NDArray[np.int64], sizes: NDArray[np.int64]
     for start, size in zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True):
         if size > _SMALL:
             own = numbers.slice(start, size)
-            key = own if 2 * own.null_count() < size else texts.slice(start, size)
-            order[start : start + size] = start + key.arg_sort(nulls_last=True).to_numpy()
+            if 2 * own.null_count() < size:
+                order[start : start + size] = start + np.argsort(own.fill_null(np.inf).to_numpy())
+            else:
+                order[start : start + size] = start + texts.slice(start, size).arg_sort(nulls_last=True).to_numpy()
     return order
 
 
