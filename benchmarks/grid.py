@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 import tallytree
-from benchmarks.counts_logs import Roaring
+from benchmarks.counts_logs import RoaringIndex
 from benchmarks.grid_interfaces import CommandLine, Http, Sdk, sorted_cells
 from benchmarks.grid_tables import TABLES
 from benchmarks.harness import duration, figure, timed
@@ -72,20 +72,20 @@ def jobs(frame, folder, embedded):
         return rng.choice(names, count, replace=False).tolist()
 
     def load(path):
-        return db.execute("CREATE OR REPLACE TABLE t AS FROM read_csv(?)", [str(path)]).fetchone()[0]
+        return db.execute("CREATE OR REPLACE TABLE t AS FROM read_csv(?)", [str(path)]).fetchall()[0][0]
 
     def append(path):
-        db.execute(f"COPY t FROM '{path}' (HEADER, AUTO_DETECT false)")
+        db.execute(f"COPY t FROM '{path}' (HEADER, AUTO_DETECT false)").fetchall()
 
     def count(where):
         sql = "SELECT count(*) FROM t WHERE " + " AND ".join(f"{name} IS NOT DISTINCT FROM ?" for name in where)
-        return db.execute(sql, list(where.values())).fetchone()[0]
+        return db.execute(sql, list(where.values())).fetchall()[0][0]
 
     def crosstab(by):
         return db.sql(f"SELECT {', '.join(by)}, count(*) AS count FROM t GROUP BY ALL").pl()
 
     def independence(columns):
-        return db.sql(PEARSON.format(*columns)).fetchone()[0]
+        return db.sql(PEARSON.format(*columns)).fetchall()[0][0]
 
     yield job("Load CSV", "DuckDB", load, lambda api, path: api.load(path), [whole])
     yield job("Append 1%", "DuckDB", append, lambda api, path: api.append(path), [more])
@@ -94,7 +94,8 @@ def jobs(frame, folder, embedded):
         each for size in (2, 3) * 25 for each in frame[rng.integers(0, frame.height, 100), some(size)].to_dicts()
     ]
     yield job("One count", "DuckDB", count, lambda api, where: api.count(where), queries[::100])
-    yield job("5,000 counts", "pyroaring", Roaring(frame).counts, lambda api, batch: api.counts(batch), [queries])
+    index = RoaringIndex(frame, queries)
+    yield job("5,000 counts", "pyroaring", index.counts, lambda api, batch: api.counts(batch), [queries])
     triples = list({frozenset(by): by for by in (some(3) for _ in range(12))}.values())
     tabled, tested = triples[::2], triples[1::2]
     yield job("Cross-table", "DuckDB", crosstab, lambda api, by: api.crosstab(by), tabled)
@@ -106,13 +107,14 @@ def tree_jobs(frame, db, embedded):
     """The two libraries grow different trees, so ours is checked by DuckDB running it as SQL."""
     codes = frame.drop("y", "amount").select(pl.all().rank("dense").fill_null(0))
     lightgbm = LightGBM({series.name: series.to_numpy() for series in codes}, frame["y"].to_numpy())
+    usable = " OR ".join(f"{name} IS NOT NULL" for name in codes.columns)
     for feature, target, other, objective, loss in (
         ("Train, continuous", "amount", "y", "regression", "(amount - predicted) ** 2"),
         ("Train, nominal", "y", "amount", "binary", "(y != predicted)::INT"),
     ):
         tree = embedded.upload("reference", frame, replace=True).train(target, exclude=[other])
         sql = tree.export("sql", dialect="duckdb", table="t")
-        (risk,) = db.sql(f"SELECT avg({loss}) FROM ({sql})").fetchone()
+        [(risk,)] = db.sql(f"SELECT avg({loss}) FROM ({sql}) WHERE {usable}").fetchall()
         seconds = lightgbm.seconds(max(len(tree.leaves), 2), frame[target].to_numpy(), objective=objective)
         yield Job(feature, "LightGBM", seconds, lambda api, case: api.train(*case), [(target, other)], [risk])
     score = db.sql(f"SELECT node, predicted FROM ({sql})").pl

@@ -1,4 +1,4 @@
-"""Tables that nothing was tuned to. Each has a binary `y` and a numeric `amount`; all but the real ones are synthetic."""
+"""Tables that nothing was tuned to, synthetic unless called real. Each has a binary `y` and a numeric `amount`."""
 
 import numpy as np
 import polars as pl
