@@ -9,7 +9,7 @@ from fastapi import FastAPI
 
 from tallytree_schemas.counts import CountQuery, CountResult
 
-app = FastAPI()
+app = FastAPI(telemetry={"tracing": False, "metrics": False, "logs": False})
 db = duckdb.connect()
 cursors = threading.local()
 

@@ -18,12 +18,12 @@ def create_app(engine: Engine, access: Access) -> FastAPI:
         version=version("tallytree"),
         redoc_url=None,
         redirect_slashes=False,
-        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.engine = engine
     app.add_middleware(Gate, access=access)
     handle_errors(app)
-    # Routes are tried in order, and counts are by far the most frequent.
+    # Routes are tried in order, and counts are by far the most frequent. An included router is matched twice.
     for routes in (counts, datasets, trainings, trees, workers, predictions, status, page):
-        app.include_router(routes.router)
+        app.router.routes += routes.router.routes
     return app

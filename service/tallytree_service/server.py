@@ -1,6 +1,8 @@
 """Running the service."""
 
+import gc
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import closing
 
@@ -13,6 +15,7 @@ from tallytree_service.engine import Engine
 from tallytree_service.settings import ServiceSettings
 
 _SHUTDOWN_SECONDS = 3
+_SWITCH_SECONDS = 0.0005
 
 
 def serve(settings: ServiceSettings, on_ready: Callable[[str], None]) -> None:
@@ -31,6 +34,10 @@ def serve(settings: ServiceSettings, on_ready: Callable[[str], None]) -> None:
         )
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         on_ready(f"http://{host}:{listener.getsockname()[1]}")
+        # Both keep warm counts quick beside heavy work: the event loop waits less for the GIL after each system call,
+        # and the collector's pauses no longer grow with all that was imported.
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        gc.freeze()
         uvicorn.Server(config).run([listener])
 
 

@@ -46,7 +46,12 @@ class _StrictJsonRoute(APIRoute):
 def v1_router(tag: str) -> APIRouter:
     responses = problems(InvalidRequest, Unauthorized, Forbidden, TooLarge)
     return APIRouter(
-        prefix="/v1", tags=[tag], responses=responses, route_class=_StrictJsonRoute, strict_content_type=False
+        prefix="/v1",
+        tags=[tag],
+        responses=responses,
+        route_class=_StrictJsonRoute,
+        strict_content_type=False,
+        generate_unique_id_function=lambda route: route.name,
     )
 
 
