@@ -19,10 +19,12 @@ from tallytree_core.chaid.statistics import (
     Outcome,
     Test,
     anova_of_pair,
+    anova_surely_loses,
     compare_groups,
     floor_of_pair,
     log_p,
     pearson_of_pair,
+    pearson_surely_loses,
     pinsker_bound,
     pool,
 )
@@ -101,10 +103,13 @@ def renew(groups: Groups, group: int, step: int) -> None:
 def merge(test: Test, groups: Groups, count: int, categories: int, first: int, second: int, step: int) -> None:
     """Put the group `second` into the earlier group `first`."""
     pool(test.kind, groups.sums[first], groups.sums[second])
-    for category in range(second, categories):
-        groups.leader[category] = first if groups.leader[category] == second else groups.leader[category]
+    # Indices that start at 0 and follow no data let both loops run on vectors.
+    later, alive = groups.leader[second:categories], groups.alive
+    for at in range(len(later)):
+        later[at] = first if later[at] == second else later[at]
     for at in range(count - 1):
-        groups.alive[at] = groups.alive[at + (groups.alive[at] >= second)]
+        here, following = alive[at], alive[at + 1]
+        alive[at] = here if here < second else following
     renew(groups, first, step)
     renew(groups, second, step)
 
@@ -156,7 +161,11 @@ def _find_partner(test: Test, groups: Groups, count: int, allowed: Allowed, at: 
     partner, best_statistic, best_df, cutoff = NOBODY, math.inf, 0.0, math.inf
     if screens and test.kind == ROW_EFFECTS:
         cutoff = _first_cutoff(test, groups, allowed, at, start, count, test.work)
-    for other_at in range(start, count):
+    other_at = start - 1
+    while True:
+        other_at = _next_hopeful(test, groups, group, other_at + 1, count, best_statistic)
+        if other_at >= count:
+            break
         other = groups.alive[other_at]
         if not _may_partner(groups, allowed, at, other_at):
             continue
@@ -178,6 +187,23 @@ def _find_partner(test: Test, groups: Groups, count: int, allowed: Allowed, at: 
             if statistic == 0:
                 break
     memory[group]["partner"], memory[group]["statistic"], memory[group]["df"] = partner, best_statistic, best_df
+
+
+@inlined
+def _next_hopeful(test: Test, groups: Groups, group: int, start: int, count: int, rival: float) -> int:
+    """The next place of a partner that might beat the statistic `rival`. These tight loops dismiss most pairs."""
+    sums, own = groups.sums, groups.sums[group]
+    if test.kind == ANOVA:
+        for at in range(np.uint64(start), np.uint64(count)):
+            if not anova_surely_loses(own, sums[np.uint32(groups.alive[at])], rival):
+                return np.int64(at)  # type: ignore[return-value]
+        return count
+    if test.kind == PEARSON and test.classes == 2 and not test.weighted:
+        for at in range(np.uint64(start), np.uint64(count)):
+            if not pearson_surely_loses(own, sums[np.uint32(groups.alive[at])], rival):
+                return np.int64(at)  # type: ignore[return-value]
+        return count
+    return start
 
 
 @inlined

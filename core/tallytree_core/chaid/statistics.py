@@ -18,6 +18,8 @@ COUNT, WEIGHT, MEAN, SQUARES = range(4)
 
 _LAST_DIGITS = 4e-16
 _NEGLIGIBLE = ROUNDING * ROUNDING
+_MARGIN = 1 + 100 * ROUNDING
+_UNDERFLOWS = 1e-200
 
 Outcome: TypeAlias = tuple[float, float, float]
 """The statistic, df and df2, which is 0 but for F."""
@@ -169,6 +171,24 @@ def pearson_of_pair(a: Floats, b: Floats) -> Outcome:
                 df += 1
         statistic /= size_a * size_b
     return (statistic if statistic > _NEGLIGIBLE * (size_a + size_b) else 0.0), df, 0.0
+
+
+@inlined
+def anova_surely_loses(a: Floats, b: Floats, rival: float) -> bool:
+    """Whether the pair's p is under that of the F `rival`, on any df2. This is Wallace's bound, with no division."""
+    gap, df2 = _gap(a[MEAN], b[MEAN]), a[COUNT] + b[COUNT] - 2
+    above = gap * gap * a[WEIGHT] * b[WEIGHT] * df2
+    below = (a[WEIGHT] + b[WEIGHT]) * (a[SQUARES] + b[SQUARES])
+    bar = (rival + _NEGLIGIBLE * df2) * _MARGIN
+    return bool((df2 >= 1) & (above * (df2 - 0.5) > bar * (df2 * below + above) + _UNDERFLOWS))
+
+
+@inlined
+def pearson_surely_loses(a: Floats, b: Floats, rival: float) -> bool:
+    """Whether the chi-square of a pair with two classes is over `rival`, with no division."""
+    cross, size = a[0] * b[1] - a[1] * b[0], a[2] + b[2]
+    margins = (a[0] + b[0]) * (a[1] + b[1]) * a[2] * b[2]
+    return bool(cross * cross * size > (rival + _NEGLIGIBLE * size) * _MARGIN * margins + _UNDERFLOWS)
 
 
 @inlined
