@@ -108,7 +108,9 @@ def piece_of(shard: Table, name: str) -> Piece:
 
 
 def _has_value(piece: Piece) -> Mask:
-    return piece.values.is_not_null().to_numpy().take(piece.codes)
+    missing = np.flatnonzero(piece.values.is_null().to_numpy()).astype(piece.codes.dtype)
+    # For a few codes this kind only compares, which is many times quicker than a look-up for each row.
+    return np.isin(piece.codes, missing, invert=True, kind="sort")
 
 
 def _narrow(chosen: Mask | None, passes: Mask, reason: str, left_out: dict[str, int]) -> Mask | None:
