@@ -5,6 +5,9 @@ from datetime import datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from pydantic_core import from_json
+
+from tallytree_core.scoring.collector import collector_paused
 from tallytree_schemas.errors import UnknownTree
 from tallytree_schemas.trees import EvaluateRequest, Evaluation, PredictRequest, Tree, TreeList, TreeSummary
 from tallytree_service.datasets import Datasets
@@ -41,7 +44,9 @@ class Trees:
         return self._stored("tree", id)
 
     def get(self, id: str) -> Tree:
-        return Tree.model_validate_json(self.json(id))
+        saved = self.json(id)
+        with collector_paused():
+            return Tree.model_validate(from_json(saved))  # Quicker than validating the text, on large trees.
 
     def all(self) -> TreeList:
         """The trees, newest first."""

@@ -35,6 +35,7 @@ SHUFFLE_BYTES = 128 << 20
 _ROW_CELLS = 16  # Placing a row costs about as much as counting so many cells.
 _FEWEST_COMPETITORS = 10
 _ATTEMPTS = 100
+_NOT_FOR_ROUTING = {"nodes": {"__all__": {"where", "label", "rule", "intervals"}}}  # They are most of a tree's JSON.
 
 
 class Stages:
@@ -90,7 +91,7 @@ class Stages:
         """The tally of the rows that `sample` holds out, or else of those that it trains on."""
 
         def attempt() -> Tally:
-            with self._held(tree.model_dump_json().encode()) as key:
+            with self._held(tree.model_dump_json(exclude=_NOT_FOR_ROUTING).encode()) as key:
                 mappers = self._mappers(_ROW_CELLS, whole=True)
                 orders = [EvaluateOrder(spans=spans, sample=sample, held_out=held_out) for spans in mappers]
                 values = self._gather(self._tasks("evaluate", orders, (key,)), "scoring", tree.nodes[-1].depth)

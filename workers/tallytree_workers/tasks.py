@@ -12,6 +12,7 @@ from tallytree_core.chaid.reducer import reduce_keys
 from tallytree_core.chaid.sample import Sample
 from tallytree_core.chaid.shuffle import Keys, add_up, pack_tables
 from tallytree_core.chaid.survey import Census, Questions
+from tallytree_core.scoring.collector import collector_paused
 from tallytree_core.scoring.routing import Router
 from tallytree_core.scoring.tally import tally
 from tallytree_core.table.table import Table
@@ -135,8 +136,10 @@ def _reduce(bench: _Bench) -> list[Packed]:
 def _evaluate(bench: _Bench) -> list[Packed]:
     """A tally for each shard. They are floats, so the controller adds them, always in the same order."""
     order = EvaluateOrder.model_validate_json(bench.task.arguments)
-    tree = Tree.model_validate_json(bytes(*bench.fetch(bench.task.inputs)))
-    router, sample, tallies = Router(tree), order.sample, []
+    (packed,), sample, tallies = bench.fetch(bench.task.inputs), order.sample, []
+    with collector_paused():
+        tree = Tree.model_validate_json(bytes(packed))
+        router = Router(tree)
     for span in order.spans:
         shard = bench.open_shard(span.shard)
         rows = sample.test_rows(shard, span.first_row) if order.held_out else sample.choose(shard, span.first_row)[0]

@@ -18,6 +18,7 @@ from tallytree_core.chaid.plan import Plan
 from tallytree_core.chaid.stopping import StoppingRules
 from tallytree_core.chaid.ties import exceeds
 from tallytree_core.export.wording import label
+from tallytree_core.scoring.collector import collector_paused
 from tallytree_core.scoring.finish import finish
 from tallytree_core.scoring.structure import whole
 from tallytree_schemas import limits
@@ -111,6 +112,7 @@ class Sapling(Record):
             sizes=np.array([node.n / self.total for node in level] or [1.0]),
         )
 
+    @collector_paused()
     def merge(self, offers: Offers, choose: Mapping[int, str | None]) -> None:
         """Split the open nodes, as the caller chooses or else by their best offers. A bad choice changes nothing."""
         if strangers := choose.keys() - set(self.open):
@@ -227,6 +229,7 @@ class Sapling(Record):
             pure = max(steps) == sum(steps)
         depth = parent.depth + 1 if parent else 0
         facts |= {"id": len(self.nodes), "parent": parent and parent.id, "depth": depth, "n": n}
+        facts |= {"where": {}, "rule": []}  # Pydantic is slow to copy its defaults.
         stop_reason = self._stopping.before_counting(n, depth, pure)
         self.nodes.append(
             Node(**facts, condition=condition, default_child=None, predicted=None, stop_reason=stop_reason)

@@ -4,6 +4,7 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import lru_cache
 
 from tallytree_core.export.printable import printable
 from tallytree_core.scoring.regions import Listed, Range, Region, magnitude, path_regions, stated_region
@@ -100,8 +101,13 @@ def as_text(value: Value) -> str:
 def shown(value: Value) -> str:
     """A value for people. Text is quoted where it could be taken for several values, or for none."""
     if isinstance(value, str):
-        return f'"{printable(value)}"' if _NEEDS_QUOTES.search(value) else printable(value)
+        return _shown_text(value)
     return f"{value:.15g}" if isinstance(value, float) else as_text(value)
+
+
+@lru_cache(4096)  # A tree names the same few categories in node after node.
+def _shown_text(text: str) -> str:
+    return f'"{printable(text)}"' if _NEEDS_QUOTES.search(text) else printable(text)
 
 
 def size(n: float) -> str:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tallytree_core.chaid.ties import exceeds
 from tallytree_core.export.wording import name_nodes
+from tallytree_core.scoring.collector import collector_paused
 from tallytree_core.scoring.regions import fill_wheres
 from tallytree_core.scoring.risk import cost_matrix, risk
 from tallytree_core.scoring.structure import children_of, class_shares, leaves_of
@@ -17,6 +18,7 @@ from tallytree_schemas.trees import Node, Risk, Tree, Variable
 _Z = 1.959963984540054  # The normal quantile that leaves 2.5% above it.
 
 
+@collector_paused()
 def finish(settings: TreeSettings, target: Variable, predictors: Sequence[Variable], nodes: Sequence[Node]) -> Tree:
     """Fill in the nodes' default children, predictions, intervals, `where` and wording, the risk and the importance.
 
@@ -31,9 +33,10 @@ def finish(settings: TreeSettings, target: Variable, predictors: Sequence[Variab
     )
     children = children_of(tree.nodes)
     for siblings in filter(None, children):
-        largest = _first_least(np.array([1 / child.n for child in siblings]))
-        for place, child in enumerate(siblings):
-            child.default_child = bool(place == largest)
+        least = min(1 / child.n for child in siblings)
+        largest = next(child for child in siblings if not exceeds(1 / child.n, least))
+        for child in siblings:
+            child.default_child = child is largest
     fill_wheres(tree.nodes)
     name_nodes(tree.nodes, predictors)
     if target.categories is None:
