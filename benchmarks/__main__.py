@@ -14,6 +14,7 @@ NAMES = [
     "trees",
     "command_line",
     "page",
+    "tenfold",
     "grid",
 ]
 

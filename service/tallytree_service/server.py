@@ -1,6 +1,8 @@
 """Running the service."""
 
+import ctypes
 import gc
+import platform
 import socket
 import sys
 from collections.abc import Callable
@@ -13,14 +15,19 @@ from tallytree_service.access import Access
 from tallytree_service.app import create_app
 from tallytree_service.engine import Engine
 from tallytree_service.settings import ServiceSettings
+from tallytree_workers.settings import usable_cores
 
 _SHUTDOWN_SECONDS = 3
 _SWITCH_SECONDS = 0.0005
+_M_ARENA_MAX = -8
 
 
 def serve(settings: ServiceSettings, on_ready: Callable[[str], None]) -> None:
     """Serve until interrupted. `on_ready` gets the URL once the port is open; requests wait until it returns."""
     access = Access(settings)
+    if platform.libc_ver()[0] == "glibc":
+        # By default threads spread over eight heaps a core, and each heap keeps what was freed in it.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, usable_cores())
     with _listen(settings.host, settings.port) as listener, closing(Engine(settings)) as engine:
         config = uvicorn.Config(
             create_app(engine, access),
