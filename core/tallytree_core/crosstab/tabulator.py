@@ -52,7 +52,7 @@ class Axis:
 
     def decode(self, codes: Codes) -> pl.Series:
         """The values of these codes; an Enum where the column has a declared order."""
-        values, declared = self.values.gather(codes), self.column.spec.order
+        values, declared = self.values[codes.astype(np.uint32)], self.column.spec.order
         if declared is None:
             return values
         return values.cast(pl.Enum(list(dict.fromkeys([*declared, *self.values.drop_nulls().sort()]))))
@@ -126,7 +126,7 @@ def _presented(cells: Cells, axes: Sequence[Axis], top: int | None, version: int
     order = np.argsort(sort_keys(ranks, [len(axis.values) for axis in axes]), kind="stable")
     if top:
         order = order[largest(cells.counts[order], top)]
-    columns = {axis.column.name: axis.decode(codes[order]) for axis, codes in zip(axes, cells.codes, strict=True)}
+    columns = {axis.column.name: axis.decode(codes.take(order)) for axis, codes in zip(axes, cells.codes, strict=True)}
     counts = cells.counts[order]
     counts.flags.writeable = False
     edges = {axis.column.name: to_wire(axis.edges) for axis in axes if axis.edges is not None}
