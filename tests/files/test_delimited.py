@@ -200,3 +200,8 @@ def test_a_file_may_start_with_any_western_character(tmp_path, encoding):
     for letter in bytes(range(0x80, 0x100)).decode("cp1252", "ignore"):
         (tmp_path / "table").write_bytes(f"{letter}5\n".encode(encoding))
         assert b"".join(Text(tmp_path / "table", None).blocks()).decode() == f"{letter}5\n"
+
+
+@pytest.mark.parametrize("long", ["9007199254740993", "9,007,199,254,740,993", "1234567890123456789.0"])
+def test_a_long_id_among_fractions_is_not_rounded(read, long):
+    assert cells(read(f'id,n\n"{long}",1\n0.5,2\n'))["id"] == [long, "0.5"]

@@ -14,9 +14,12 @@ from tallytree_core.table.values import MOMENTS, NUMBERS, PLAIN, Spelling, misfi
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
 
 _LEADING_ZERO_OR_PHONE = r"^[+-]?0[0-9]|^\+[0-9]{8,}$"
+_GROUP = r"[^0-9eE][0-9]{3}"
+_LONG_GROUPED = rf"(?:9|[0-9]{{2,3}}|[0-9]{_GROUP})(?:{_GROUP}){{5,}}"
+_TOO_LONG_FOR_A_FLOAT = rf"^[+-]?(?:9[0-9]{{15}}|[0-9]{{17,}}|{_LONG_GROUPED})(?:[.,]0*)?$"
 LOSES_DIGITS: dict[ColumnType, str] = {
     "integer": _LEADING_ZERO_OR_PHONE,
-    "number": _LEADING_ZERO_OR_PHONE + r"|^[+-]?(?:9[0-9]{15}|[0-9]{17,})$",
+    "number": f"{_LEADING_ZERO_OR_PHONE}|{_TOO_LONG_FOR_A_FLOAT}",
 }
 """Text that could be read as the type, but would not come back as it was written."""
 
