@@ -21,6 +21,7 @@ from tests.support.processes import wait_until
 TWO = "HTTP, Redis, two one-thread workers"
 COUNTING = {"name": "long"}
 MERGING = {"name": "shops", "max_depth": 2}
+LONG_MERGING = {"name": "more_shops", "max_depth": 2}
 
 
 def many_valued(rows=200_000, predictors=40, values=400):
@@ -44,7 +45,12 @@ def against_lightgbm(cluster, classes):
 def one_against_two(cluster, _):
     add_reference(cluster.http, 3 * synthetic.ROWS, cluster.service.data_dir.parent, "long")
     upload(cluster.http, "shops", many_valued())
-    jobs = {"counting 6M rows by 200": COUNTING, "merging 400 categories": MERGING}
+    upload(cluster.http, "more_shops", many_valued(values=1200))
+    jobs = {
+        "counting 6M rows by 200": COUNTING,
+        "merging 400 categories": MERGING,
+        "merging 1,200 categories": LONG_MERGING,
+    }
     with_two = {bound: timed_with_share(cluster, job) for bound, job in jobs.items()}
     cluster.workers[1].popen.terminate()
     cluster.wait_for_workers(1)

@@ -1,4 +1,4 @@
-"""A log of distinct queries under a memory budget: the budget holds, and resident memory levels off."""
+"""Distinct queries under a memory budget, and the resident memory: `python -m benchmarks.counts_budget [QUERIES]`."""
 
 import sys
 import tempfile

@@ -62,7 +62,7 @@ def cost(service, http, method, route, body, is_right):
     seconds = time.perf_counter() - start
     assert is_right(answer.raise_for_status().json())
     peak = Path(f"/proc/{service.popen.pid}/status").read_text().split("VmHWM:")[1].split()[0]
-    return seconds, (int(peak) * 1024 - before) >> 20
+    return seconds, max(int(peak) * 1024 - before, 0) >> 20
 
 
 def main():

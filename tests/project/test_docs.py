@@ -55,7 +55,10 @@ def test_links_and_named_tests_exist(page):
     ("page", "names"),
     [
         ("docs/settings.md", [f"TALLYTREE_{name.upper()}" for name in ServiceSettings.model_fields]),
-        ("docs/cluster.md", [f"--{name.replace('_', '-')}" for name in WorkerSettings.model_fields.keys() - {"api_key"}]),
+        (
+            "docs/cluster.md",
+            [f"--{name.replace('_', '-')}" for name in WorkerSettings.model_fields.keys() - {"api_key"}],
+        ),
         ("docs/trees.md", TreeSettings.model_fields),
         ("docs/input-files.md", ReadOptions.model_fields),
         ("docs/http.md", [each.code for each in vars(errors).values() if hasattr(each, "problem")]),
