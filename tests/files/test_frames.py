@@ -156,3 +156,9 @@ def test_an_index_with_no_name_is_no_column_of_a_parquet_file(tmp_path):
     frame = pd.DataFrame({"a": [1, 2, 3, 4]}).iloc[[3, 0, 1]]
     frame.to_parquet(tmp_path / "table")
     assert cells(load(tmp_path / "table")) == cells(load(frame)) == {"a": [4, 1, 2]}
+
+
+@pytest.mark.parametrize("series", [pd.Series([1, 2]), pl.Series([1, 2])])
+def test_a_series_is_refused_with_the_way_out(series):
+    with pytest.raises(InvalidRequest, match="to_frame"):
+        load(series)

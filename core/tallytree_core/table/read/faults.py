@@ -87,5 +87,5 @@ def why_text(shards: Sequence[Shard], survey: Survey, options: ReadOptions) -> s
     noun = "numbers" if kind == "number" else "dates"
     return (
         f"Check: column {name} is text, since row {row} holds {shown(value)} among {noun}. "
-        "Correct that cell, or name it in `missing`."
+        "If that is a mistake, correct the cell or name it in `missing`."
     )

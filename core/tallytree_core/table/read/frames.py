@@ -54,6 +54,8 @@ def _columns(source: Any) -> tuple[list[Any], list[pl.Series]]:
         return list(source.columns), list(each(_from_pandas, [column for _, column in source.items()]))
     if nw.dependencies.is_pyarrow_table(source):
         return source.column_names, [_from_arrow(column) for column in source.columns]
+    if nw.dependencies.is_into_series(source):
+        raise InvalidRequest("A series is one column, not a table. Give its `to_frame()`.")
     frame = nw.from_native(source, pass_through=True)
     if isinstance(frame, nw.DataFrame | nw.LazyFrame):
         source = frame.lazy().collect().to_polars()
