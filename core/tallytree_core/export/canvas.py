@@ -1,7 +1,8 @@
-"""Drawing SVG. Text goes in as the content of elements, so nothing that a user wrote can become markup."""
+"""Drawing SVG. What a user wrote enters only through `text` and `title`, which escape it, and never an attribute."""
 
 from dataclasses import dataclass
-from xml.etree.ElementTree import Element, SubElement
+from functools import lru_cache
+from html import escape
 
 from tallytree_core.export import colours
 from tallytree_core.export.layout import cells, shortened
@@ -32,30 +33,36 @@ class Font:
     bold: bool = False
 
     def width(self, text: str) -> float:
-        ems = sum(_EMS.get(letter) or (0.57 if letter.isascii() else (0, 0.68, 1)[cells(letter)]) for letter in text)
-        return ems * self.size * (1.08 if self.bold else 1)
+        return _ems(text) * self.size * (1.08 if self.bold else 1)
 
     def fit(self, text: str, width: float) -> str:
         return shortened(text, width, self.width)
 
 
-def add(parent: Element, tag: str, content: str | None = None, **attributes: str | float) -> Element:
-    """Append an element. An underscore in an attribute's name stands for a hyphen."""
-    element = SubElement(parent, tag)
-    element.text = content
-    for name, value in attributes.items():
-        element.set(name.replace("_", "-"), value if isinstance(value, str) else number(value))
-    return element
+@lru_cache(4096)  # Wrapping and fitting measure the same words again and again.
+def _ems(text: str) -> float:
+    return sum(_EMS.get(letter) or (0.57 if letter.isascii() else (0, 0.68, 1)[cells(letter)]) for letter in text)
 
 
+@lru_cache(4096)  # Most places and sizes are the same on every card.
 def number(value: float) -> str:
     return f"{value:.1f}".removesuffix(".0")
 
 
-def text(parent: Element, x: float, y: float, content: str, font: Font, anchor: str = "start") -> None:
-    weight = {"font_weight": "bold"} if font.bold else {}
-    add(parent, "text", content, x=x, y=y, font_size=font.size, fill=font.colour, text_anchor=anchor, **weight)
+class Canvas(list[str]):
+    """Pieces of markup, in the order in which they are painted. An element tree took three times as long."""
 
+    def title(self, content: str) -> None:
+        self.append(f"<title>{escape(content, quote=False)}</title>")
 
-def box(parent: Element, x: float, y: float, width: float, height: float, fill: str, **more: str | float) -> None:
-    add(parent, "rect", None, x=x, y=y, width=width, height=height, fill=fill, **more)
+    def text(self, x: float, y: float, content: str, font: Font, anchor: str = "start") -> None:
+        weight = ' font-weight="bold"' if font.bold else ""
+        look = f'font-size="{font.size}" fill="{font.colour}" text-anchor="{anchor}"{weight}'
+        self.append(f'<text x="{number(x)}" y="{number(y)}" {look}>{escape(content, quote=False)}</text>')
+
+    def box(self, x: float, y: float, width: float, height: float, fill: str, more: str = "") -> None:
+        size = f'width="{number(width)}" height="{number(height)}"'
+        self.append(f'<rect x="{number(x)}" y="{number(y)}" {size} fill="{fill}" {more}/>')
+
+    def dot(self, x: float, y: float, radius: float, fill: str, more: str = "") -> None:
+        self.append(f'<circle cx="{number(x)}" cy="{number(y)}" r="{radius}" fill="{fill}" {more}/>')

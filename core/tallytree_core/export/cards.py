@@ -1,10 +1,9 @@
 """A node as a card in the picture: its branch, its size, and its classes or its mean."""
 
 from collections.abc import Iterator
-from xml.etree.ElementTree import Element
 
 from tallytree_core.export import colours, wording
-from tallytree_core.export.canvas import Font, add, box, number, text
+from tallytree_core.export.canvas import Canvas, Font, number
 from tallytree_core.export.layout import branch_lines
 from tallytree_core.export.printable import printable
 from tallytree_core.export.wording import mean_text, percent, shown
@@ -24,6 +23,7 @@ _OUTCOME = Font(11)
 _RATE = Font(12, colours.BLUE, bold=True)
 _RATE_WIDTH = 48
 _LISTED_CLASSES = 12
+_RIM = f'stroke="{colours.CARD}"'
 
 
 class Cards:
@@ -40,53 +40,54 @@ class Cards:
     def height(self, node: Node) -> float:
         return _LINE * len(self._lines[node.id]) + _BELOW_LINES
 
-    def draw(self, parent: Element, node: Node, x: float, y: float) -> None:
-        card = add(parent, "g", data_node=node.id, transform=f"translate({number(x)} {number(y)})")
-        add(card, "title", "\n".join(self._tooltip(node)))
-        box(card, 0, 0, WIDTH, self.height(node), colours.CARD, rx=7, stroke=colours.BORDER)
-        text(card, WIDTH - _PADDING, 19, f"#{node.id}", _SMALL, "end")
+    def draw(self, canvas: Canvas, node: Node, x: float, y: float) -> None:
+        canvas.append(f'<g data-node="{node.id}" transform="translate({number(x)} {number(y)})">')
+        canvas.title("\n".join(self._tooltip(node)))
+        canvas.box(0, 0, WIDTH, self.height(node), colours.CARD, f'rx="7" stroke="{colours.BORDER}"')
+        canvas.text(WIDTH - _PADDING, 19, f"#{node.id}", _SMALL, "end")
         for place, line in enumerate(self._lines[node.id]):
-            text(card, _PADDING, 19 + place * _LINE, line, _BRANCH)
+            canvas.text(_PADDING, 19 + place * _LINE, line, _BRANCH)
         top = _LINE * len(self._lines[node.id]) + 12
-        (self._class_bar if self.bands else self._mean_bar)(card, node, top)
+        (self._class_bar if self.bands else self._mean_bar)(canvas, node, top)
         rows = wording.counted(node.n, "row")
-        text(card, WIDTH - _PADDING, top + 25, rows, _SMALL, "end")
-        self._outcome(card, node, top + 25, _INNER - _SMALL.width(f"  {rows}"))
+        canvas.text(WIDTH - _PADDING, top + 25, rows, _SMALL, "end")
+        self._outcome(canvas, node, top + 25, _INNER - _SMALL.width(f"  {rows}"))
+        canvas.append("</g>\n")
 
-    def _class_bar(self, card: Element, node: Node, top: float) -> None:
+    def _class_bar(self, canvas: Canvas, node: Node, top: float) -> None:
         left, length = float(_PADDING), _INNER
         if len(self.bands) == 2:
             # The same class's rate on every card, so that the eye can run down them.
             length -= _RATE_WIDTH
-            text(card, WIDTH - _PADDING, top + _BAR - 0.5, percent(self.bands[0].share(node)), _RATE, "end")
+            canvas.text(WIDTH - _PADDING, top + _BAR - 0.5, percent(self.bands[0].share(node)), _RATE, "end")
         for band in self.bands:
             if width := length * band.share(node):
-                box(card, left, top, width, _BAR, band.colour, stroke=colours.CARD, stroke_width=0.6)
+                canvas.box(left, top, width, _BAR, band.colour, f'{_RIM} stroke-width="0.6"')
                 left += width
 
-    def _mean_bar(self, card: Element, node: Node, top: float) -> None:
+    def _mean_bar(self, canvas: Canvas, node: Node, top: float) -> None:
         low, high = self.scale
 
         def at(value: float) -> float:
             return _PADDING + _INNER * ((value - low) / (high - low) if high > low else 0.5)
 
         start, end = map(at, _spread(node))
-        box(card, _PADDING, top + 3, _INNER, 3, colours.TRACK, rx=1.5)
-        box(card, start, top + 1, end - start, 7, colours.PALE_BLUE, rx=3.5)
-        box(card, at(self._tree.nodes[0].mean or 0) - 0.6, top - 2, 1.2, _BAR + 4, colours.MUTED)
-        add(card, "circle", cx=at(node.mean or 0), cy=top + 4.5, r=4.5, fill=colours.BLUE, stroke=colours.CARD)
+        canvas.box(_PADDING, top + 3, _INNER, 3, colours.TRACK, 'rx="1.5"')
+        canvas.box(start, top + 1, end - start, 7, colours.PALE_BLUE, 'rx="3.5"')
+        canvas.box(at(self._tree.nodes[0].mean or 0) - 0.6, top - 2, 1.2, _BAR + 4, colours.MUTED)
+        canvas.dot(at(node.mean or 0), top + 4.5, 4.5, colours.BLUE, _RIM)
 
-    def _outcome(self, card: Element, node: Node, baseline: float, room: float) -> None:
+    def _outcome(self, canvas: Canvas, node: Node, baseline: float, room: float) -> None:
         tree = self._tree
         if tree.target.categories is None:
-            text(card, _PADDING, baseline, _OUTCOME.fit(f"mean {mean_text(tree, node.mean or 0)}", room), _OUTCOME)
+            canvas.text(_PADDING, baseline, _OUTCOME.fit(f"mean {mean_text(tree, node.mean or 0)}", room), _OUTCOME)
             return
         place = tree.target.categories.index(node.predicted)
         colour = next(band.colour for band in self.bands if place in band.places)
         before, after = ("predicts ", "") if len(self.bands) == 2 else ("", f": {percent(class_shares(node)[place])}")
-        add(card, "circle", cx=_PADDING + 4, cy=baseline - 4, r=4, fill=colour)
+        canvas.dot(_PADDING + 4, baseline - 4, 4, colour)
         name = _OUTCOME.fit(shown(node.predicted), room - 13 - _OUTCOME.width(before + after))
-        text(card, _PADDING + 13, baseline, before + name + after, _OUTCOME)
+        canvas.text(_PADDING + 13, baseline, before + name + after, _OUTCOME)
 
     def _tooltip(self, node: Node) -> Iterator[str]:
         tree = self._tree

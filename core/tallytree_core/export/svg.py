@@ -5,10 +5,9 @@ It has its own background and no style sheet, script or link, so it looks the sa
 """
 
 from itertools import accumulate, pairwise
-from xml.etree.ElementTree import Element, tostring
 
 from tallytree_core.export import cards, colours, wording
-from tallytree_core.export.canvas import FONT_FAMILY, Font, add, box, number, text
+from tallytree_core.export.canvas import FONT_FAMILY, Canvas, Font, number
 from tallytree_core.export.cards import Cards
 from tallytree_core.export.layout import wrapped
 from tallytree_core.export.printable import printable
@@ -34,58 +33,55 @@ _TEST = Font(10, colours.MUTED)
 def write(tree: Tree) -> str:
     deck, children = Cards(tree), children_of(tree.nodes)
     width = max(2 * _MARGIN + max(node.depth for node in tree.nodes) * _COLUMN + cards.WIDTH, _NARROWEST)
-    content = Element("g")
-    top = _heading(content, tree, deck, width - 2 * _MARGIN)
+    canvas = Canvas()
+    top = _heading(canvas, tree, deck, width - 2 * _MARGIN)
     middles = _middles(tree, children, deck, top)
     for node in depth_first(tree):
         x = _MARGIN + node.depth * _COLUMN
         if below := children[node.id]:
-            _fork(content, x + cards.WIDTH, middles[node.id], [middles[child.id] for child in below])
-            _test(content, tree, node, x + cards.WIDTH + _STEM / 2, middles[node.id])
-        deck.draw(content, node, x, middles[node.id] - deck.height(node) / 2)
+            _fork(canvas, x + cards.WIDTH, middles[node.id], [middles[child.id] for child in below])
+            _test(canvas, tree, node, x + cards.WIDTH + _STEM / 2, middles[node.id])
+        deck.draw(canvas, node, x, middles[node.id] - deck.height(node) / 2)
     bottom = max(middles[node.id] + deck.height(node) / 2 for node in tree.nodes)
     notes = [printable(tree.nodes[0].stop_reason or "")] if len(tree.nodes) == 1 else []
     for place, note in enumerate(notes + wording.glossary(tree)):
-        bottom = _paragraph(content, note, bottom if place else bottom + 8, width - 2 * _MARGIN)
-    return _document(content, wording.title(tree), width, bottom + _MARGIN)
+        bottom = _paragraph(canvas, note, bottom if place else bottom + 8, width - 2 * _MARGIN)
+    return _document(canvas, wording.title(tree), width, bottom + _MARGIN)
 
 
-def _document(content: Element, title: str, width: float, height: float) -> str:
-    size = {"width": number(width), "height": number(height), "viewBox": f"0 0 {number(width)} {number(height)}"}
-    svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", **size, "font-family": FONT_FAMILY, "role": "img"})
-    add(svg, "title", title)
-    box(svg, 0, 0, width, height, colours.PAPER, rx=10)
-    svg.extend(content)
-    for element in svg:
-        element.tail = "\n"
-    return tostring(svg, encoding="unicode") + "\n"
+def _document(content: Canvas, title: str, width: float, height: float) -> str:
+    size = f'width="{number(width)}" height="{number(height)}" viewBox="0 0 {number(width)} {number(height)}"'
+    canvas = Canvas([f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="{FONT_FAMILY}" role="img">'])
+    canvas.title(title)
+    canvas.box(0, 0, width, height, colours.PAPER, 'rx="10"')
+    return "".join([*canvas, *content, "</svg>\n"])
 
 
-def _heading(parent: Element, tree: Tree, deck: Cards, width: float) -> float:
+def _heading(canvas: Canvas, tree: Tree, deck: Cards, width: float) -> float:
     """Draw the title, the risk and the legend, and give the height at which they end."""
-    text(parent, _MARGIN, _MARGIN + 15, _TITLE.fit(wording.title(tree), width), _TITLE)
-    y = _paragraph(parent, f"{wording.overview(tree)}. Risk: {'; '.join(wording.risks(tree))}.", _MARGIN + 20, width)
+    canvas.text(_MARGIN, _MARGIN + 15, _TITLE.fit(wording.title(tree), width), _TITLE)
+    y = _paragraph(canvas, f"{wording.overview(tree)}. Risk: {'; '.join(wording.risks(tree))}.", _MARGIN + 20, width)
     if not deck.bands:
         low, high = (wording.mean_text(tree, end) for end in deck.scale)
         key = f"Dot: the mean. Band: one standard deviation each way. Tick: the overall mean. Scale: {low} to {high}."
-        return _paragraph(parent, key, y, width) + 20
+        return _paragraph(canvas, key, y, width) + 20
     heading, y = f"{_LEGEND.fit(printable(tree.target.name), 160)}:", y + 24
-    text(parent, _MARGIN, y, heading, _LEGEND)
+    canvas.text(_MARGIN, y, heading, _LEGEND)
     x = _LEGEND.width(heading) + 10
     for band in deck.bands:
         name = _LEGEND.fit(band.name, 240)
         if x + 17 + _LEGEND.width(name) > width:
             x, y = 0, y + 19
-        box(parent, _MARGIN + x, y - 10, 11, 11, band.colour, rx=2)
-        text(parent, _MARGIN + x + 17, y, name, _LEGEND)
+        canvas.box(_MARGIN + x, y - 10, 11, 11, band.colour, 'rx="2"')
+        canvas.text(_MARGIN + x + 17, y, name, _LEGEND)
         x += 35 + _LEGEND.width(name)
     return y + 20
 
 
-def _paragraph(parent: Element, words: str, y: float, width: float) -> float:
+def _paragraph(canvas: Canvas, words: str, y: float, width: float) -> float:
     for line in wrapped(words, width, _SUBTITLE.width):
         y += 17
-        text(parent, _MARGIN, y, _SUBTITLE.fit(line, width), _SUBTITLE)
+        canvas.text(_MARGIN, y, _SUBTITLE.fit(line, width), _SUBTITLE)
     return y
 
 
@@ -121,7 +117,7 @@ def _gap(first: Node, second: Node) -> float:
     return _GAP if first.split_predictor is None and second.split_predictor is None else 2.5 * _GAP
 
 
-def _fork(parent: Element, x: float, y: float, ends: list[float]) -> None:
+def _fork(canvas: Canvas, x: float, y: float, ends: list[float]) -> None:
     """The lines from a card's edge to its children. The outermost bend round a corner."""
     spine, path = x + _STEM, [f"M{x:g} {number(y)}h{_STEM}"]
     for end in ends:
@@ -130,14 +126,14 @@ def _fork(parent: Element, x: float, y: float, ends: list[float]) -> None:
             path.append(f"M{spine:g} {number(y)}V{number(end - bend)}q0 {bend} {_BEND} {bend}h{_TWIG - _BEND}")
         else:
             path.append(f"M{spine:g} {number(end)}h{_TWIG}")
-    add(parent, "path", d="".join(path), fill="none", stroke=colours.LINE, stroke_width=1.3)
+    canvas.append(f'<path d="{"".join(path)}" fill="none" stroke="{colours.LINE}" stroke-width="1.3"/>')
 
 
-def _test(parent: Element, tree: Tree, node: Node, x: float, y: float) -> None:
+def _test(canvas: Canvas, tree: Tree, node: Node, x: float, y: float) -> None:
     room = _STEM - 10
     name = wrapped(_PREDICTOR.fit(printable(node.split_predictor or ""), 2.4 * room), room, _PREDICTOR.width)
     for place, line in enumerate(reversed(name)):
-        text(parent, x, y - 7 - 13 * place, _PREDICTOR.fit(line, room), _PREDICTOR, "middle")
+        canvas.text(x, y - 7 - 13 * place, _PREDICTOR.fit(line, room), _PREDICTOR, "middle")
     lines = [*wrapped(wording.statistic_text(tree, node), room, _TEST.width), wording.p_text(node)]
     for place, line in enumerate(lines):
-        text(parent, x, y + 14 + 12 * place, line, _TEST, "middle")
+        canvas.text(x, y + 14 + 12 * place, line, _TEST, "middle")
