@@ -9,6 +9,8 @@ from numba import extending, types
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 _literal_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic(prefer_literal=True)
 
+STRIDE = 32
+
 
 @intrinsic
 def array_at(typing: Any, at: Any, size: Any, dtype: Any) -> Any:
@@ -37,6 +39,21 @@ def word_at(typing: Any, data: Any, at: Any) -> Any:
         return builder.load(builder.bitcast(start, ir.IntType(64).as_pointer()), align=1)
 
     return types.uint64(data, types.int64), generate
+
+
+@intrinsic
+def copy_stride(typing: Any, out: Any, at: Any, data: Any, start: Any) -> Any:
+    """`out[at : at + STRIDE] = data[start : start + STRIDE]` on bytes, as one load and one store."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def place(array: int) -> Any:
+            first = context.make_array(signature.args[array])(context, builder, args[array]).data
+            stride = ir.VectorType(ir.IntType(8), STRIDE)
+            return builder.bitcast(builder.gep(first, [args[array + 1]]), stride.as_pointer())
+
+        builder.store(builder.load(place(2), align=1), place(0), align=1)
+
+    return types.void(out, types.int64, data, types.int64), generate
 
 
 @intrinsic

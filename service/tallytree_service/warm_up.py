@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tallytree_core.scoring.scored_csv import scored_csv
 from tallytree_core.scoring.scorer import Scorer
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery
 from tallytree_schemas.datasets import ReadOptions
@@ -42,7 +43,7 @@ def compile_kernels() -> None:
             for target in ("high", "amount"):
                 for options in _TRAININGS:
                     tree = train(table, TreeSettings(target=target, predictors=_COLUMNS, **options))
-                Scorer(tree).score(table)
+                list(scored_csv(Scorer(tree).score(table)))
 
 
 def _count(engine: Engine) -> None:

@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 
 from tallytree_core.export import cards, export
-from tallytree_core.export.files import write_csv, write_frame
+from tallytree_core.export.files import csv_text, write_frame
 from tallytree_core.export.layout import cells
 from tallytree_core.export.segments import segment_table
 from tallytree_core.scoring.scorer import Scorer
@@ -215,13 +215,14 @@ def test_a_spreadsheet_finds_no_formula_in_our_csv(tmp_path):
     frame = pl.DataFrame(
         {"=a": formulas, "'=a": harmless, "^n$": [-1] * 6, "e": pl.Series(formulas, dtype=pl.Enum(formulas))}
     )
-    header, *rows = csv.reader(io.StringIO(write_csv(frame)))
+    header, *rows = csv.reader(io.StringIO(csv_text(frame)))
     assert header == ["'=a", "'=a", "^n$", "e"]
     assert rows == [
         [f"'{formula}", text, "-1", f"'{formula}"] for formula, text in zip(formulas, harmless, strict=True)
     ]
-    write_frame(frame, "csv", tmp_path / "out")
-    assert (tmp_path / "out").read_text() == write_csv(frame)
+    with (tmp_path / "out").open("wb") as file:
+        write_frame(frame, "csv", file)
+    assert (tmp_path / "out").read_text() == csv_text(frame)
 
 
 def test_reading_and_drawing_a_saved_tree_imports_nothing_heavy():

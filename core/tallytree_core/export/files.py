@@ -1,45 +1,46 @@
-"""Writing a table as a file."""
+"""Writing a table as a file. In our CSV a spreadsheet finds no formula: a name or text that would be one gains a '."""
 
-from contextlib import nullcontext
-from pathlib import Path
-from typing import IO, TypeAlias, overload
+import io
+from collections.abc import Sequence
+from typing import IO
 
 import polars as pl
 
 from tallytree_schemas.trees import FileFormat
 
-Destination: TypeAlias = Path | IO[bytes]
-
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 _NUMBER = r"^ *[+-][0-9.,]*([eE][+-]?[0-9]+)?%? *$"
 
 
-def write_frame(frame: pl.DataFrame, format: FileFormat, file: Destination) -> None:
+def write_frame(frame: pl.DataFrame, format: FileFormat, file: IO[bytes]) -> None:
     if format == "csv":
-        write_csv(frame, file)
+        file.write(csv_header(frame.columns))
+        file.flush()  # Polars writes to the descriptor, past Python's buffer.
+        _write_lines(frame, file)
     elif format == "parquet":
         frame.write_parquet(file)
     else:
         frame.write_ipc(file)
 
 
-@overload
-def write_csv(frame: pl.DataFrame) -> str: ...
-@overload
-def write_csv(frame: pl.DataFrame, file: Destination) -> None: ...
-def write_csv(frame: pl.DataFrame, file: Destination | None = None) -> str | None:
-    """Write CSV in which a spreadsheet finds no formula: a name or text that would be one gains a leading '."""
-    cells = pl.DataFrame([_inert(column) for column in frame.get_columns()])
-    # The header is written as a row, since "=a" may now have the same name as "'=a".
-    names = _inert(pl.Series(frame.columns, dtype=pl.String)).to_list()
-    header = pl.DataFrame([names], orient="row").write_csv(include_header=False)
-    if file is None:
-        return header + cells.write_csv(include_header=False)
-    with file.open("wb") if isinstance(file, Path) else nullcontext(file) as opened:
-        opened.write(header.encode())
-        opened.flush()
-        cells.write_csv(opened, include_header=False)
-    return None
+def csv_text(frame: pl.DataFrame) -> str:
+    return (csv_header(frame.columns) + csv_lines(frame)).decode()
+
+
+def csv_header(names: Sequence[str]) -> bytes:
+    """Written as a row of cells, since "=a" may come out with the same name as "'=a"."""
+    cells = _inert(pl.Series(names, dtype=pl.String)).to_list()
+    return pl.DataFrame([cells], orient="row").write_csv(include_header=False).encode()
+
+
+def csv_lines(frame: pl.DataFrame) -> bytes:
+    lines = io.BytesIO()
+    _write_lines(frame, lines)
+    return lines.getvalue()
+
+
+def _write_lines(frame: pl.DataFrame, file: IO[bytes]) -> None:
+    pl.DataFrame([_inert(column) for column in frame.get_columns()]).write_csv(file, include_header=False)
 
 
 def _inert(column: pl.Series) -> pl.Series:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tallytree_core.export.files import write_csv
+from tallytree_core.export.files import csv_text
 from tallytree_core.export.wording import as_text, rules_of
 from tallytree_core.scoring.structure import class_shares, leaves_of
 from tallytree_core.table.values import read_values
@@ -10,7 +10,7 @@ from tallytree_schemas.trees import Node, Tree
 
 
 def write(tree: Tree) -> str:
-    return write_csv(segment_table(tree))
+    return csv_text(segment_table(tree))
 
 
 def segment_table(tree: Tree) -> pl.DataFrame:

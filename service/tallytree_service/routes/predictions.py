@@ -2,16 +2,19 @@
 
 import io
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import orjson
-import polars as pl
 from anyio import to_thread
 from fastapi import Query, Request, Response
+from fastapi.responses import StreamingResponse
 
 from tallytree_core.export.files import write_frame
+from tallytree_core.scoring.scored_csv import scored_csv
 from tallytree_core.scoring.scores import Scores
+from tallytree_core.table.load import Loaded
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import (
@@ -74,6 +77,7 @@ def _predict(engine: Engine, id: str, body: Path, request: Request, options: Pre
     accepted = (name for name, media_type in _MEDIA_TYPES.items() if media_type in accept)
     format = options.format or next(accepted, None) or ("json" if sent_json else "csv")
     only = options.only or PREDICTION_FIELDS
+    given = None
     if sent_json:
         scores = engine.trees.predict(id, _parsed(body))
     else:
@@ -81,12 +85,9 @@ def _predict(engine: Engine, id: str, body: Path, request: Request, options: Pre
         loaded = load_unstored(body, options, scorer.specs, limits.FILE_PREDICTIONS)
         scores = scorer.score(loaded.table)
         if format != "json" and not options.only:
-            _check_size(scores, len(loaded.written_names) + len(only), with_probabilities=True, as_json=False)
-            return _file_response(scores.after(loaded.as_written()), format)
-    _check_size(scores, len(only), "probabilities" in only, format == "json")
-    if format == "json":
-        return json_response(scores.to_wire(only))
-    return _file_response(scores.to_frame(only), format)
+            given = loaded
+    _check_size(scores, len(given.written_names) if given else 0, only, as_json=format == "json")
+    return json_response(scores.to_wire(only)) if format == "json" else _file_response(scores, given, only, format)
 
 
 def _is_json(body: Path, request: Request) -> bool:
@@ -102,15 +103,17 @@ def _parsed(body: Path) -> PredictRequest:
         raise InvalidRequest(f"The body is not valid JSON: {error}.") from None
 
 
-def _check_size(scores: Scores, fields: int, with_probabilities: bool, as_json: bool) -> None:
-    width = fields + with_probabilities * (len(scores.tree.target.categories or []) - 1)
+def _check_size(scores: Scores, given_columns: int, only: Collection[str], as_json: bool) -> None:
+    width = given_columns + len(only) + ("probabilities" in only) * (len(scores.tree.target.categories or []) - 1)
     limit = limits.JSON_PREDICTIONS if as_json else limits.FILE_PREDICTIONS
     advice = "Ask for Arrow or Parquet, for fewer fields with `only`, or for fewer rows with `where`."
     LimitExceeded.check(len(scores.node) * width, limit, "values in the answer", advice)
 
 
-def _file_response(frame: pl.DataFrame, format: FileFormat) -> Response:
-    file = io.BytesIO()
-    write_frame(frame, format, file)
+def _file_response(scores: Scores, given: Loaded | None, only: Collection[str], format: FileFormat) -> Response:
     headers = {"Content-Disposition": f'attachment; filename="scored.{format}"', "X-Content-Type-Options": "nosniff"}
+    if format == "csv":
+        return StreamingResponse(scored_csv(scores, given, only), headers=headers, media_type=_MEDIA_TYPES[format])
+    file = io.BytesIO()
+    write_frame(scores.after(given.as_written()) if given else scores.to_frame(only), format, file)
     return Response(file.getbuffer(), headers=headers, media_type=_MEDIA_TYPES[format])
