@@ -24,7 +24,6 @@ from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Re
 from tallytree_schemas.errors import (
     Conflict,
     DatasetExists,
-    DiskFull,
     InvalidRequest,
     LimitExceeded,
     Unavailable,
@@ -154,8 +153,7 @@ class Datasets:
 
     def delete(self, name: str) -> None:
         with self.writer(name):
-            self.get(name)
-            with self._store.catalogue.transaction() as db:
+            with self._store.exchanging(_shards(self.get(name)), set()) as db:
                 db.execute("DELETE FROM datasets WHERE name = ?", (name,))
             self._publish(name, None)
 
@@ -193,25 +191,20 @@ class Datasets:
 
     def _commit(self, dataset: Dataset, receipt: _Receipt, replaces: bool = False) -> DatasetInfo:
         name = dataset.name
-        try:
-            with self._store.catalogue.transaction() as db:
-                if replaces:
-                    db.execute("DELETE FROM datasets WHERE name = ?", (name,))
-                db.execute(
-                    "INSERT INTO datasets VALUES (?, ?, ?) "
-                    "ON CONFLICT DO UPDATE SET info = excluded.info, manifest = excluded.manifest",
-                    (name, dataset.info.model_dump_json(), Manifest.of(dataset.table).model_dump_json()),
-                )
-                row = (name, dataset.version, dataset.table.rows, receipt.key, receipt.digest)
-                db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?)", row)
-        except DiskFull:
-            self._store.retire(_shards(dataset) - _shards(self._current.get(name)))
-            raise
+        with self._store.exchanging(_shards(self._current.get(name)), _shards(dataset)) as db:
+            if replaces:
+                db.execute("DELETE FROM datasets WHERE name = ?", (name,))
+            db.execute(
+                "INSERT INTO datasets VALUES (?, ?, ?) "
+                "ON CONFLICT DO UPDATE SET info = excluded.info, manifest = excluded.manifest",
+                (name, dataset.info.model_dump_json(), Manifest.of(dataset.table).model_dump_json()),
+            )
+            row = (name, dataset.version, dataset.table.rows, receipt.key, receipt.digest)
+            db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?)", row)
         self._publish(name, dataset)
         return dataset.info
 
     def _publish(self, name: str, dataset: Dataset | None) -> None:
-        self._store.retire(_shards(self._current.get(name)) - _shards(dataset))
         if dataset:
             self._current[name] = dataset
         else:

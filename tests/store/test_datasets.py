@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tallytree_core.table.load import load
 from tallytree_core.table.where import matching_rows
 from tallytree_schemas.adtree import ADTreeRequest
 from tallytree_schemas.counts import CrosstabQuery
@@ -218,6 +219,32 @@ def test_a_lost_catalogue_does_not_take_the_shards_with_it(tmp_path, catalogue):
     with pytest.raises(StoreUnusable, match="backup"):
         opened(tmp_path)
     assert file.exists()
+
+
+def test_an_outdated_catalogue_does_not_take_newer_shards_with_it(tmp_path, caplog):
+    catalogue, copies = tmp_path / "catalogue.sqlite", []
+    for change in ("create", "append"):
+        with opened(tmp_path) as engine:
+            getattr(engine.datasets, change)("t", {"x": [change]}, PLAIN)
+        copies.append(catalogue.read_bytes())
+    for copy, rows in zip(copies, ({"create": 1}, {"create": 1, "append": 1}), strict=True):
+        catalogue.write_bytes(copy)
+        with opened(tmp_path) as engine:
+            assert tallies(engine, "t", "x") == rows
+    assert caplog.text.count("may be out of date") == 1
+
+
+def test_shards_on_their_way_in_or_out_are_swept_away(tmp_path):
+    with opened(tmp_path) as engine:
+        engine.datasets.create("t", {"x": [1]}, PLAIN)
+        held = engine.datasets.get("t").table
+        engine.datasets.delete("t")
+        with engine.store.writing() as keep:
+            keep(load({"x": [2]}).table.parts[0].shard)
+    del held
+    assert len(shard_files(engine)) == 2
+    with opened(tmp_path) as engine:
+        assert shard_files(engine) == []
 
 
 def test_a_copy_that_left_out_the_catalogues_log_keeps_its_shards(engine, tmp_path):

@@ -40,6 +40,9 @@ def _copy(store: Path, draft: Path) -> int:
         if not lost or lost & gone:
             break
         gone = lost
+    for path in (draft / SHARDS).iterdir():
+        if path.stem not in refs:
+            path.unlink()
     for ref in refs.values():
         StoredShard(shard_path(draft / SHARDS, ref.shard), ref.rows, ref.checksum).verify()
     return len(refs)

@@ -1,11 +1,17 @@
-"""A store's folder: the writer's lock, the catalogue, the shard files, and a place for files on their way in."""
+"""A store's folder: the writer's lock, the catalogue, the shard files, and a place for files on their way in.
 
+A shard is marked as loose while it is on its way into the catalogue or out of it. Only loose shards are ever swept
+away, so a catalogue that is older than the shards beside it costs none of them.
+"""
+
+import logging
 import shutil
+import sqlite3
 import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import orjson
@@ -14,10 +20,17 @@ from filelock import FileLock, Timeout
 from tallytree_core.table.manifest import Manifest, PartRef
 from tallytree_core.table.shard import Shard, StoredShard, flush, shard_path, write_shard
 from tallytree_core.table.table import Part, Table
-from tallytree_schemas.errors import StoreUnusable
+from tallytree_schemas.errors import DiskFull, StoreUnusable
 from tallytree_service.store.catalogue import Catalogue, check_catalogue, manifests, reporting_full_disk
 
 SHARDS = "shards"
+
+_OUTDATED = (
+    "The catalogue may be out of date: %s holds shard files that it does not name (%d). They are kept. "
+    "If rows are missing, stop and put the newer catalogue back. If not, `tallytree backup` makes a copy without them."
+)
+
+log = logging.getLogger(__name__)
 
 
 def shards_in(stored_manifests: Iterable[str]) -> dict[str, PartRef]:
@@ -58,14 +71,19 @@ class Store:
 
     def _sweep(self) -> None:
         """Remove what a killed process left behind."""
-        shutil.rmtree(self._incoming, ignore_errors=True)
-        self._incoming.mkdir()
         self.shard_folder.mkdir(exist_ok=True)
         with self.catalogue.transaction() as db:
             used = shards_in(manifests(db))
+        unknown = 0
         for path in self.shard_folder.glob("*.shard"):
-            if path.stem not in used:
+            if path.stem not in used and self._mark(path.stem).exists():
                 path.unlink()
+            elif path.stem not in used:
+                unknown += 1
+        if unknown:
+            log.warning(_OUTDATED, self.shard_folder, unknown)
+        shutil.rmtree(self._incoming, ignore_errors=True)
+        self._incoming.mkdir()
         if self._durable:
             flush([self.folder, self.folder.parent])
 
@@ -85,10 +103,11 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[Callable[[Shard], Shard]]:
         """Give a function that stores shards. They are durable when the block ends, or gone if it fails."""
-        paths: list[Path] = []
+        written: list[str] = []
 
         def keep(shard: Shard) -> Shard:
-            paths.append(shard_path(self.shard_folder, shard.id))
+            written.append(shard.id)
+            self._mark(shard.id).touch()
             stored = self._shards[shard.id] = write_shard(shard, self.shard_folder)
             return stored
 
@@ -96,11 +115,25 @@ class Store:
             with reporting_full_disk():
                 yield keep
                 if self._durable:
-                    flush([*paths, self.shard_folder])
+                    flush([*(shard_path(self.shard_folder, each) for each in written), self.shard_folder])
         except BaseException:
-            for path in paths:
-                path.unlink(missing_ok=True)
+            for each in written:
+                self._delete(each)
             raise
+
+    @contextmanager
+    def exchanging(self, old: set[Shard], new: set[Shard]) -> Iterator[sqlite3.Connection]:
+        """A transaction after which the catalogue names the shards `new` in place of `old`."""
+        self._loosen(old - new)
+        try:
+            with self.catalogue.transaction() as db:
+                yield db
+        except DiskFull:
+            self.retire(new - old)
+            raise
+        for shard in new - old:
+            self._mark(shard.id).unlink(missing_ok=True)
+        self.retire(old - new)
 
     def open_table(self, manifest: Manifest) -> Table:
         """Its shard files stay on disk for as long as the table is held."""
@@ -114,11 +147,19 @@ class Store:
     def retire(self, shards: Iterable[Shard]) -> None:
         """Delete these shards' files as soon as the last query or training lets go of them."""
         for shard in shards:
-            path = shard_path(self.shard_folder, shard.id)
-            weakref.finalize(shard, _delete_shard, self.catalogue, path).atexit = False
+            self._loosen([shard])
+            weakref.finalize(shard, self._delete, shard.id).atexit = False
 
+    def _mark(self, shard_id: str) -> Path:
+        return self._incoming / f"{shard_id}.loose"
 
-def _delete_shard(catalogue: Catalogue, path: Path) -> None:
-    # After closing, a training that will resume may need it. The next writer's sweep decides.
-    if not catalogue.closed:
-        path.unlink(missing_ok=True)
+    def _loosen(self, shards: Iterable[Shard]) -> None:
+        with suppress(OSError):  # A full disk must not stop the deletion that would make room.
+            for shard in shards:
+                self._mark(shard.id).touch()
+
+    def _delete(self, shard_id: str) -> None:
+        # After closing, a training that will resume may need it. The next writer's sweep decides.
+        if not self.catalogue.closed:
+            shard_path(self.shard_folder, shard_id).unlink(missing_ok=True)
+            self._mark(shard_id).unlink(missing_ok=True)
