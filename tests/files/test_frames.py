@@ -87,17 +87,21 @@ def test_ordered_categories_keep_their_order(read):
     frame = pd.DataFrame({"x": pd.Categorical(["high", "low", None], levels, ordered=True)})
     arrow = pa.Table.from_pandas(frame)
     polars = pl.DataFrame({"x": pl.Series(["high", "low", None], dtype=pl.Enum(levels))})
-    for loaded in (load(frame), load(arrow), load(polars), read(saved(polars, "write_parquet"))):
+    files = [read(saved(polars, method)) for method in ("write_parquet", "write_ipc", "write_ipc_stream")]
+    for loaded in (load(frame), load(arrow), load(polars), *files):
         assert (loaded.table.specs[0].order, loaded.table.specs[0].scale) == (levels, "ordinal")
         assert matching_rows(loaded.table, {"x": {"ge": "mid"}}).tolist() == [True, False, False]
 
 
-def test_integer_categories_keep_their_scale():
+def test_integer_categories_keep_their_scale(read):
     frame = pd.DataFrame({"store": pd.Categorical([7, 3]), "stars": pd.Categorical([5, 1], ordered=True)})
-    assert [(spec.type, spec.scale) for spec in load(frame).table.specs] == [
-        ("integer", "nominal"),
-        ("integer", "ordinal"),
-    ]
+    parquet = read(saved(frame, "to_parquet"))
+    for loaded in (load(frame), read(saved(frame, "to_feather")), parquet):
+        assert [(spec.type, spec.scale) for spec in loaded.table.specs] == [
+            ("integer", "nominal"),
+            ("integer", "ordinal"),
+        ]
+    assert "'stars' are taken to ascend" in parquet.notes[0]
 
 
 def test_odd_names_become_text_and_a_named_index_a_column():

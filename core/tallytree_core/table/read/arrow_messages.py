@@ -1,4 +1,4 @@
-"""The messages of Arrow's formats, and a check of the sizes that they claim.
+"""A check of the sizes that the messages of an Arrow file or stream claim.
 
 Polars allocates what a message claims, and a failed allocation ends the process, so one damaged byte could.
 The field numbers are those of Message.fbs and File.fbs in the Arrow specification.
@@ -6,9 +6,8 @@ The field numbers are those of Message.fbs and File.fbs in the Arrow specificati
 
 import mmap
 import struct
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tallytree_schemas import limits
 from tallytree_schemas.errors import TooLarge
@@ -16,11 +15,6 @@ from tallytree_schemas.errors import TooLarge
 _DICTIONARY_BATCH, _RECORD_BATCH = 2, 3
 _MARKER = b"\xff\xff\xff\xff"
 _MOST_ROWS_WITHOUT_BYTES = 1 << 26
-
-
-class Message(NamedTuple):
-    has_rows: bool
-    whole: memoryview
 
 
 class _Table:
@@ -54,21 +48,22 @@ class _Table:
         )
 
 
-def stream_messages(path: Path) -> Iterator[Message]:
+def check_arrow_stream(path: Path) -> None:
     rest = _mapped(path)
     while rest and rest[4:8] != bytes(4):
-        message = _message(rest)
-        yield message
-        rest = rest[len(message.whole) :]
+        rest = rest[_checked_size(rest) :]
 
 
-def check_arrow_file(path: Path) -> None:
+def check_arrow_file(path: Path) -> int:
+    """Gives the number of its dictionaries."""
     data = _mapped(path)
     (size,) = struct.unpack("<I6x", data[-10:])
     footer = _Table(data[-10 - size : -10])
-    for offset, head, body in footer.structs(2, "<QI4xQ") + footer.structs(3, "<QI4xQ"):
+    dictionaries = footer.structs(2, "<QI4xQ")
+    for offset, head, body in dictionaries + footer.structs(3, "<QI4xQ"):
         _require(offset + head + body <= len(data))
-        _message(data[offset:])
+        _checked_size(data[offset:])
+    return len(dictionaries)
 
 
 def _mapped(path: Path) -> memoryview:
@@ -76,8 +71,8 @@ def _mapped(path: Path) -> memoryview:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
-def _message(data: memoryview) -> Message:
-    """A marker, a length, a table of that length, and the body that the table measures."""
+def _checked_size(data: memoryview) -> int:
+    """A message is a marker, a length, a table of that length, and the body that the table measures."""
     start = 8 if data[:4] == _MARKER else 4
     end = start + struct.unpack_from("<I", data, start - 4)[0]
     table = _Table(data[start:end])
@@ -85,7 +80,7 @@ def _message(data: memoryview) -> Message:
     _require(size <= len(data))
     if kind in (_DICTIONARY_BATCH, _RECORD_BATCH):
         _check_batch(table.table(2) if kind == _RECORD_BATCH else table.table(2).table(1), data[end:size])
-    return Message(kind == _RECORD_BATCH, data[:size])
+    return size
 
 
 def _check_batch(batch: _Table, body: memoryview) -> None:

@@ -1,28 +1,29 @@
 """Parquet and Arrow files, a shard's worth at a time.
 
-Categories that other libraries wrote are left to pyarrow: Polars forgets their order, and refuses an Arrow file in
-which pandas marked one as missing.
+Arrow streams are left to pyarrow, as Polars reads them whole. So are categories that other libraries wrote: Polars
+forgets their order, and refuses an Arrow file in which pandas marked one as missing.
 """
 
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import orjson
 import polars as pl
 
-from tallytree_core.table.read.arrow_messages import check_arrow_file, stream_messages
+from tallytree_core.table.read.arrow_messages import check_arrow_file, check_arrow_stream
 from tallytree_core.table.read.frames import code_frame, declare, read_frames, to_polars
 from tallytree_core.table.read.source import (
     ENTRY_BYTES,
     SHARD_DICTIONARY_BYTES,
     Source,
     dictionary_bytes,
+    listed,
     rows_per_shard,
 )
 from tallytree_core.table.shard import Coded, Shard
+from tallytree_core.table.values import NUMBERS
 from tallytree_schemas import limits
 from tallytree_schemas.errors import LimitExceeded, TooLarge
 
@@ -40,24 +41,44 @@ def read_parquet(path: Path, shard_rows: int | None) -> Source:
         for name, order in _parquet_orders(path, names).items():
             # By its place, since Polars takes a name such as * for a pattern.
             scan = scan.with_columns(pl.nth(schema.names().index(name)).cast(pl.Enum(list(order))))
-    return _read_scan(scan, shard_rows)
+    source = _read_scan(scan, shard_rows)
+    _declare_numbered_categories(source, path)
+    return source
+
+
+def _declare_numbered_categories(source: Source, path: Path) -> None:
+    """Parquet holds categories of numbers as plain numbers. Only a remark by pandas says what they were."""
+    try:
+        columns = orjson.loads(pl.read_parquet_metadata(path)["pandas"])["columns"]
+        found = {c["field_name"]: c["metadata"]["ordered"] for c in columns if c["pandas_type"] == "categorical"}
+    except (LookupError, TypeError, ValueError):
+        return
+    ascending = []
+    for name, spec in source.declared.items():
+        if name in found and spec.type in (NUMBERS if found[name] else ["integer"]):
+            source.declared[name] = spec.model_copy(update={"scale": "ordinal" if found[name] else "nominal"})
+            ascending += [name] if found[name] else []
+    if ascending:
+        source.notes.append(
+            f"Check: the categories of {listed(ascending)} are taken to ascend, as Parquet keeps no order of numbers. "
+            "An Arrow file does."
+        )
 
 
 def read_arrow_file(path: Path, shard_rows: int | None) -> Source:
-    check_arrow_file(path)
+    dictionaries = check_arrow_file(path)
     scan = pl.scan_ipc(path, glob=False, hive_partitioning=False)
-    if _foreign_categories(scan.collect_schema()):
+    schema = scan.collect_schema()
+    # Polars reads categories of numbers as plain numbers, so only the file's count of dictionaries shows them.
+    own = sum(isinstance(dtype, pl.Enum | pl.Categorical) for dtype in schema.values())
+    if dictionaries > own or _foreign_categories(schema):
         return read_frames(_pyarrow_frames(path, is_stream=False), shard_rows)
     return _read_scan(scan, shard_rows)
 
 
 def read_arrow_stream(path: Path, shard_rows: int | None) -> Source:
-    frames = _stream_frames(path)
-    empty = next(frames)
-    if _foreign_categories(empty.schema):
-        deque(stream_messages(path), 0)  # Checks them.
-        return read_frames(_pyarrow_frames(path, is_stream=True), shard_rows)
-    return read_frames(chain([empty], frames), shard_rows)
+    check_arrow_stream(path)
+    return read_frames(_pyarrow_frames(path, is_stream=True), shard_rows)
 
 
 def _foreign_categories(schema: pl.Schema) -> list[str]:
@@ -150,20 +171,3 @@ def _read_slice(scan: pl.LazyFrame, names: list[str], column_bytes: list[float])
             columns.update(block.columns)
             first, size = end, 0
     return Shard(block.rows, columns)
-
-
-def _stream_frames(path: Path) -> Iterator[pl.DataFrame]:
-    """Polars reads a stream whole, so it is given short ones: the schema, the dictionaries so far, a few batches."""
-    preamble: list[memoryview] = []
-    messages: list[memoryview] = []
-    size = _STREAM_BYTES  # So that the first frame has the columns alone.
-    for has_rows, message in stream_messages(path):
-        if has_rows and size >= _STREAM_BYTES:
-            yield pl.read_ipc_stream(b"".join(messages))
-            messages, size = list(preamble), 0
-        messages.append(message)
-        if has_rows:
-            size += len(message)
-        else:
-            preamble.append(message)
-    yield pl.read_ipc_stream(b"".join(messages))
