@@ -1,9 +1,9 @@
 """Datasets, their columns, and how files are read."""
 
 import re
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from tallytree_schemas.base import Answer, Request, Scale
 from tallytree_schemas.errors import InvalidRequest
@@ -94,6 +94,20 @@ class ReadOptions(Request):
     """Whether the user-missing codes of a .sav file are missing."""
     labelled_as: Literal["codes", "labels"] | None = None
     """What a text file holds in a dataset's labelled columns, where a value could be either."""
+
+    def as_query(self) -> dict[str, Any]:
+        """The parameters that `ReadQuery` reads back as these options."""
+        lists = {name: [each.replace(",", "\\,") for each in getattr(self, name)] for name in ("missing", "text")}
+        return self.model_dump(exclude_defaults=True) | {name: values for name, values in lists.items() if values}
+
+
+class ReadQuery(ReadOptions):
+    r"""The options in a URL or a command, where commas may join the values of a list, and \, is a comma within one."""
+
+    @field_validator("missing", "text")
+    @classmethod
+    def _split(cls, words: list[str]) -> list[str]:
+        return [part.replace("\\,", ",") for word in words for part in re.split(r"(?<!\\), *", word)]
 
 
 class Retype(Request):

@@ -43,12 +43,12 @@ class Remote:
         return self._ask(DatasetInfo, "GET", _path("datasets", name))
 
     def upload(self, name: str, source: Source, options: ReadOptions, replace: bool) -> DatasetInfo:
-        query = options.model_dump(exclude_defaults=True) | {"replace": replace}
+        query = options.as_query() | {"replace": replace}
         answer = self._send_table("PUT", _path("datasets", name), source, {}, query=query, repeatable=False)
         return DatasetInfo.model_validate_json(answer)
 
     def append(self, name: str, source: Source, options: ReadOptions, key: str | None) -> DatasetInfo:
-        headers, query = {"Idempotency-Key": key or uuid.uuid4().hex}, options.model_dump(exclude_defaults=True)
+        headers, query = {"Idempotency-Key": key or uuid.uuid4().hex}, options.as_query()
         answer = self._send_table("POST", _path("datasets", name, "rows"), source, headers, query=query)
         return DatasetInfo.model_validate_json(answer)
 

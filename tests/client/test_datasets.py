@@ -136,3 +136,11 @@ def test_a_scratch_store_lasts_as_long_as_anything_uses_it(tmp_path, monkeypatch
     del dataset
     gc.collect()
     assert not list(tmp_path.iterdir())
+
+
+def test_commas_join_missing_values_in_a_url_but_not_in_the_sdk(client, http, name):
+    content = b'word,n\na,1\nb,2\n"a,b",3\nc,4\n'
+    assert client.upload(name, content, missing=["a,b"]).columns[0].missing == 1
+    for query, missing in ("a,b", 2), ("a\\,b", 1), ("a, b&missing=c", 3):
+        answer = http.put(f"/v1/datasets/{name}?replace=true&text=word,n&missing={query}", content=content).json()
+        assert [(each["type"], each["missing"]) for each in answer["columns"]] == [("text", missing), ("text", 0)]

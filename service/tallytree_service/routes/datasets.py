@@ -5,7 +5,7 @@ from typing import Annotated
 from anyio import to_thread
 from fastapi import Header, Query, Request
 
-from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype
+from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadQuery, Retype
 from tallytree_schemas.errors import (
     AmbiguousFile,
     Conflict,
@@ -25,7 +25,7 @@ router = v1_router("datasets")
 _FILE_ERRORS = (UnreadableFile, AmbiguousFile, LimitExceeded, DiskFull)
 
 
-class UploadOptions(ReadOptions):
+class UploadOptions(ReadQuery):
     replace: bool = False
     """Overwrite a dataset of this name."""
 
@@ -56,7 +56,7 @@ async def upload(
 )
 async def append(
     name: str,
-    options: Annotated[ReadOptions, Query()],
+    options: Annotated[ReadQuery, Query()],
     request: Request,
     engine: CurrentEngine,
     idempotency_key: Annotated[str | None, Header(max_length=255)] = None,

@@ -16,7 +16,7 @@ from tallytree_core.scoring.scored_csv import scored_csv
 from tallytree_core.scoring.scores import Scores
 from tallytree_core.table.load import Loaded
 from tallytree_schemas import limits
-from tallytree_schemas.datasets import ReadOptions
+from tallytree_schemas.datasets import ReadQuery
 from tallytree_schemas.errors import (
     DoesNotFit,
     InvalidRequest,
@@ -55,7 +55,7 @@ _RESPONSES: dict[int | str, dict[str, Any]] = problems(
 ) | {200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}}
 
 
-class PredictOptions(ReadOptions):
+class PredictOptions(ReadQuery):
     format: FileFormat | Literal["json"] | None = None
     """By default what Accept names; failing that, JSON for JSON and CSV for a file."""
     only: list[PredictionField] = []
