@@ -8,6 +8,7 @@ from functools import cache
 
 import duckdb
 import numpy as np
+import polars as pl
 import pytest
 import sqlglot
 
@@ -17,6 +18,8 @@ from tallytree_core.scoring.scorer import Scorer
 from tallytree_core.table.load import load
 from tallytree_core.table.where import matching_rows
 from tallytree_schemas import limits
+from tallytree_schemas.settings import TreeSettings
+from tallytree_workers.training import train
 from tests.trees.planted import frame_of, plant, walk, wire_rows
 
 TARGETS = ["class", "amount", 'it\'s "q"', "code", "launch"]
@@ -139,3 +142,12 @@ def test_pmml(shape, pypmml):
     if tree.target.name == "class":
         rates = [[each[f"probability_{category}"] for category in scores.classes] for each in found]
         assert np.allclose(rates, scores.probabilities[:120])
+
+
+def test_pmml_of_codes_past_32_bits(pypmml):
+    codes = [4_000_000_001, 4_000_000_002, 4_000_000_003]
+    frame = pl.DataFrame({"x": codes * 100, "y": [codes[0], codes[1], codes[0]] * 100})
+    written = export(train(load(frame).table, TreeSettings(target="y", types={"x": "nominal"})), "pmml")
+    assert '"integer"' not in written
+    model = pypmml.Model.fromString(written)
+    assert [model.predict({"x": code})["predicted"] for code in codes] == [codes[0], codes[1], codes[0]]

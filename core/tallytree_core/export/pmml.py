@@ -6,13 +6,12 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tallytree_core.export import wording
 from tallytree_core.export.branches import missing_markers, tests_then_default
-from tallytree_core.export.pmml_fields import Field, field_for, xml_text
+from tallytree_core.export.pmml_fields import Field, data_type, field_for, xml_text
 from tallytree_core.scoring.regions import Listed, Region
 from tallytree_core.scoring.structure import children_of, free_names, splitting_predictors
 from tallytree_schemas.base import Value
 from tallytree_schemas.trees import Node, Tree, Variable
 
-_DATA_TYPES = {"integer": "integer", "number": "double", "boolean": "boolean"}
 # Scorers differ on escapes and white space in an Array, so other values get a predicate each.
 _FITS_AN_ARRAY = re.compile(r"[\w.,:/+()-]+( [\w.,:/+()-]+)*")
 
@@ -56,9 +55,8 @@ def _data_dictionary(tree: Tree, predictors: list[Variable]) -> Element:
     ranged = {node.condition.predictor for node in tree.nodes if node.condition and node.condition.values is None}
     for predictor in predictors:
         # A predictor's categories are not listed: that would make an unseen one invalid.
-        measured = predictor.column.type == "number" or (
-            predictor.column.type == "integer" and predictor.name in ranged
-        )
+        # And doubles are always continuous, since pypmml finds no categorical double equal to anything.
+        measured = data_type(predictor) == "double" or (predictor.column.type == "integer" and predictor.name in ranged)
         field = _data_field(dictionary, predictor, "continuous" if measured else "categorical")
         for marker in missing_markers(predictor):
             SubElement(field, "Value", value=xml_text(marker), property="missing")
@@ -71,13 +69,8 @@ def _data_dictionary(tree: Tree, predictors: list[Variable]) -> Element:
 
 def _data_field(dictionary: Element, variable: Variable, optype: str) -> Element:
     return SubElement(
-        dictionary, "DataField", name=xml_text(variable.name), optype=optype, dataType=_data_type(variable, optype)
+        dictionary, "DataField", name=xml_text(variable.name), optype=optype, dataType=data_type(variable, optype)
     )
-
-
-def _data_type(variable: Variable, optype: str) -> str:
-    counts_as_double = optype == "continuous" and variable.column.type in ("integer", "boolean")
-    return "double" if counts_as_double else _DATA_TYPES.get(variable.column.type, "string")
 
 
 def _mining_schema(tree: Tree, predictors: list[Variable]) -> Element:
@@ -93,7 +86,7 @@ def _output(tree: Tree, predictors: list[Variable]) -> Element:
     optype = "continuous" if tree.target.categories is None else "categorical"
     fields = {
         "node": {"feature": "entityId", "optype": "categorical", "dataType": "string"},
-        "predicted": {"feature": "predictedValue", "optype": optype, "dataType": _data_type(tree.target, optype)},
+        "predicted": {"feature": "predictedValue", "optype": optype, "dataType": data_type(tree.target, optype)},
     }
     for category in map(xml_text, tree.target.categories or []):
         probability = {"feature": "probability", "optype": "continuous", "dataType": "double", "value": category}

@@ -26,13 +26,24 @@ class Field:
     derivation: Element | None = None
 
 
+def data_type(variable: Variable, optype: str = "categorical") -> str:
+    """JPMML's integers have 32 bits, so longer ones are doubles wherever a double holds them exactly."""
+    kind, continuous = variable.column.type, optype == "continuous"
+    if kind == "integer":
+        largest = max((abs(each) for each in variable.categories or [] if isinstance(each, int)), default=0)
+        return "double" if continuous or 2**31 <= largest < 2**53 else "integer"
+    if kind == "boolean":
+        return "double" if continuous else "boolean"
+    return "double" if kind == "number" else "string"
+
+
 def field_for(predictor: Variable, conditions: Sequence[Condition], spare_name: str) -> Field:
     name, kind = xml_text(predictor.name), predictor.column.type
     column = Element("FieldRef", field=name)
     if kind in ("date", "datetime"):
         return Field(spare_name, _moment, None, _derived(spare_name, name, "double", _moment_of(column)))
     if kind != "text":
-        return Field(name, array_type="int" if kind == "integer" else None)
+        return Field(name, array_type="int" if data_type(predictor) == "integer" else None)
     text = "".join(str(value) for condition in conditions for value in condition.values or [])
     if not (signs := sorted(set(_NOT_XML.findall(text)))):
         return Field(name, array_type="string")
@@ -61,10 +72,10 @@ def _apply(function: str, first: Element, *constants: str) -> Element:
     return applied
 
 
-def _derived(name: str, source: str, data_type: str, expression: Element) -> Element:
+def _derived(name: str, source: str, kind: str, expression: Element) -> Element:
     """A field that is missing where `source` is."""
-    optype = "categorical" if data_type == "string" else "continuous"
-    derived = Element("DerivedField", name=name, optype=optype, dataType=data_type)
+    optype = "categorical" if kind == "string" else "continuous"
+    derived = Element("DerivedField", name=name, optype=optype, dataType=kind)
     choice = SubElement(derived, "Apply", function="if")
     choice.extend([_apply("isNotMissing", Element("FieldRef", field=source)), expression])
     return derived

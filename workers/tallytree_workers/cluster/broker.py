@@ -99,7 +99,7 @@ class _BlockingConsumer(Consumer):
             self._broker.flush(self._queue)
             self._untidy = False
         queue = keys.queue(self._broker.broker_id)
-        # Rotating a list takes nothing from it, but waits until it has something.
+        # Rotating a list takes nothing from it, but waits until it has something. BLMOVE would need Redis 6.2.
         if self._broker.client.brpoplpush(queue, queue, _BLOCK_SECONDS):
             self._fetched.extend(self._broker.do_fetch(self._queue, _FETCH_AT_ONCE))
 
