@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime.nrt import rtsys
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,10 +27,9 @@ def kernel(function: F) -> F:
 
     Numba checks no bounds, so a kernel's wrapper must.
     """
-    compiled = _njit(cache=True, nogil=True, error_model="numpy")(function)
+    compiled = _njit(nogil=True, error_model="numpy")(function)
     if compiled is not function:  # NUMBA_DISABLE_JIT gives the function back.
-        stamp = _stamp(Path(inspect.getfile(function)).parent)
-        compiled._cache._cache_file = _Labelled(compiled._cache._cache_file, stamp)
+        compiled._cache = _Cache(function)
     return cast(F, compiled)
 
 
@@ -67,6 +68,17 @@ def _stamp(folder: Path) -> bytes:
         return _stamp(folder.parent)
     sources = [*sorted(core.glob("*.py")), *sorted(folder.rglob("*.py"))]
     return hashlib.sha256(b"\0".join(source.read_bytes() for source in sources)).digest()
+
+
+class _Cache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)  # type: ignore[no-untyped-call]
+        self._cache_file: Any = _Labelled(self._cache_file, _stamp(Path(inspect.getfile(function)).parent))
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba's own first imports all that compiling needs, scipy included. Machine code needs only the allocator."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
 
 class _Labelled:
