@@ -48,7 +48,7 @@ def start_up():
     yield Line("import tallytree", "process", python("import tallytree")[0], "Python alone", python("")[0], None)
     seconds, text = process(*TALLYTREE, "--help")
     assert "Commands:" in text
-    yield Line("tallytree --help", "process", seconds, "import typer", python("import typer")[0], None)
+    yield Line("tallytree --help", "process", seconds, "import click", python("import click")[0], None)
     seconds, _ = process(*TALLYTREE, "train", DATA / "titanic.csv", "--target", "survived")
     # Before numba loads its first kernel, even from the cache, it sets up its whole compiler.
     floor, _ = python("import polars, pydantic, numba; numba.core.registry.cpu_target.target_context.refresh()")

@@ -6,26 +6,10 @@ from typing import Any, Literal, TypeAlias
 from pydantic import Field, field_validator
 
 from tallytree_schemas.base import Answer, Request, Scale
-from tallytree_schemas.errors import InvalidRequest
-
-NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$"
 
 ColumnType: TypeAlias = Literal["text", "integer", "number", "boolean", "date", "datetime"]
 DecimalMark: TypeAlias = Literal[".", ","]
 DateOrder: TypeAlias = Literal["dmy", "mdy"]
-
-
-def is_name(name: object) -> bool:
-    """Whether a dataset, a training or a tree could be called this."""
-    return isinstance(name, str) and re.fullmatch(NAME_PATTERN, name) is not None
-
-
-def check_name(name: object) -> None:
-    if not is_name(name):
-        raise InvalidRequest(
-            "A dataset's name has up to 128 letters, digits, '_', '.' and '-', and does not start with '.' or '-'.",
-            field="name",
-        )
 
 
 class ColumnSpec(Answer):

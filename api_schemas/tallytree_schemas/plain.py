@@ -5,15 +5,16 @@ from collections.abc import Iterable, Mapping
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import orjson
-from pydantic_core import to_json
 
-from tallytree_schemas.base import Answer, Request
 from tallytree_schemas.errors import InvalidRequest
 
-R = TypeVar("R", bound=Request)
+if TYPE_CHECKING:
+    from tallytree_schemas.base import Request
+
+R = TypeVar("R", bound="Request")
 
 _ALREADY_PLAIN = frozenset({str, bool, type(None)})
 _PANDAS_NULLS = ("NAType", "NaTType")
@@ -37,8 +38,12 @@ def _as_it_is(payload: Any) -> bytes | None:
         body = orjson.dumps(payload)
     except TypeError:
         return None
+    if b"null" not in body:
+        return body
+    from pydantic_core import to_json
+
     # orjson writes an infinity as null, which would find the missing rows. Pydantic spells it out.
-    return None if b"null" in body and b"Infinity" in to_json(payload, serialize_unknown=True) else body
+    return None if b"Infinity" in to_json(payload, serialize_unknown=True) else body
 
 
 def _mended(payload: Any) -> Any:
@@ -70,7 +75,7 @@ def _plain_object(value: Any) -> Any:
         return str(value)
     if isinstance(value, date | time):
         return value.isoformat()
-    if isinstance(value, Answer):
+    if hasattr(value, "model_dump"):
         return value.model_dump(exclude_unset=True)
     if getattr(value, "shape", None) == ():
         return plain(_from_numpy(value))

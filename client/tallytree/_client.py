@@ -1,20 +1,25 @@
 """The way in: a client of a running service, or of a store opened in this process."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
+import tallytree
+import tallytree_schemas as schemas
 from tallytree._dataset import Dataset
 from tallytree._sources import Data, as_source
-from tallytree._training import Training
 from tallytree._transport import Transport
-from tallytree._tree import Tree
-from tallytree_schemas.datasets import DatasetInfo, ReadOptions, check_name, is_name
 from tallytree_schemas.errors import NotFound, UnknownDataset, UnknownTraining, UnknownTree
+from tallytree_schemas.names import check_name, is_name
 from tallytree_schemas.plain import parse
-from tallytree_schemas.trainings import Training as TrainingInfo
-from tallytree_schemas.trainings import Worker
-from tallytree_schemas.trees import TreeSummary
+
+if TYPE_CHECKING:
+    from tallytree_schemas.datasets import DatasetInfo
+    from tallytree_schemas.trainings import Training as TrainingInfo
+    from tallytree_schemas.trainings import Worker
+    from tallytree_schemas.trees import TreeSummary
 
 
 class Client:
@@ -26,30 +31,31 @@ class Client:
     def upload(self, /, name: str, data: Data, *, replace: bool = False, **read_options: Any) -> Dataset:
         """Store a file or a data frame under `name`. `read_options` are the fields of ReadOptions."""
         check_name(name)
-        options = parse(ReadOptions, **read_options)
+        options = parse(schemas.datasets.ReadOptions, **read_options)
         with as_source(data) as source:
             self._transport.upload(name, source, options, replace)
         return Dataset(self._transport, name)
 
     def dataset(self, name: str) -> Dataset:
         """A dataset that was uploaded before."""
-        return Dataset(self._transport, self._transport.dataset(_possible(name, "dataset", UnknownDataset)).name)
+        self._transport.types(_possible(name, "dataset", UnknownDataset))
+        return Dataset(self._transport, name)
 
     def datasets(self) -> list[DatasetInfo]:
         """All the datasets, by name."""
         return self._transport.datasets().datasets
 
-    def training(self, id: str) -> Training:
+    def training(self, id: str) -> tallytree.Training:
         """A training that was started before, by anyone."""
-        return Training(self._transport, self._transport.training(_possible(id, "training", UnknownTraining)))
+        return tallytree.Training(self._transport, self._transport.training(_possible(id, "training", UnknownTraining)))
 
     def trainings(self) -> list[TrainingInfo]:
         """All the trainings, the newest first."""
         return self._transport.trainings().trainings
 
-    def tree(self, id: str) -> Tree:
+    def tree(self, id: str) -> tallytree.Tree:
         """A stored tree. Its id is that of its training."""
-        return Tree(self._transport.tree(_possible(id, "tree", UnknownTree)), self._transport)
+        return tallytree.Tree(self._transport.tree(_possible(id, "tree", UnknownTree)), self._transport)
 
     def trees(self) -> list[TreeSummary]:
         """All the stored trees."""

@@ -1,21 +1,23 @@
 """A dataset: counting it, adding to it and training on it."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from __future__ import annotations
 
-from tallytree._crosstab import Crosstab
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import tallytree
+import tallytree_schemas as schemas
 from tallytree._sources import Data, as_source, is_table
-from tallytree._training import Training
 from tallytree._transport import Filter, Transport, or_all
-from tallytree._tree import Tree
-from tallytree._views import describe_dataset
-from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
-from tallytree_schemas.base import Statistic
-from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
-from tallytree_schemas.datasets import ColumnInfo, ColumnType, DatasetInfo, ReadOptions, Retype
 from tallytree_schemas.errors import InvalidRequest
 from tallytree_schemas.plain import parse, plain
-from tallytree_schemas.trainings import TrainingRequest
+
+if TYPE_CHECKING:
+    from tallytree._views import Grid
+    from tallytree_schemas.adtree import ADTreeInfo
+    from tallytree_schemas.base import Statistic
+    from tallytree_schemas.counts import IndependenceResult
+    from tallytree_schemas.datasets import ColumnInfo, ColumnType, DatasetInfo
 
 
 class Dataset:
@@ -42,19 +44,24 @@ class Dataset:
         return list(self.info().columns)
 
     @property
+    def types(self) -> dict[str, ColumnType]:
+        """Each column's type, by its name."""
+        return self._transport.types(self.name)
+
+    @property
     def notes(self) -> list[str]:
         """What was decided while its file was read."""
         return list(self.info().notes)
 
     def append(self, /, data: Data, *, idempotency_key: str | None = None, **read_options: Any) -> DatasetInfo:
         """Add rows, all or none. A second append with the same `idempotency_key` adds nothing."""
-        options = parse(ReadOptions, **read_options)
+        options = parse(schemas.datasets.ReadOptions, **read_options)
         with as_source(data) as source:
             return self._transport.append(self.name, source, options, idempotency_key)
 
     def retype(self, /, types: Mapping[str, ColumnType], **options: str | None) -> DatasetInfo:
         """Read columns again, as they were written, as other types. `decimal` and `date_order` settle a doubt."""
-        return self._transport.retype(self.name, parse(Retype, types=types, **options))
+        return self._transport.retype(self.name, parse(schemas.datasets.Retype, types=types, **options))
 
     def delete(self) -> None:
         """Delete the dataset. Its trees stay."""
@@ -85,13 +92,13 @@ class Dataset:
         *,
         top: int | None = None,
         bins: Mapping[str, int] | None = None,
-    ) -> Crosstab:
+    ) -> tallytree.Crosstab:
         """Count the rows for each combination of the `by` columns' values that occurs.
 
         `top` keeps only the largest cells. `bins` groups columns of numbers or dates into at most so many ranges.
         """
-        query = parse(CrosstabQuery, by=_listed(by), where=or_all(where), top=top, bins=bins or {})
-        return Crosstab(self._transport.crosstab(self.name, query), top=top is not None)
+        query = {"by": _listed(by), "where": or_all(where), "top": top, "bins": bins or {}}
+        return tallytree.Crosstab(self._transport.crosstab(self.name, query), top=top is not None)
 
     def independence(
         self,
@@ -103,7 +110,7 @@ class Dataset:
         statistic: Statistic = "pearson",
     ) -> IndependenceResult:
         """Test whether `x` and `y` are independent within each combination of the `given` columns."""
-        query = parse(IndependenceQuery, x=x, y=y, given=_listed(given), where=or_all(where), statistic=statistic)
+        query = {"x": x, "y": y, "given": _listed(given), "where": or_all(where), "statistic": statistic}
         return self._transport.independence(self.name, query)
 
     def adtree(self) -> ADTreeInfo:
@@ -112,9 +119,9 @@ class Dataset:
 
     def configure_adtree(self, /, **options: Any) -> ADTreeInfo:
         """Start its ADtree afresh with `options`, the fields of ADTreeRequest. `depth` builds it ahead."""
-        return self._transport.configure_adtree(self.name, parse(ADTreeRequest, **options))
+        return self._transport.configure_adtree(self.name, parse(schemas.adtree.ADTreeRequest, **options))
 
-    def train(self, /, target: str, *, progress: bool | None = None, **settings: Any) -> Tree:
+    def train(self, /, target: str, *, progress: bool | None = None, **settings: Any) -> tallytree.Tree:
         """Grow a CHAID tree and wait for it. `settings` are the fields of TreeSettings.
 
         Ctrl-C cancels the training. `progress` shows a bar, by default only on a terminal or in a notebook.
@@ -122,21 +129,26 @@ class Dataset:
         with self.start_training(target, **settings) as training:
             return training.result(progress=progress)
 
-    def start_training(self, /, target: str, **settings: Any) -> Training:
+    def start_training(self, /, target: str, **settings: Any) -> tallytree.Training:
         """Start to grow a tree, and return at once. With `step=True` it waits at each level for a merge."""
         given = {name: value for name, value in settings.items() if value is not None}
         given |= {name: _listed(given[name]) for name in given.keys() & {"predictors", "exclude"}}
-        request = parse(TrainingRequest, **given | {"dataset": self.name, "target": target})
-        return Training(self._transport, self._transport.start_training(request))
+        request = parse(schemas.trainings.TrainingRequest, **given | {"dataset": self.name, "target": target})
+        return tallytree.Training(self._transport, self._transport.start_training(request))
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name!r} of {self._transport}>"
 
     def __str__(self) -> str:
-        return describe_dataset(self.info()).text()
+        return self._grid().text()
 
     def _repr_html_(self) -> str:
-        return describe_dataset(self.info()).html()
+        return self._grid().html()
+
+    def _grid(self) -> Grid:
+        from tallytree._views import describe_dataset
+
+        return describe_dataset(self.info())
 
 
 def _listed(columns: str | Sequence[str]) -> Sequence[str]:

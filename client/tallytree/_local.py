@@ -13,8 +13,9 @@ from tallytree._sources import Source
 from tallytree_core.crosstab.cells import Crosstab
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
-from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype
+from tallytree_schemas.datasets import ColumnType, DatasetInfo, DatasetList, ReadOptions, Retype
 from tallytree_schemas.errors import Unavailable
+from tallytree_schemas.plain import parse
 from tallytree_schemas.trainings import Level, MergeRequest, Training, TrainingList, TrainingRequest, WorkerList
 from tallytree_schemas.trees import EvaluateRequest, Evaluation, PredictRequest, Tree, TreeList
 from tallytree_service.engine import Engine
@@ -55,6 +56,9 @@ class Local:
     def dataset(self, name: str) -> DatasetInfo:
         return self._engine.datasets.get(name).info
 
+    def types(self, name: str) -> dict[str, ColumnType]:
+        return {column.name: column.type for column in self.dataset(name).columns}
+
     def upload(self, name: str, source: Source, options: ReadOptions, replace: bool) -> DatasetInfo:
         with working("Reading"):
             return self._engine.datasets.create(name, source, options, replace)
@@ -78,11 +82,14 @@ class Local:
     def counts_table(self, name: str, source: Source) -> list[int]:
         return self._engine.counting.counts_table(name, source)[0].tolist()  # type: ignore[no-any-return]
 
-    def crosstab(self, name: str, query: CrosstabQuery) -> Crosstab:
-        return self._engine.counting.crosstab(name, query)
+    def crosstab(self, name: str, query: dict[str, Any]) -> Crosstab:
+        return self._engine.counting.crosstab(name, parse(CrosstabQuery, **query))
 
-    def independence(self, name: str, query: IndependenceQuery) -> IndependenceResult:
-        return self._engine.counting.independence(name, query)
+    def crosstab_file(self, name: str, query: dict[str, Any], format: str) -> bytes:
+        return self.crosstab(name, query).to_file(format)
+
+    def independence(self, name: str, query: dict[str, Any]) -> IndependenceResult:
+        return self._engine.counting.independence(name, parse(IndependenceQuery, **query))
 
     def adtree(self, name: str) -> ADTreeInfo:
         return self._engine.counting.adtree(name)

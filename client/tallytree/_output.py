@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,7 +40,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield stream
         return
     target = path.resolve()
-    draft = target.with_name(f".tallytree-{uuid.uuid4().hex[:12]}.part")
+    draft = target.with_name(f".tallytree-{os.urandom(6).hex()}.part")
     try:
         with draft.open("xb") as file:
             if target.exists():

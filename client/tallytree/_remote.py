@@ -1,29 +1,32 @@
-"""The transport to a running service."""
+"""The transport to a running service. Models are imported only by the calls that answer with one."""
 
-import uuid
+from __future__ import annotations
+
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 import orjson
 
+import tallytree_schemas as schemas
 from tallytree._connection import Connection
 from tallytree._progress import reading
 from tallytree._sources import Source, as_file, open_file
 from tallytree._transport import Filter
-from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
-from tallytree_schemas.base import Answer, Request
-from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
-from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype
 from tallytree_schemas.plain import dumps
-from tallytree_schemas.trainings import Level, MergeRequest, Training, TrainingList, TrainingRequest, WorkerList
-from tallytree_schemas.trees import EvaluateRequest, Evaluation, PredictRequest, Tree, TreeList
 
 if TYPE_CHECKING:
     from tallytree_core.crosstab.cells import Crosstab
     from tallytree_core.scoring.scores import Scores
+    from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
+    from tallytree_schemas.base import Answer, Request
+    from tallytree_schemas.counts import IndependenceResult
+    from tallytree_schemas.datasets import ColumnType, DatasetInfo, DatasetList, ReadOptions, Retype
+    from tallytree_schemas.trainings import Level, MergeRequest, Training, TrainingList, TrainingRequest, WorkerList
+    from tallytree_schemas.trees import EvaluateRequest, Evaluation, PredictRequest, Tree, TreeList
 
-A = TypeVar("A", bound=Answer)
+A = TypeVar("A", bound="Answer")
 
 
 class Remote:
@@ -37,87 +40,94 @@ class Remote:
         self._connection.close()
 
     def datasets(self) -> DatasetList:
-        return self._ask(DatasetList, "GET", "/datasets")
+        return self._ask(schemas.datasets.DatasetList, "GET", "/datasets")
 
     def dataset(self, name: str) -> DatasetInfo:
-        return self._ask(DatasetInfo, "GET", _path("datasets", name))
+        return self._ask(schemas.datasets.DatasetInfo, "GET", _path("datasets", name))
+
+    def types(self, name: str) -> dict[str, ColumnType]:
+        columns = orjson.loads(self._connection.send("GET", _path("datasets", name)).data)["columns"]
+        return {column["name"]: column["type"] for column in columns}
 
     def upload(self, name: str, source: Source, options: ReadOptions, replace: bool) -> DatasetInfo:
         query = options.as_query() | {"replace": replace}
         answer = self._send_table("PUT", _path("datasets", name), source, {}, query=query, repeatable=False)
-        return DatasetInfo.model_validate_json(answer)
+        return schemas.datasets.DatasetInfo.model_validate_json(answer)
 
     def append(self, name: str, source: Source, options: ReadOptions, key: str | None) -> DatasetInfo:
-        headers, query = {"Idempotency-Key": key or uuid.uuid4().hex}, options.as_query()
+        headers, query = {"Idempotency-Key": key or os.urandom(16).hex()}, options.as_query()
         answer = self._send_table("POST", _path("datasets", name, "rows"), source, headers, query=query)
-        return DatasetInfo.model_validate_json(answer)
+        return schemas.datasets.DatasetInfo.model_validate_json(answer)
 
     def retype(self, name: str, request: Retype) -> DatasetInfo:
-        return self._ask(DatasetInfo, "PATCH", _path("datasets", name), request, repeatable=False)
+        return self._ask(schemas.datasets.DatasetInfo, "PATCH", _path("datasets", name), request, repeatable=False)
 
     def delete_dataset(self, name: str) -> None:
         self._connection.send("DELETE", _path("datasets", name), repeatable=False)
 
     def count(self, name: str, where: Filter) -> int:
-        answer = self._connection.send("POST", _path("datasets", name, "count"), dumps({"where": where}))
-        return int(orjson.loads(answer.data)["count"])
+        answer = self._post(_path("datasets", name, "count"), {"where": where})
+        return int(orjson.loads(answer)["count"])
 
     def counts(self, name: str, queries: Sequence[Filter]) -> list[int]:
-        answer = self._connection.send("POST", _path("datasets", name, "counts"), dumps({"queries": queries}))
-        return _counts_in(answer.data)
+        return _counts_in(self._post(_path("datasets", name, "counts"), {"queries": queries}))
 
     def counts_table(self, name: str, source: Source) -> list[int]:
         return _counts_in(self._send_table("POST", _path("datasets", name, "counts"), source, {}))
 
-    def crosstab(self, name: str, query: CrosstabQuery) -> "Crosstab":
-        from tallytree_core.crosstab.cells import ARROW_MEDIA_TYPE, Crosstab
+    def crosstab(self, name: str, query: dict[str, Any]) -> Crosstab:
+        from tallytree_core.crosstab.cells import ABOUT_HEADER, CODED_MEDIA_TYPE, Crosstab
 
         path = _path("datasets", name, "crosstab")
-        answer = self._connection.send("POST", path, _body(query), headers={"Accept": ARROW_MEDIA_TYPE})
-        return Crosstab.from_arrow(answer.data, answer.headers)
+        answer = self._connection.send("POST", path, dumps(query), headers={"Accept": CODED_MEDIA_TYPE})
+        return Crosstab.from_arrow(answer.data, answer.headers[ABOUT_HEADER])
 
-    def independence(self, name: str, query: IndependenceQuery) -> IndependenceResult:
-        return self._ask(IndependenceResult, "POST", _path("datasets", name, "independence"), query)
+    def crosstab_file(self, name: str, query: dict[str, Any], format: str) -> bytes:
+        return self._post(_path("datasets", name, "crosstab"), query, format=format)
+
+    def independence(self, name: str, query: dict[str, Any]) -> IndependenceResult:
+        answer = self._post(_path("datasets", name, "independence"), query)
+        return schemas.counts.IndependenceResult.model_validate_json(answer)
 
     def adtree(self, name: str) -> ADTreeInfo:
-        return self._ask(ADTreeInfo, "GET", _path("datasets", name, "adtree"))
+        return self._ask(schemas.adtree.ADTreeInfo, "GET", _path("datasets", name, "adtree"))
 
     def configure_adtree(self, name: str, request: ADTreeRequest) -> ADTreeInfo:
-        return self._ask(ADTreeInfo, "PUT", _path("datasets", name, "adtree"), request)
+        return self._ask(schemas.adtree.ADTreeInfo, "PUT", _path("datasets", name, "adtree"), request)
 
     def start_training(self, request: TrainingRequest) -> Training:
-        return self._ask(Training, "POST", "/trainings", request, repeatable=False)
+        return self._ask(schemas.trainings.Training, "POST", "/trainings", request, repeatable=False)
 
     def trainings(self) -> TrainingList:
-        return self._ask(TrainingList, "GET", "/trainings")
+        return self._ask(schemas.trainings.TrainingList, "GET", "/trainings")
 
     def training(self, id: str, wait: float = 0) -> Training:
         # A wait that outlasted the connection's timeout would pass for a dead service.
         wait = min(wait, self._connection.timeout / 2) if self._connection.timeout else wait
-        return self._ask(Training, "GET", _path("trainings", id), query={"wait": wait})
+        return self._ask(schemas.trainings.Training, "GET", _path("trainings", id), query={"wait": wait})
 
     def cancel(self, id: str) -> Training:
-        return self._ask(Training, "POST", _path("trainings", id, "cancel"))
+        return self._ask(schemas.trainings.Training, "POST", _path("trainings", id, "cancel"))
 
     def level(self, id: str, depth: int) -> Level:
-        return self._ask(Level, "GET", _path("trainings", id, "levels", depth))
+        return self._ask(schemas.trainings.Level, "GET", _path("trainings", id, "levels", depth))
 
     def merge(self, id: str, depth: int, request: MergeRequest) -> Level:
-        return self._ask(Level, "POST", _path("trainings", id, "levels", depth, "merge"), request)
+        return self._ask(schemas.trainings.Level, "POST", _path("trainings", id, "levels", depth, "merge"), request)
 
     def workers(self) -> WorkerList:
-        return self._ask(WorkerList, "GET", "/workers")
+        return self._ask(schemas.trainings.WorkerList, "GET", "/workers")
 
     def trees(self) -> TreeList:
-        return self._ask(TreeList, "GET", "/trees")
+        return self._ask(schemas.trees.TreeList, "GET", "/trees")
 
     def tree(self, id: str) -> Tree:
-        return self._ask(Tree, "GET", _path("trees", id))
+        return self._ask(schemas.trees.Tree, "GET", _path("trees", id))
 
     def delete_tree(self, id: str) -> None:
         self._connection.send("DELETE", _path("trees", id), repeatable=False)
 
-    def predict(self, tree: Tree, request: PredictRequest) -> "Scores":
+    def predict(self, tree: Tree, request: PredictRequest) -> Scores:
         import polars as pl
 
         from tallytree_core.scoring.scores import Scores
@@ -127,12 +137,18 @@ class Remote:
         found = pl.read_ipc(answer.data)
         return Scores(tree, found["node"].to_numpy(), found["unseen"].to_numpy())
 
+    def predictions_file(self, id: str, request: dict[str, Any], format: str) -> bytes:
+        return self._post(_path("trees", id, "predict"), request, format=format)
+
     def evaluate(self, tree: Tree, request: EvaluateRequest) -> Evaluation:
-        return self._ask(Evaluation, "POST", _path("trees", str(tree.id), "evaluate"), request)
+        return self._ask(schemas.trees.Evaluation, "POST", _path("trees", str(tree.id), "evaluate"), request)
 
     def _ask(self, kind: type[A], method: str, path: str, request: Request | None = None, **options: Any) -> A:
         body = _body(request) if request else None
         return kind.model_validate_json(self._connection.send(method, path, body, **options).data)
+
+    def _post(self, path: str, fields: dict[str, Any], **query: Any) -> bytes:
+        return self._connection.send("POST", path, dumps(fields), query=query).data
 
     def _send_table(self, method: str, path: str, source: Source, headers: Mapping[str, str], **options: Any) -> bytes:
         with as_file(source) as table, open_file(table) as file:

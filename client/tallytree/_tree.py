@@ -1,6 +1,7 @@
 """A finished tree: reading it, scoring with it, judging it and exporting it. None of that needs a service."""
 
 import os
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 class Tree:
     """A CHAID tree, from `Dataset.train`, `Client.tree` or `load_tree`."""
 
-    def __init__(self, model: trees.Tree, transport: Transport | None = None) -> None:
+    def __init__(self, model: trees.Tree, transport: "Transport | None" = None) -> None:
         self.model = model
         """All that the tree's JSON holds."""
         self._transport = transport
@@ -101,6 +102,11 @@ class Tree:
         """A file's or a frame's own columns, with the predictions after them."""
         with as_source(data) as source, working("Scoring"):
             return self._scorer.scored_file(source, parse(ReadOptions, **read_options))
+
+    def score_csv(self, /, data: Data, **read_options: Any) -> Iterator[bytes]:
+        """`score` as a CSV file, in chunks. It is several times quicker than writing the frame."""
+        with as_source(data) as source, working("Scoring"):
+            return self._scorer.scored_csv(source, parse(ReadOptions, **read_options))
 
     def evaluate(
         self,

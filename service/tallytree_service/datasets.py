@@ -20,7 +20,7 @@ from tallytree_core.table.read.frames import to_polars
 from tallytree_core.table.shard import Shard, StoredShard
 from tallytree_core.table.table import Part, Table
 from tallytree_schemas import limits
-from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype, check_name
+from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype
 from tallytree_schemas.errors import (
     Conflict,
     DatasetExists,
@@ -29,6 +29,7 @@ from tallytree_schemas.errors import (
     Unavailable,
     UnknownDataset,
 )
+from tallytree_schemas.names import check_name
 from tallytree_service.store.store import Store
 
 

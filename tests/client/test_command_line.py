@@ -55,8 +55,27 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-X", "importtime", *TALLYTREE[1:], "train", "-h"], capture_output=True)
     imported = set(re.findall(r"\| +(\w+)$", done.stderr.decode(), re.MULTILINE))
     assert b"Examples:" in done.stdout
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {"numpy", "numba", "polars", "tallytree_service", "rich", "urllib3"}
+
+
+@pytest.mark.parametrize("words", ["count NAME plan=basic", "crosstab NAME plan age -o t.csv", "predict TREE NAME"])
+def test_asking_a_service_imports_nothing_heavy(run, service, stored, words):
+    with tallytree.connect(service.url) as client:
+        tree = client.dataset(stored[0]).train("churned", max_depth=1)
+    words = words.replace("NAME", stored[0]).replace("TREE", tree.id).split()
+    imported = set(re.findall(r"(?m)\| +(\w+)$", run(*words, *stored[1:], PYTHONPROFILEIMPORTTIME="1").stderr))
+    assert "click" in imported
+    assert not imported & {"numpy", "polars", "pydantic", "rich"}
+
+
+@pytest.mark.parametrize("format", ["csv", "json"])
+def test_a_stored_tree_scores_as_its_file_does(run, service, stored, tmp_path, format):
+    with tallytree.connect(service.url) as client:
+        tree = client.dataset(stored[0]).train("churned", max_depth=1)
+    tree.save(tmp_path / "tree.json")
+    words = [*stored, "--where", "age<30", "--format", format]
+    assert run("predict", tree.id, *words).stdout == run("predict", "tree.json", *words).stdout
 
 
 def test_counting_the_titanic(run):

@@ -10,8 +10,9 @@ from pydantic import BeforeValidator, ByteSize, Field, SecretStr, ValidationErro
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from tallytree_schemas.base import invalid_request
-from tallytree_schemas.datasets import NAME_PATTERN, ReadOptions
+from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import InvalidRequest
+from tallytree_schemas.names import NAME_PATTERN
 
 DEFAULT_DATA_DIR = Path("tallytree-data")
 MOST_THREADS = 1024

@@ -6,65 +6,34 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Callable
-from typing import Annotated
+from importlib import import_module
 
-import typer
+import click
 
-import tallytree
-from tallytree.cli import counting, running, scoring, storing, training
-from tallytree.cli.groups import GroupedCommand, with_groups
 from tallytree.cli.output import say
+from tallytree.cli.signatures import Command
 from tallytree_schemas.errors import InvalidRequest, NotFound, TallytreeError
 
 _FAILED, _MISUSED, _SIGNALED = 1, 2, 128
 
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": running.demo,
-    "count": counting.count,
-    "crosstab": counting.crosstab,
-    "independence": counting.independence,
-    "train": training.train,
-    "predict": scoring.predict,
-    "evaluate": scoring.evaluate,
-    "export": scoring.export,
-    "describe": storing.describe,
-    "serve": running.serve,
-    "worker": running.worker,
-    "upload": storing.upload,
-    "append": storing.append,
-    "retype": storing.retype,
-    "adtree": counting.adtree,
-    "datasets": storing.listing("datasets"),
-    "trees": storing.listing("trees"),
-    "trainings": storing.listing("trainings"),
-    "workers": storing.listing("workers"),
-    "cancel": storing.cancel,
-    "delete": storing.delete,
-    "backup": storing.backup,
+_COMMANDS = {
+    "counting": "count crosstab independence adtree",
+    "training": "train",
+    "scoring": "predict evaluate export",
+    "running": "demo serve worker",
+    "storing": "describe upload append retype datasets trees trainings workers cancel delete backup",
 }
-
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-)
+_HOMES = {name: home for home, names in _COMMANDS.items() for name in names.split()}
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print("tallytree", tallytree.__version__)
-        raise typer.Exit
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
-@app.callback()
-def _root(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="tallytree", message="%(prog)s %(version)s", help="Show the version.")
+def _tallytree() -> None:
     """Exact counts and CHAID trees for big categorical tables.
 
     \b
@@ -87,9 +56,9 @@ def main() -> None:
     # Importing numba makes many objects that all stay. Searching them for garbage takes a fifth of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    # Typer takes a moment to prepare each command, so prepare only the one that is named, if one is.
-    for name in _COMMANDS.keys() & sys.argv[1:2] or _COMMANDS:
-        app.command(name, cls=GroupedCommand)(with_groups(_COMMANDS[name]))
+    # Only the command that is named is imported, if one is.
+    for name in _HOMES.keys() & sys.argv[1:2] or _HOMES:
+        _tallytree.add_command(Command(name, getattr(import_module(f"tallytree.cli.{_HOMES[name]}"), name)))
     status = _run()
     if status:
         # A usual exit would write again what could not be written, and pull LLVM from under a thread that is compiling.
@@ -98,7 +67,7 @@ def main() -> None:
 
 def _run() -> int:
     try:
-        app(prog_name="tallytree")
+        _tallytree(prog_name="tallytree")
     except SystemExit as ending:
         return int(ending.code or 0)
     except TallytreeError as error:
@@ -106,7 +75,7 @@ def _run() -> int:
         return _MISUSED if isinstance(error, InvalidRequest | NotFound) else _FAILED
     except OSError as error:
         reason = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
-        # Typer is silent on a closed pipe, but knows it by a number that Polars' error does not carry.
+        # Click is silent on a closed pipe, but knows it by a number that Polars' error does not carry.
         if os.strerror(errno.EPIPE) not in reason:
             say(f"Error: {reason}.")
         return _FAILED

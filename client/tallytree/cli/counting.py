@@ -2,14 +2,12 @@
 
 import json
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from typer import Argument, Option
-
-from tallytree.cli.groups import given
 from tallytree.cli.options import File, Filters, Json, Name, Output, Place, Reading, Where, data_in, dataset_in
 from tallytree.cli.output import emit
-from tallytree.cli.tables import table_format, write_table
+from tallytree.cli.signatures import Argument, Option, given
+from tallytree.cli.tables import emit_table, table_format
 from tallytree.cli.words import is_filter, read_columns, read_filter, read_json, read_pairs
 from tallytree_schemas.errors import InvalidRequest
 
@@ -79,19 +77,20 @@ def crosstab(
     """
     chosen = table_format(output, "json" if as_json else format, default="text")
     with dataset_in(file, place, reading, [*words, *(where or ())]) as dataset:
-        columns = {column.name for column in dataset.columns}
+        columns = dataset.types
         filters = [word for word in words if is_filter(word, columns)]
         if filters == words:
             raise InvalidRequest("Name at least one column to group by.", field="by")
-        cells = dataset.crosstab(
-            read_columns((word for word in words if word not in filters), columns),
-            read_filter([*filters, *(where or ())], dataset),
-            top=top,
-            bins=read_pairs(bins or (), "--bins", "COLUMN=N", columns),  # type: ignore[arg-type]
-        )
-    if chosen in ("text", "json"):
-        return emit(cells.to_text() if chosen == "text" else cells.to_json(), output)
-    return write_table(cells.to_polars(), chosen, output)
+        query: dict[str, Any] = {
+            "by": read_columns((word for word in words if word not in filters), columns),
+            "where": read_filter([*filters, *(where or ())], dataset),
+            "top": top,
+            "bins": read_pairs(bins or (), "--bins", "COLUMN=N", columns),
+        }
+        if chosen == "text":
+            emit(dataset.crosstab(**query).to_text(), output)
+        else:
+            emit_table(dataset._transport.crosstab_file(dataset.name, query, chosen), chosen, output)
 
 
 def independence(
@@ -118,7 +117,7 @@ def independence(
     from tallytree.cli import reports
 
     with dataset_in(file, place, reading, [x, y, *(within or ()), *filters.words]) as dataset:
-        strata = read_columns(within or (), {column.name for column in dataset.columns})
+        strata = read_columns(within or (), dataset.types)
         test = dataset.independence(x, y, strata, read_filter(filters.words, dataset), statistic=statistic)
     emit(test.model_dump_json() if as_json else reports.independence(test, statistic))
 

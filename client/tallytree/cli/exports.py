@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
-from typer import Option
-
 from tallytree._output import TREE_SUFFIXES, format_of
 from tallytree.cli.options import Json
 from tallytree.cli.output import STANDARD, emit
+from tallytree.cli.signatures import Option
 from tallytree_schemas.errors import InvalidRequest
 
 if TYPE_CHECKING:

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from typer import Argument, Option
-
 import tallytree
 from tallytree._progress import announce_compiling
-from tallytree.cli.groups import given
 from tallytree.cli.output import tell_notes
+from tallytree.cli.signatures import Argument, Option, given, option_for
+from tallytree.cli.words import read_columns
 from tallytree_schemas.errors import InvalidRequest, UnknownDataset, UnreadableFile
 
 if TYPE_CHECKING:
@@ -77,8 +76,8 @@ class Reading:
     """The fields of ReadOptions."""
 
     heading: ClassVar = "Reading a file"
-    missing: Annotated[list[str] | None, Option(metavar="TEXT", help="Read this cell value as missing.")] = None
-    text: Annotated[list[str] | None, Option(metavar="COLUMN", help="Keep this column as text.")] = None
+    missing: Annotated[list[str] | None, Option(metavar="A,B", help="Read these cell values as missing.")] = None
+    text: Annotated[list[str] | None, Option(metavar="COLUMNS", help="Keep these columns as text.")] = None
     encoding: Annotated[
         str | None, Option(metavar="NAME", help="The file's encoding, if not UTF-8, UTF-16 or Windows-1252.")
     ] = None
@@ -99,12 +98,13 @@ class Reading:
     ] = None
 
     def options(self) -> dict[str, Any]:
-        return given(self) | ({"delimiter": "\t"} if self.delimiter == "\\t" else {})
+        lists = {name: read_columns(words, ()) for name, words in given(self).items() if type(words) is list}
+        return given(self) | lists | ({"delimiter": "\t"} if self.delimiter == "\\t" else {})
 
     def refuse(self) -> None:
         """A stored dataset was read when it was uploaded, so these options would do nothing."""
         for name in given(self):
-            raise InvalidRequest(f"--{name.replace('_', '-')} is for reading a file. Give it to `tallytree upload`.")
+            raise InvalidRequest(f"{option_for(name)} is for reading a file. Give it to `tallytree upload`.")
 
 
 def data_in(file: str) -> Any:

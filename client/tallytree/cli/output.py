@@ -3,13 +3,14 @@
 import io
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from tallytree._output import replacing
 from tallytree._progress import watched
+from tallytree.cli.signatures import option_for
 from tallytree_core.export.printable import printable
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def _option(name: str) -> str | None:
     from tallytree.cli.options import Reading
     from tallytree.cli.training import Settings
 
-    return f"--{name.replace('_', '-')}" if hasattr(Reading, name) or hasattr(Settings, name) else None
+    return option_for(name) if hasattr(Reading, name) or hasattr(Settings, name) else None
 
 
 def tell_notes(info: "DatasetInfo", words: Sequence[str] | None = None) -> None:
@@ -41,10 +42,12 @@ def tell_notes(info: "DatasetInfo", words: Sequence[str] | None = None) -> None:
 
 
 def emit(text: str, path: Path | None = None) -> None:
+    emit_file([text.encode(), b"" if text.endswith("\n") else b"\n"], path)
+
+
+def emit_file(chunks: Iterable[bytes], path: Path | None) -> None:
     with destination(path) as file:
-        file.write(text.encode())
-        if not text.endswith("\n"):
-            file.write(b"\n")
+        file.writelines(chunks)
 
 
 @contextmanager

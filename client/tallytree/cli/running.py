@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from typer import Option
+from click import IntRange
 
 import tallytree
 from tallytree._progress import announce_compiling
-from tallytree.cli.groups import given
 from tallytree.cli.output import emit, say
+from tallytree.cli.signatures import Option, given
 from tallytree_schemas.errors import InvalidRequest
 
 _Host = Annotated[
@@ -93,7 +93,7 @@ def worker(worker: Worker) -> None:
 def demo(
     host: _Host = None,
     port: _Port = None,
-    rows: Annotated[int, Option(metavar="N", min=1, help="Rows in the table.")] = 100_000,
+    rows: Annotated[int, Option(metavar="N", type=IntRange(1), help="Rows in the table.")] = 100_000,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Only write the table, to this file.")
     ] = None,

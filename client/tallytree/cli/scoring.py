@@ -1,21 +1,22 @@
 """Commands that use a finished tree."""
 
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
-
-from typer import Argument, Option
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 import tallytree
 from tallytree._progress import announce_compiling
 from tallytree.cli.exports import Exports
 from tallytree.cli.options import File, Filters, Json, Output, Place, Reading, Where, data_in, dataset_in
-from tallytree.cli.output import emit
-from tallytree.cli.tables import table_format, write_table
+from tallytree.cli.output import emit, emit_file
+from tallytree.cli.signatures import Argument, Option
+from tallytree.cli.tables import emit_table, table_format, write_table
 from tallytree.cli.words import read_filter
-from tallytree_schemas.errors import InvalidRequest
+from tallytree_schemas.errors import InvalidRequest, LimitExceeded
 
 if TYPE_CHECKING:
     from tallytree import Tree
+    from tallytree._remote import Remote
 
 _Tree = Annotated[
     str,
@@ -51,12 +52,20 @@ def predict(
     chosen = table_format(output, "json" if as_json else format)
     if where and not place.named:
         raise InvalidRequest("--where picks rows of a stored dataset. A file is scored whole.")
+    if place.url is not None and _is_id(tree):
+        # If that is too much for one answer, only the leaves are sent, and the rest is worked out here.
+        with suppress(LimitExceeded), dataset_in(file, place, reading) as dataset:
+            request = {"dataset": file, "where": read_filter(where or (), dataset)}
+            scored = cast("Remote", dataset._transport).predictions_file(tree, request, chosen)
+            return emit_table(scored, chosen, output)
     model = _tree_in(tree, place, file)
     if place.named:
         with dataset_in(file, place, reading) as dataset:
             predictions = model.predict(dataset, read_filter(where or (), dataset))
     else:
         announce_compiling()
+        if chosen == "csv":
+            return emit_file(model.score_csv(data_in(file), **reading.options()), output)
         if chosen != "json":
             return write_table(model.score(data_in(file), **reading.options()), chosen, output)
         predictions = model.predict(data_in(file), **reading.options())
@@ -111,10 +120,14 @@ def export(tree: _Tree, *, exports: Exports, place: Place) -> None:
     exports.write(_tree_in(tree, place))
 
 
+def _is_id(tree: str) -> bool:
+    return tree != "-" and not Path(tree).exists()
+
+
 def _tree_in(tree: str, place: Place, file: str | None = None) -> "Tree":
     if tree == file == "-":
         raise InvalidRequest("The tree and the table cannot both come from standard input.")
-    if place.named and tree != "-" and not Path(tree).exists():
+    if place.named and _is_id(tree):
         with place.client() as client:
             return client.tree(tree)
     return tallytree.load_tree(data_in(tree))

@@ -4,9 +4,8 @@ import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from typer import Option
-
 from tallytree.cli.output import say
+from tallytree.cli.signatures import Option
 from tallytree.cli.words import read_pairs
 from tallytree_schemas.errors import InvalidRequest
 

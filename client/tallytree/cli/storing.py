@@ -4,10 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
-
 from tallytree.cli.options import DateOrder, DecimalMark, File, Json, Name, Place, Reading, data_in, dataset_in
 from tallytree.cli.output import emit, tell_notes
+from tallytree.cli.signatures import Argument, Option
 from tallytree.cli.words import read_pairs
 
 if TYPE_CHECKING:
@@ -90,11 +89,11 @@ def retype(
     """
     with place.client() as client:
         dataset = client.dataset(name)
-        pairs: dict[str, Any] = read_pairs(types, "retype", "COLUMN=TYPE", [column.name for column in dataset.columns])
+        pairs: dict[str, Any] = read_pairs(types, "retype", "COLUMN=TYPE", dataset.types)
         _stored(dataset.retype(pairs, decimal=decimal, date_order=date_order), as_json)
 
 
-def listing(noun: Literal["datasets", "trees", "trainings", "workers"]) -> Callable[..., None]:
+def _listing(noun: str) -> Callable[..., None]:
     """The command that lists what the Client's method of this name gives."""
 
     def command(*, as_json: Json = False, place: Place) -> None:
@@ -107,6 +106,9 @@ def listing(noun: Literal["datasets", "trees", "trainings", "workers"]) -> Calla
 
     command.__doc__ = f"List a service's {noun}.\n\n\b\nExample:\n  tallytree {noun} --url http://127.0.0.1:8000"
     return command
+
+
+datasets, trees, trainings, workers = map(_listing, ("datasets", "trees", "trainings", "workers"))
 
 
 def cancel(

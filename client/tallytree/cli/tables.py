@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from tallytree._output import format_of
-from tallytree.cli.output import STANDARD, destination, emit
+from tallytree.cli.output import STANDARD, destination, emit, emit_file
 from tallytree_schemas.errors import InvalidRequest
 
 if TYPE_CHECKING:
@@ -23,6 +23,11 @@ def table_format(output: Path | None, format: str | None, default: str = "csv") 
     if format in ("parquet", "arrow") and not to_file and sys.stdout.isatty():
         raise InvalidRequest(f"A terminal cannot show {format}. Add -o FILE.")
     return format
+
+
+def emit_table(content: bytes, format: str, output: Path | None) -> None:
+    """Pass on a table that the engine wrote. Reading it here would need Polars, which is slow to import."""
+    emit_file([content, b"\n" if format == "json" else b""], output)
 
 
 def write_table(frame: "pl.DataFrame", format: str, output: Path | None) -> None:

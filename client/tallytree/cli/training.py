@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from typer import Option
-
 from tallytree._sources import open_file
 from tallytree.cli.exports import Exports
-from tallytree.cli.groups import given
 from tallytree.cli.options import File, Filters, Place, Reading, dataset_in
 from tallytree.cli.output import say
+from tallytree.cli.signatures import Option, given
 from tallytree.cli.steering import Steering
 from tallytree.cli.words import listed, read_columns, read_filter, read_json, read_number, read_pairs
 from tallytree_schemas.errors import InvalidRequest
@@ -122,7 +120,7 @@ def train(
     if steering.step and file == "-":
         raise InvalidRequest("--step reads your choices from standard input, so the table cannot come from there.")
     with dataset_in(file, place, reading) as dataset:
-        fields |= settings.fields({column.name for column in dataset.columns})
+        fields |= settings.fields(dataset.types)
         if filters.words:
             fields["where"] = read_filter(filters.words, dataset)
         if given(validation):

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
+import orjson
+
 from tallytree_schemas.errors import InvalidRequest
 
 if TYPE_CHECKING:
@@ -17,9 +19,9 @@ def is_filter(word: str, columns: Collection[str]) -> bool:
     return word not in columns and _OPERATOR.search(word) is not None
 
 
-def read_filter(words: Iterable[str], dataset: "Dataset") -> dict[str, Any]:
+def read_filter(words: Collection[str], dataset: "Dataset") -> dict[str, Any]:
     """One filter from terms such as `age<18` and from JSON objects."""
-    types = {column.name: column.type for column in dataset.columns}
+    types = dataset.types if words else {}
     where: dict[str, Any] = {}
     for word in words:
         term = _divided(word, types)
@@ -39,8 +41,6 @@ def read_filter(words: Iterable[str], dataset: "Dataset") -> dict[str, Any]:
 
 
 def read_json(text: str | bytes, option: str, kind: type = dict) -> Any:
-    import orjson
-
     try:
         found = orjson.loads(text)
     except orjson.JSONDecodeError as error:

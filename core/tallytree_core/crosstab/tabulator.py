@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tallytree_core.adtree.tree import ADTree
-from tallytree_core.crosstab.cells import Crosstab, largest
+from tallytree_core.crosstab.cells import CellValues, Crosstab, largest
 from tallytree_core.crosstab.independence import independence_test
 from tallytree_core.crosstab.ranges import lower_edges
 from tallytree_core.crosstab.tally import Cells, check_cells, sort_keys, tally
@@ -50,12 +50,12 @@ class Axis:
         dictionary = self.column.dictionary if self.edges is None else Dictionary.of(self.edges)
         return dictionary.find(values).astype(code_type(len(dictionary)))
 
-    def decode(self, codes: Codes) -> pl.Series:
+    def decode(self, codes: Codes) -> CellValues:
         """The values of these codes; an Enum where the column has a declared order."""
-        values, declared = self.values[codes.astype(np.uint32)], self.column.spec.order
-        if declared is None:
-            return values
-        return values.cast(pl.Enum(list(dict.fromkeys([*declared, *self.values.drop_nulls().sort()]))))
+        values, declared = self.values, self.column.spec.order
+        if declared is not None:
+            values = values.cast(pl.Enum(list(dict.fromkeys([*declared, *values.drop_nulls().sort()]))))
+        return CellValues.of(values, codes)
 
     def ranks(self, codes: Codes) -> Codes:
         """Numbers below len(values) that sort as these codes' categories do."""
@@ -130,4 +130,4 @@ def _presented(cells: Cells, axes: Sequence[Axis], top: int | None, version: int
     counts = cells.counts[order]
     counts.flags.writeable = False
     edges = {axis.column.name: to_wire(axis.edges) for axis in axes if axis.edges is not None}
-    return Crosstab(pl.DataFrame(columns), counts, int(cells.counts.sum()), version, edges)
+    return Crosstab(columns, counts, int(cells.counts.sum()), version, edges)

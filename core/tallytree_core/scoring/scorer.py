@@ -1,6 +1,6 @@
 """Scoring and judging with nothing but a tree."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tallytree_core.scoring.evaluation import evaluation
 from tallytree_core.scoring.inputs import conformed, find_column, read_needed
 from tallytree_core.scoring.routing import Router
+from tallytree_core.scoring.scored_csv import scored_csv
 from tallytree_core.scoring.scores import Scores
 from tallytree_core.scoring.tally import tally
 from tallytree_core.table.load import load
@@ -45,6 +46,11 @@ class Scorer:
         """The source's own columns, then ours."""
         loaded = load(source, options, like=self.specs, keep_extra=True)
         return self.score(loaded.table).after(loaded.as_written())
+
+    def scored_csv(self, source: Path | Any, options: ReadOptions | None = None) -> Iterator[bytes]:
+        """`scored_file` as CSV, in chunks."""
+        loaded = load(source, options, like=self.specs, keep_extra=True)
+        return scored_csv(self.score(loaded.table), loaded)
 
     def evaluate(
         self, source: Any, options: ReadOptions | None = None, where: Mapping[str, Any] | None = None, start: int = 0

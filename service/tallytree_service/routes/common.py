@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import orjson
 from anyio import to_thread
@@ -12,6 +12,7 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
 from tallytree_schemas.errors import Forbidden, InvalidRequest, TooLarge, Unauthorized
+from tallytree_schemas.trees import FileFormat
 from tallytree_service.engine import Engine
 from tallytree_service.problems import problems
 
@@ -23,6 +24,13 @@ FILE_BODY: dict[str, Any] = {
     }
 }
 """`openapi_extra` for a route that reads a file from the body."""
+
+MEDIA_TYPES: dict[FileFormat | Literal["json"], str] = {
+    "json": "application/json",
+    "csv": "text/csv",
+    "parquet": "application/vnd.apache.parquet",
+    "arrow": "application/vnd.apache.arrow.file",
+}
 
 _WRITE_BYTES = 1 << 20
 

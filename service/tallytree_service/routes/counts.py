@@ -1,12 +1,12 @@
 """Routes for counts, cross-tables and the ADtree behind them."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from anyio import to_thread
 from fastapi import Query, Request, Response
 
-from tallytree_core.crosstab.cells import ARROW_MEDIA_TYPE, Crosstab
+from tallytree_core.crosstab.cells import ABOUT_HEADER, ARROW_MEDIA_TYPE, CODED_MEDIA_TYPE, Crosstab
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
 from tallytree_schemas.counts import (
     CountQuery,
@@ -27,9 +27,17 @@ from tallytree_schemas.errors import (
     UnknownColumn,
     UnknownDataset,
 )
+from tallytree_schemas.trees import FileFormat
 from tallytree_service.engine import Engine
 from tallytree_service.problems import problems
-from tallytree_service.routes.common import CurrentEngine, json_or_file_body, json_response, says_json, v1_router
+from tallytree_service.routes.common import (
+    MEDIA_TYPES,
+    CurrentEngine,
+    json_or_file_body,
+    json_response,
+    says_json,
+    v1_router,
+)
 
 router = v1_router("counts")
 
@@ -66,11 +74,20 @@ def _count_batch(engine: Engine, name: str, body: bytes, is_json: bool) -> Respo
 @router.post(
     "/datasets/{name}/crosstab",
     response_model=CrosstabResult,
-    responses=_ERRORS | {200: {"content": {ARROW_MEDIA_TYPE: {}}}},
+    responses=_ERRORS | {200: {"content": {kind: {} for kind in (ARROW_MEDIA_TYPE, *MEDIA_TYPES.values())}}},
 )
-def crosstab(name: str, query: CrosstabQuery, request: Request, engine: CurrentEngine) -> Response:
-    """Count the rows for each combination of values that occurs. Accept Arrow to get Arrow."""
-    return _cells_response(engine.counting.crosstab(name, query), request)
+def crosstab(
+    name: str,
+    query: CrosstabQuery,
+    request: Request,
+    engine: CurrentEngine,
+    format: FileFormat | Literal["json"] | None = None,
+) -> Response:
+    """Count the rows for each combination of values that occurs.
+
+    `format` gives a file; without it, Accept may ask for an Arrow stream.
+    """
+    return _cells_response(engine.counting.crosstab(name, query), request, format)
 
 
 @router.get("/datasets/{name}/values", response_model=CrosstabResult, responses=_ERRORS)
@@ -79,10 +96,12 @@ def values(name: str, query: Annotated[ValuesQuery, Query()], request: Request, 
     return _cells_response(engine.counting.values(name, query), request)
 
 
-def _cells_response(cells: Crosstab, request: Request) -> Response:
-    if "application/vnd.apache.arrow" in request.headers.get("accept", ""):
-        return Response(cells.to_arrow(), headers=cells.headers(), media_type=ARROW_MEDIA_TYPE)
-    return Response(cells.to_json(), media_type="application/json")
+def _cells_response(cells: Crosstab, request: Request, format: FileFormat | Literal["json"] | None = None) -> Response:
+    accept = request.headers.get("accept", "")
+    if format is None and "application/vnd.apache.arrow" in accept:
+        body, about = cells.to_arrow(coded=CODED_MEDIA_TYPE in accept)
+        return Response(body, headers={ABOUT_HEADER: about}, media_type=ARROW_MEDIA_TYPE)
+    return Response(cells.to_file(format or "json"), media_type=MEDIA_TYPES[format or "json"])
 
 
 @router.post("/datasets/{name}/independence", responses=_ERRORS)

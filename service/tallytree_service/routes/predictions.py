@@ -31,6 +31,7 @@ from tallytree_schemas.trees import PREDICTION_FIELDS, FileFormat, PredictionFie
 from tallytree_service.engine import Engine
 from tallytree_service.problems import problems
 from tallytree_service.routes.common import (
+    MEDIA_TYPES,
     CurrentEngine,
     json_or_file_body,
     json_response,
@@ -42,17 +43,11 @@ from tallytree_service.unstored import load_unstored
 
 router = v1_router("trees")
 
-_MEDIA_TYPES: dict[FileFormat | Literal["json"], str] = {
-    "json": "application/json",
-    "csv": "text/csv",
-    "parquet": "application/vnd.apache.parquet",
-    "arrow": "application/vnd.apache.arrow.file",
-}
 _JSON_REQUEST = re.compile(rb'\s*\{\s*"(rows"\s*:\s*\[|dataset"\s*:|where"\s*:\s*\{)')
 _BODY = json_or_file_body(PredictRequest)
 _RESPONSES: dict[int | str, dict[str, Any]] = problems(
     UnknownTree, UnknownDataset, DoesNotFit, InvalidValue, UnreadableFile, LimitExceeded
-) | {200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}}
+) | {200: {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}}
 
 
 class PredictOptions(ReadQuery):
@@ -74,7 +69,7 @@ async def predict(
 def _predict(engine: Engine, id: str, body: Path, request: Request, options: PredictOptions) -> Response:
     sent_json = _is_json(body, request)
     accept = request.headers.get("accept", "")
-    accepted = (name for name, media_type in _MEDIA_TYPES.items() if media_type in accept)
+    accepted = (name for name, media_type in MEDIA_TYPES.items() if media_type in accept)
     format = options.format or next(accepted, None) or ("json" if sent_json else "csv")
     only = options.only or PREDICTION_FIELDS
     given = None
@@ -113,7 +108,7 @@ def _check_size(scores: Scores, given_columns: int, only: Collection[str], as_js
 def _file_response(scores: Scores, given: Loaded | None, only: Collection[str], format: FileFormat) -> Response:
     headers = {"Content-Disposition": f'attachment; filename="scored.{format}"', "X-Content-Type-Options": "nosniff"}
     if format == "csv":
-        return StreamingResponse(scored_csv(scores, given, only), headers=headers, media_type=_MEDIA_TYPES[format])
+        return StreamingResponse(scored_csv(scores, given, only), headers=headers, media_type=MEDIA_TYPES[format])
     file = io.BytesIO()
     write_frame(scores.after(given.as_written()) if given else scores.to_frame(only), format, file)
-    return Response(file.getbuffer(), headers=headers, media_type=_MEDIA_TYPES[format])
+    return Response(file.getbuffer(), headers=headers, media_type=MEDIA_TYPES[format])

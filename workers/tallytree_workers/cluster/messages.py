@@ -8,7 +8,7 @@ from pydantic import Field
 from tallytree_core.table.manifest import PartRef
 from tallytree_core.table.table import Site
 from tallytree_schemas.base import Answer, Problem
-from tallytree_schemas.datasets import NAME_PATTERN
+from tallytree_schemas.names import NAME_PATTERN
 from tallytree_workers.runner import Task
 from tallytree_workers.settings import MOST_THREADS
 
