@@ -26,6 +26,7 @@ class Sdk:
 
     def append(self, path):
         self._dataset.append(path)
+        return self._dataset.rows
 
     def count(self, where):
         return self._dataset.count(where)
@@ -39,12 +40,15 @@ class Sdk:
     def independence(self, x, y, given):
         return self._dataset.independence(x, y, [given]).statistic
 
-    def train(self, target, exclude):
-        self._tree = self._dataset.train(target, exclude=[exclude])
+    def train(self, settings):
+        self._tree = self._dataset.train(**settings)
         return self._tree.risk.estimate
 
     def score(self):
         return self._tree.predict(self._dataset).to_polars()["node"]
+
+    def draw(self):
+        return self._tree.export("svg")
 
 
 class Http:
@@ -65,7 +69,7 @@ class Http:
         return orjson.loads(self._send(f"datasets/{NAME}?replace=true", path.read_bytes(), "PUT"))["rows"]
 
     def append(self, path):
-        self._send(f"datasets/{NAME}/rows", path.read_bytes())
+        return orjson.loads(self._send(f"datasets/{NAME}/rows", path.read_bytes()))["rows"]
 
     def count(self, where):
         return self._ask("count", where=where)["count"]
@@ -80,13 +84,15 @@ class Http:
     def independence(self, x, y, given):
         return self._ask("independence", x=x, y=y, given=[given])["statistic"]
 
-    def train(self, target, exclude):
-        request = {"dataset": NAME, "target": target, "exclude": [exclude]}
-        self._tree = orjson.loads(self._send("trainings?wait=60", request))["id"]
+    def train(self, settings):
+        self._tree = orjson.loads(self._send("trainings?wait=60", {"dataset": NAME, **settings}))["id"]
         return orjson.loads(self._send(f"trees/{self._tree}", method="GET"))["risk"]["estimate"]
 
     def score(self):
         return pl.read_ipc(self._send(f"trees/{self._tree}/predict?format=arrow&only=node", {"dataset": NAME}))["node"]
+
+    def draw(self):
+        return self._send(f"trees/{self._tree}/export?format=svg", method="GET").decode()
 
 
 class CommandLine:
@@ -104,7 +110,7 @@ class CommandLine:
         return json.loads(self._run("upload", NAME, path, "--replace", "--json"))["rows"]
 
     def append(self, path):
-        self._run("append", NAME, path)
+        return json.loads(self._run("append", NAME, path, "--json"))["rows"]
 
     def count(self, where):
         return int(self._run("count", NAME, "--where", json.dumps(where)))
@@ -120,11 +126,15 @@ class CommandLine:
     def independence(self, x, y, given):
         return json.loads(self._run("independence", NAME, x, y, "--given", given, "--json"))["statistic"]
 
-    def train(self, target, exclude):
-        tree = json.loads(self._run("train", NAME, "--target", target, "--exclude", exclude, "--json"))
+    def train(self, settings):
+        (self._folder / "settings.json").write_bytes(orjson.dumps(settings))
+        tree = json.loads(self._run("train", NAME, "--settings", self._folder / "settings.json", "--json"))
         self._tree = tree["id"]
         return tree["risk"]["estimate"]
 
     def score(self):
         self._run("predict", self._tree, NAME, "-o", self._folder / "scores.arrow")
         return pl.read_ipc((self._folder / "scores.arrow").read_bytes())["node"]
+
+    def draw(self):
+        return self._run("export", self._tree, "--format", "svg").decode()

@@ -1,9 +1,18 @@
-"""Tables that nothing was tuned to, synthetic unless called real. Each has a binary `y` and a numeric `amount`."""
+"""Tables that nothing was tuned to, synthetic unless called real. Each has text predictors, and the TARGETS."""
 
 import numpy as np
 import polars as pl
 
 from benchmarks.harness import DATA
+
+TARGETS = ["y", "amount", "grade", "weight"]
+"""Binary; numeric; the fifths of `amount`; and a survey's weight."""
+
+
+def with_targets(columns, y, amount):
+    weight = np.random.default_rng(1).uniform(0.2, 3, len(y)).round(2)
+    grade = np.quantile(amount, [0.2, 0.4, 0.6, 0.8]).searchsorted(amount)
+    return pl.DataFrame(columns | dict(zip(TARGETS, (y, amount, grade, weight), strict=True)))
 
 
 def synthetic(rows, arities, skew=1, missing=0):
@@ -15,13 +24,13 @@ def synthetic(rows, arities, skew=1, missing=0):
     if missing:
         columns = {name: each.set(pl.Series(rng.random(rows) < missing), None) for name, each in columns.items()}
     amount = np.round(signal + rng.normal(size=rows), 2)
-    return pl.DataFrame(columns | {"y": (rng.logistic(size=rows) < signal).astype(np.int64), "amount": amount})
+    return with_targets(columns, (rng.logistic(size=rows) < signal).astype(np.int64), amount)
 
 
 def real(frame, y, amount):
     text = frame.select(pl.col(pl.String))
     columns = {f"c{i}": series for i, series in enumerate(text) if series.n_unique() < frame.height / 10}
-    return pl.DataFrame(columns).with_columns(y=frame[y].cast(pl.Int64), amount=frame[amount].cast(pl.Float64))
+    return with_targets(columns, frame[y].cast(pl.Int64), frame[amount].cast(pl.Float64).to_numpy())
 
 
 TABLES = {

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-HEADER = "| Work | Interface | tallytree | Peer | Peer's time | Ratio | Target |\n|---|---|--:|---|--:|--:|--:|"
+HEADER = "| Work | Interface | tallytree | Peer | Ratio | Target |\n|---|---|--:|---|--:|--:|"
 
 
 def timed(work, repeats=5, setup=None):
@@ -24,10 +24,8 @@ def timed(work, repeats=5, setup=None):
 
 
 def duration(seconds):
-    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
-        if seconds >= size or unit == "µs":
-            return f"{figure(seconds / size)} {unit}"
-    raise AssertionError
+    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
+    return f"{figure(seconds / size)} {unit}"
 
 
 def figure(number):
@@ -52,7 +50,7 @@ class Line:
 
     def __str__(self):
         target = "floor" if self.target is None else f"{self.target:g}x{', missed' if self.ratio < self.target else ''}"
-        cells = (self.work, self.interface, duration(self.seconds), self.peer, duration(self.peer_seconds))
+        cells = (self.work, self.interface, duration(self.seconds), f"{self.peer}, {duration(self.peer_seconds)}")
         return f"| {' | '.join(cells)} | {figure(self.ratio)}x | {target} |"
 
 

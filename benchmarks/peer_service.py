@@ -1,4 +1,7 @@
-"""The peers of a count over HTTP: FastAPI routes with our models that do nothing, or ask DuckDB."""
+"""The peers of a count over HTTP: FastAPI routes with our models that do nothing, or ask DuckDB.
+
+Usage: python -m benchmarks.peer_service PORT [PARQUET]
+"""
 
 import sys
 import threading
@@ -28,5 +31,6 @@ def counted(name: str, query: CountQuery) -> CountResult:
 
 
 if __name__ == "__main__":
-    db.execute("CREATE TABLE t AS FROM read_parquet(?)", [sys.argv[1]])
-    uvicorn.run(app, port=int(sys.argv[2]), log_level="warning", access_log=False, proxy_headers=False)
+    if sys.argv[2:]:
+        db.execute("CREATE TABLE t AS FROM read_parquet(?)", [sys.argv[2]])
+    uvicorn.run(app, port=int(sys.argv[1]), log_level="warning", access_log=False, proxy_headers=False)

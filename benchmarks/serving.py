@@ -77,7 +77,7 @@ def count_lines(folder):
     (folder / "script.lua").write_text(SCRIPT % (folder / "bodies"))
     corpus.write_csv(folder / "brown.csv")
     port = free_port()
-    peers = Process([sys.executable, "-m", "benchmarks.peer_service", BROWN, port])
+    peers = Process([sys.executable, "-m", "benchmarks.peer_service", port, BROWN])
     with Service(folder / "store") as service, service.http() as http, peers:
         http.put("/v1/datasets/brown", content=BROWN.read_bytes()).raise_for_status()
         wait_until(lambda: listening(f"http://127.0.0.1:{port}"), "the peers")

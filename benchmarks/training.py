@@ -46,6 +46,14 @@ class LightGBM:
             times.append(seconds)
         return min(times)
 
+    def cross_validation_seconds(self, leaves, target, objective):
+        """One tree for each of five folds."""
+        self._data.set_label(target).set_field("weight", None)
+        options = self._options | {"objective": objective, "num_leaves": leaves}
+        seconds, losses = timed(partial(lightgbm.cv, options, self._data, 1, nfold=5, stratified=False), 1)
+        assert np.isfinite(list(losses.values())).all()
+        return seconds
+
 
 def lightgbm_seconds(codes, leaves):
     """LightGBM's time on what `synthetic.draw` gives."""

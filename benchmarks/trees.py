@@ -3,6 +3,7 @@
 The peer for scoring and evaluation is DuckDB running the same tree as SQL, on a table that it has loaded already.
 """
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ import duckdb
 import lightgbm
 import numpy as np
 import polars as pl
+import urllib3
 
 import tallytree
 from benchmarks.harness import DATA, Line, report, timed
@@ -85,9 +87,13 @@ def score_file(job):
     job.frame.head(300_000).write_csv(source)
     job.db.execute(f"CREATE VIEW file AS FROM read_csv('{source}')")
     peer_seconds, _ = timed(lambda: job.db.execute(f"COPY ({job.sql('file')}) TO '{theirs}'"), 3)
-    with job.service.http() as http:
-        path = f"/v1/trees/{job.stored['HTTP'][1].id}/predict"
-        seconds, _ = timed(lambda: ours.write_bytes(http.post(path, content=source.read_bytes()).content), 3)
+    url = f"{job.service.url}/v1/trees/{job.stored['HTTP'][1].id}/predict"
+
+    def score():
+        with ours.open("wb") as file:
+            shutil.copyfileobj(urllib3.request("POST", url, body=source.read_bytes(), preload_content=False), file)
+
+    seconds, _ = timed(score, 3)
     check_scores(*(pl.read_csv(each, columns=["node", "predicted"]) for each in (ours, theirs)))
     work = f"Score CSV to CSV: {job.name}, {min(job.frame.height, 300_000):,} rows"
     yield Line(work, "HTTP", seconds, "DuckDB, in-process", peer_seconds)
