@@ -26,7 +26,7 @@ class Scores:
     @cached_property
     def predicted(self) -> pl.Series:
         """The leaf's class in the target's own type, or its mean."""
-        return self._by_row(self._node_predictions).alias("predicted")
+        return self._node_predictions[pl.Series(self.node.view(np.uint32))].alias("predicted")
 
     @property
     def classes(self) -> list[Any] | None:
@@ -46,7 +46,7 @@ class Scores:
             columns["predicted"] = self.predicted
         if "probabilities" in only:
             for category, shares in zip(self.tree.target.categories or [], self._node_shares.T, strict=True):
-                columns[f"probability_{as_text(category)}"] = self._by_row(pl.Series(shares))
+                columns[f"probability_{as_text(category)}"] = pl.Series(shares.take(self.node))
         if "unseen" in only:
             columns["unseen"] = pl.Series(self.unseen)
         return pl.DataFrame(dict(zip(free_names(columns, beside), columns.values(), strict=True)))
@@ -73,6 +73,3 @@ class Scores:
     @cached_property
     def _node_shares(self) -> NDArray[np.float64]:
         return np.array([class_shares(node) for node in self.tree.nodes])
-
-    def _by_row(self, by_node: pl.Series) -> pl.Series:
-        return by_node.gather(pl.Series(self.node.view(np.uint32)))

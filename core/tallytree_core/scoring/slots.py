@@ -58,7 +58,9 @@ class RangeSlots:
 
     def of(self, values: pl.Series) -> NDArray[np.uint16]:
         """The slot of each typed value."""
-        numbers = _on_one_line(values).fill_null(0).to_numpy()
+        line = _on_one_line(values)
+        # With nulls, numpy would get floats, which cannot tell long whole numbers apart.
+        numbers = (line.fill_null(0) if line.has_nulls() and line.dtype != pl.Float64 else line).to_numpy()
         slots = np.ones(len(numbers), np.uint16)
         if len(self._bounds) <= _FEW_BOUNDS:
             for bound in self._bounds:  # Several times faster than a binary search, whose branches mispredict.
