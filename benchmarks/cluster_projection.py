@@ -60,7 +60,7 @@ class Level:
 class Costs:
     levels: list[Level]
     survey: float
-    """The workers' seconds before the first level: to open the shards, survey them and count the root."""
+    """The workers' seconds before the first level: to open the shards and survey them."""
     service_a_task: float
     redis_a_task: float
     redis_a_byte: float
@@ -103,12 +103,12 @@ def measure_levels(runner, table):
     shards = [(part.shard.id, part.rows) for part in table.parts]
     before = worker_totals("seconds")
     growth = Growth(SETTINGS, table.specs, shards, runner)
-    checkpoint = growth.checkpoint()
     survey, levels = (worker_totals("seconds") - before).total(), []
     while True:
         before, sent = worker_totals("seconds"), worker_totals("output_bytes")
         if (contests := growth.count_level()) is None:
             return survey, levels
+        checkpoint = growth.checkpoint()
         seconds, sent = worker_totals("seconds") - before, worker_totals("output_bytes") - sent
         Growth(SETTINGS, table.specs, shards, notes := Notes(2, contests), checkpoint=checkpoint).count_level()
         orders = [MapOrder.model_validate_json(task.arguments) for task in notes.stages[0]]
@@ -116,7 +116,6 @@ def measure_levels(runner, table):
             Level(checkpoint, contests, seconds, sent["map"] / sum(words(o.batch, checkpoint) for o in orders))
         )
         growth.merge({})
-        checkpoint = growth.checkpoint()
 
 
 def redis_seconds(client):

@@ -39,6 +39,8 @@ class Training(Answer):
     progress: Progress = Progress()
     reason: str | None = None
     """Why it is queued."""
+    resumes: int = 0
+    """How many times it has been resumed since it last stored a level, or the service last stopped in good order."""
     error: Problem | None = None
 
 

@@ -8,23 +8,27 @@ from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from prometheus_client import Gauge
+
+from tallytree_core.chaid.checks import check_settings
 from tallytree_core.table.table import Table
 from tallytree_schemas import limits
 from tallytree_schemas.errors import Conflict, NotFound, TooManyTrainings
 from tallytree_schemas.trainings import ENDED, Level, MergeRequest, Training, TrainingList, TrainingRequest, WorkerList
 from tallytree_service.datasets import Datasets, no_redis_for_sites
 from tallytree_service.store.store import Store
-from tallytree_service.training import metrics
 from tallytree_service.training.records import Records
 from tallytree_service.training.run import Run
 from tallytree_service.training.status import LiveStatus
 from tallytree_service.trees import Trees
 from tallytree_workers.runner import Runner
 from tallytree_workers.threads import ThreadRunner
-from tallytree_workers.training import check, read_level
+from tallytree_workers.training import read_level
 
 if TYPE_CHECKING:
     from tallytree_service.cluster.cluster import Cluster
+
+_UNFINISHED = Gauge("tallytree_trainings_unfinished", "Trainings that are queued, running or waiting.")
 
 
 class Controller:
@@ -32,6 +36,7 @@ class Controller:
 
     def __init__(self, store: Store, datasets: Datasets, trees: Trees, cluster: "Cluster | None", threads: int) -> None:
         self._datasets = datasets
+        self._trees = trees
         self._cluster = cluster
         self._threads = threads
         self._records = Records(store.catalogue, trees)
@@ -45,9 +50,9 @@ class Controller:
         return self.launch(request).training
 
     def launch(self, request: TrainingRequest) -> LiveStatus:
-        """Start a training. It is on disk when this returns, and has been running meanwhile."""
+        """Start a training. It is on disk when this returns."""
         dataset = self._datasets.get(request.dataset)
-        check(request, dataset.table.specs)
+        check_settings(request, dataset.table.specs)
         training = Training(
             id=uuid.uuid4().hex,
             status="queued",
@@ -57,14 +62,10 @@ class Controller:
             reason=self._hindrance(dataset.table),
         )
         with self._admitting:
-            self._check_room()
-            recorded = self._records.add(training, dataset.table)
+            self._check_room(request)
+            self._records.add(training, dataset.table)
             run = self._enrol(training, dataset.table)
             run.start(None)
-        if error := recorded.exception():
-            run.stop()
-            self._forget(training.id)
-            raise error
         return run.status
 
     def status(self, id: str) -> LiveStatus:
@@ -85,10 +86,18 @@ class Controller:
             run.cancel()
         return self.get(id)
 
+    def delete(self, id: str) -> None:
+        """Delete a training that has ended, with its levels and its tree."""
+        if (status := self.get(id).status) not in ENDED:
+            raise Conflict(f"The training is {status}. Cancel it first.")
+        (self._trees if status == "succeeded" else self._records).delete(id)
+
     def level(self, id: str, depth: int) -> Level:
-        training = self.get(id)
-        if stored := self._records.level(id, depth):
-            return read_level(*stored)
+        if run := self._runs.get(id):
+            run.save_levels()
+        stored, training = self._records.level(id, depth), self._records.get(id)
+        if stored:
+            return read_level(*stored, self._trees.shared(id) if training.status == "succeeded" else None)
         lack = "has no" if training.status in ENDED else "has not yet counted"
         raise NotFound(f"Training {id} {lack} level {depth}.")
 
@@ -113,10 +122,9 @@ class Controller:
             # They stay enrolled: letting go of a table now would delete the shards of a deleted dataset.
             for run in self._runs.copy().values():
                 run.stop()
-            metrics.UNFINISHED.dec(len(self._runs))
+            _UNFINISHED.dec(len(self._runs))
             for run in [*self._runs.values(), *self._lingering]:
                 run.join()
-            self._records.close()
 
     def _resume(self, store: Store) -> None:
         tables = (self._datasets.get(info.name).table for info in self._datasets.all().datasets)
@@ -126,12 +134,17 @@ class Controller:
             store.retire(part.shard for part in table.parts if part.shard.id not in in_datasets)
             run = self._enrol(training, table)
             if training.status != "waiting":
-                run.start(checkpoint)
+                run.resume(checkpoint)
 
-    def _check_room(self) -> None:
-        waiting = [run.status.training.status == "waiting" for run in self._runs.copy().values()]
+    def _check_room(self, request: TrainingRequest) -> None:
+        unfinished = [run.status.training for run in self._runs.copy().values()]
         advice = "Wait for some to end, or cancel them."
-        TooManyTrainings.check(waiting.count(False) + 1, limits.QUEUED_TRAININGS, "trainings in the queue", advice)
+        queued = sum(training.status != "waiting" for training in unfinished)
+        TooManyTrainings.check(queued + 1, limits.QUEUED_TRAININGS, "trainings in the queue", advice)
+        if request.step:
+            stepped = sum(training.request.step for training in unfinished)
+            advice = "Merge some to their end, or cancel them."
+            TooManyTrainings.check(stepped + 1, limits.STEPPED_TRAININGS, "unfinished trainings with step", advice)
 
     def _hindrance(self, table: Table) -> str | None:
         if self._cluster:
@@ -148,10 +161,10 @@ class Controller:
 
     def _enrol(self, training: Training, table: Table) -> Run:
         run = self._runs[training.id] = Run(training, table, self._records, self._open_runner, self._forget)
-        metrics.UNFINISHED.inc()
+        _UNFINISHED.inc()
         return run
 
     def _forget(self, id: str) -> None:
         if run := self._runs.pop(id, None):
             self._lingering.add(run)
-            metrics.UNFINISHED.dec()
+            _UNFINISHED.dec()

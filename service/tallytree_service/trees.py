@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tallytree_core.scoring.scorer import Scorer
     from tallytree_core.scoring.scores import Scores
 
-_READY_SCORERS = 32
+_READY_TREES = 32
 
 
 class Trees:
@@ -26,7 +26,10 @@ class Trees:
         self._datasets = datasets
         self._threads = threads
         self._latest: Scorer | None = None
-        self._ready_scorer = lru_cache(_READY_SCORERS)(lambda id: self.scorer(self.get(id)))
+        self._just_grown: dict[str | None, Tree] = {}
+        # A tree never changes, so what is cached is right for as long as the catalogue has its id.
+        self._ready_tree = lru_cache(_READY_TREES)(self.get)
+        self._ready_scorer = lru_cache(_READY_TREES)(lambda id: self.scorer(self._ready_tree(id)))
 
     def save(self, db: sqlite3.Connection, tree: Tree, created: datetime) -> None:
         """Insert a tree in the caller's transaction, so that its training ends and it appears at once."""
@@ -38,15 +41,24 @@ class Trees:
             risk=tree.risk.estimate,
             created=created,
         )
-        db.execute("INSERT INTO trees VALUES (?, ?, ?)", (tree.id, summary.model_dump_json(), tree.model_dump_json()))
+        saved = tree.model_dump_json(serialize_as_any=True)  # Thrice as quick as trying each member of each union.
+        db.execute("INSERT INTO trees VALUES (?, ?, ?)", (tree.id, summary.model_dump_json(), saved))
+        self._just_grown = {tree.id: tree}
 
     def json(self, id: str) -> str:
         return self._stored("tree", id)
 
     def get(self, id: str) -> Tree:
+        """A tree that is the caller's own. The first to ask for a new one gets the very one that was grown."""
+        if tree := self._just_grown.pop(self._stored("id", id), None):
+            return tree
         saved = self.json(id)
         with collector_paused():
             return Tree.model_validate(from_json(saved))  # Quicker than validating the text, on large trees.
+
+    def shared(self, id: str) -> Tree:
+        """A tree that is only to be read."""
+        return self._ready_tree(self._stored("id", id))
 
     def all(self) -> TreeList:
         """The trees, newest first."""
@@ -68,7 +80,6 @@ class Trees:
             latest = self._latest
             self._latest = latest = latest if latest and latest.tree is tree else Scorer(tree, self._threads)
             return latest
-        # A tree never changes, so a cached scorer is right for as long as the catalogue has its id.
         return self._ready_scorer(self._stored("id", tree))
 
     def predict(self, tree: str | Tree, request: PredictRequest) -> "Scores":

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -10,12 +11,14 @@ from contextlib import closing
 import httpx2
 import pytest
 
+from tallytree_core.chaid.sapling import Sapling
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import TooManyTrainings
 from tallytree_schemas.trainings import MergeRequest, TrainingRequest
 from tallytree_service.engine import Engine
 from tallytree_service.settings import ServiceSettings
+from tallytree_service.training import run
 from tests.support.cluster import SLOW, comparable, expected, grown, metric, reached, settled, shoppers, start, upload
 from tests.support.processes import free_port, wait_until
 
@@ -62,7 +65,7 @@ def test_a_bad_request_is_refused_and_leaves_no_training(http, dataset, fields, 
 
 
 @pytest.mark.parametrize(
-    "request_line", ["GET ", "GET /events", "POST /cancel", "GET /levels/0", "POST /levels/0/merge"]
+    "request_line", ["GET ", "DELETE ", "GET /events", "POST /cancel", "GET /levels/0", "POST /levels/0/merge"]
 )
 def test_an_unknown_training_is_a_404(http, request_line):
     method, path = request_line.split(" ")
@@ -73,6 +76,16 @@ def test_an_unknown_training_is_a_404(http, request_line):
 def test_what_only_the_rows_can_show_fails_the_training_with_its_error(http, dataset):
     training = settled(http, start(http, dataset, where={"region": "nowhere"}))
     assert (training["status"], training["error"]["status"]) == ("failed", 422)
+
+
+def test_a_training_can_be_deleted_once_it_has_ended(http, dataset):
+    ids = [start(http, dataset, **fields) for fields in ({"step": True}, {"where": {"region": "nowhere"}}, {})]
+    assert [settled(http, id)["status"] for id in ids] == ["waiting", "failed", "succeeded"]
+    assert http.delete(f"/v1/trainings/{ids[0]}").json()["code"] == "conflict"
+    http.post(f"/v1/trainings/{ids[0]}/cancel")
+    for id in ids:
+        assert http.delete(f"/v1/trainings/{id}").status_code == 204
+        assert {http.get(f"/v1/{path}/{id}").status_code for path in ("trainings", "trees")} == {404}
 
 
 def test_stepping_through_with_no_choices_gives_the_same_tree(http, dataset):
@@ -153,6 +166,7 @@ def test_more_streams_than_the_service_has_threads_do_not_block_it(service, http
 def test_a_small_training_overtakes_a_large_one_which_can_be_canceled(http, dataset):
     large = start(http, dataset, **SLOW)
     reached(http, large, lambda training: training["progress"]["depth"] > 0, "the second level")
+    assert http.get(f"/v1/trainings/{large}/levels/0").json()["merged"]
     assert grown(http, start(http, dataset, max_depth=1)) == expected(FRAME, max_depth=1)
     assert http.get(f"/v1/trainings/{large}?wait=0.01").json()["status"] == "running"
     for _ in range(2):
@@ -206,6 +220,52 @@ def test_the_queue_is_limited_but_not_by_waiting_trainings_and_resumes_after_clo
         ids.append(engine.trainings.start(request).id)
     with opened(tmp_path) as engine:
         assert {engine.trainings.get(id, 180).status for id in ids} == {"succeeded"}
+
+
+def test_trainings_that_wait_are_limited_too(engine, monkeypatch):
+    monkeypatch.setattr(limits, "STEPPED_TRAININGS", 1)
+    engine.datasets.create("d", FRAME, ReadOptions())
+    request = TrainingRequest(dataset="d", target="y", step=True)
+    waiting = engine.trainings.get(engine.trainings.start(request).id, 180)
+    with pytest.raises(TooManyTrainings, match="step"):
+        engine.trainings.start(request)
+    engine.trainings.cancel(waiting.id)
+    assert engine.trainings.get(engine.trainings.start(request).id, 180).status == "waiting"
+
+
+def test_a_training_that_the_service_keeps_dying_in_is_given_up(tmp_path):
+    """A copy of an open store is what a crash leaves. With no Redis there, the training never gets further."""
+    away = {"redis_url": f"redis://127.0.0.1:{free_port()}"}
+    with opened(tmp_path / "0", **away) as engine:
+        engine.datasets.create("d", FRAME.head(300), ReadOptions())
+        id = engine.trainings.start(TrainingRequest(dataset="d", target="y")).id
+    for crashes in range(limits.RESUMES):
+        with opened(tmp_path / f"{crashes}", **away) as engine:
+            assert engine.trainings.get(id).status == "queued"
+            shutil.copytree(tmp_path / f"{crashes}", tmp_path / f"{crashes + 1}")
+    with opened(tmp_path / f"{limits.RESUMES}") as engine:
+        assert engine.trainings.get(id).error.code == "training_failed"
+    with opened(tmp_path / f"{limits.RESUMES - 1}") as engine:  # This one was closed in good order.
+        assert engine.trainings.get(id, 180).status == "succeeded"
+
+
+def test_a_long_training_stores_its_levels_as_it_goes(engine, monkeypatch):
+    monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 0)
+    engine.datasets.create("d", FRAME, ReadOptions())
+    id = engine.trainings.start(TrainingRequest(dataset="d", **SLOW)).id
+    wait_until(lambda: engine.store.catalogue.query("SELECT 1 FROM levels"), "a stored level")
+    [(checkpoint,)] = engine.store.catalogue.query("SELECT checkpoint FROM trainings")
+    assert (Sapling.model_validate_json(checkpoint).depth > 0, engine.trainings.get(id).status) == (True, "running")
+
+
+def test_a_tree_is_the_same_when_new_and_when_read_and_each_caller_has_its_own(engine):
+    engine.datasets.create("d", FRAME, ReadOptions())
+    id = engine.trainings.get(engine.trainings.start(TrainingRequest(dataset="d", target="spend")).id, 180).id
+    new = engine.trees.get(id)
+    assert new.model_dump_json() == engine.trees.json(id)
+    assert new == engine.trees.get(id)
+    new.nodes.clear()
+    assert engine.trees.get(id).nodes
 
 
 def test_closing_waits_for_a_canceled_trainings_thread(tmp_path):

@@ -5,7 +5,7 @@ import polars as pl
 
 from tallytree_core.table.load import load
 from tallytree_schemas.settings import TreeSettings
-from tallytree_workers.training import Growth, train
+from tallytree_workers.training import train
 
 
 def mixed(rows=1500, seed=0):
@@ -40,7 +40,3 @@ PREDICTORS = ["colour", "grade", "height", "age", "town", "day"]
 def grow(data, target="y", shard_rows=None, threads=1, **settings):
     table = load(pl.DataFrame(data), shard_rows=shard_rows).table
     return train(table, TreeSettings.parse({"target": target, **settings}), threads)
-
-
-def growth(table, settings, runner, **options):
-    return Growth(settings, table.specs, [(part.shard.id, part.rows) for part in table.parts], runner, **options)

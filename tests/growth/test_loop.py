@@ -16,8 +16,8 @@ from tallytree_workers.cache import Cache
 from tallytree_workers.runner import ValuesLost
 from tallytree_workers.tasks import execute, reduced_keys
 from tallytree_workers.threads import ThreadRunner
-from tallytree_workers.training import merge_level, read_level, train
-from tests.growth.tables import PREDICTORS, grow, growth, mixed
+from tallytree_workers.training import Growth, merge_level, read_level, train
+from tests.growth.tables import PREDICTORS, grow, mixed
 
 pytestmark = pytest.mark.kernels
 
@@ -58,12 +58,12 @@ class Sites(ThreadRunner):
 
 def test_tasks_are_pure_and_a_lost_stage_is_done_again(table):
     with Sites(table) as sites:
-        assert growth(table, SETTINGS, sites).finish().nodes == train(table, SETTINGS).nodes
+        assert Growth.of(table, SETTINGS, sites).finish().nodes == train(table, SETTINGS).nodes
 
 
 def test_each_key_meets_one_reducer_which_has_one_value_from_each_mapper(table):
     with Sites(table) as sites:
-        loop = growth(table, SETTINGS, sites)
+        loop = Growth.of(table, SETTINGS, sites)
         loop.count_level()
         loop.merge()
         contests = loop.count_level()
@@ -77,7 +77,7 @@ def test_each_key_meets_one_reducer_which_has_one_value_from_each_mapper(table):
 @pytest.mark.parametrize("settings", [SETTINGS, TreeSettings(target="times", types={"times": "continuous"})])
 def test_a_training_resumes_from_any_checkpoint(table, runner, settings):
     checkpoint = None
-    while contests := (loop := growth(table, settings, runner, checkpoint=checkpoint)).count_level():
+    while contests := (loop := Growth.of(table, settings, runner, checkpoint=checkpoint)).count_level():
         checkpoint = merge_level(loop.checkpoint(), contests, {})
     assert loop.finish() == train(table, settings)
 
@@ -85,14 +85,14 @@ def test_a_training_resumes_from_any_checkpoint(table, runner, settings):
 def test_an_infinite_statistic_survives_a_checkpoint():
     table = load(pl.DataFrame({"x": ["a", "b"] * 60, "y": [0.5, 1.5] * 60})).table
     with ThreadRunner(table) as runner:
-        loop = growth(table, TreeSettings(target="y"), runner)
+        loop = Growth.of(table, TreeSettings(target="y"), runner)
         tree = loop.finish()
-        assert growth(table, tree.settings, runner, checkpoint=loop.checkpoint()).finish() == tree
+        assert Growth.of(table, tree.settings, runner, checkpoint=loop.checkpoint()).finish() == tree
     assert (tree.nodes[0].statistic, tree.nodes[0].log10_adj_p) == (np.inf, -np.inf)
 
 
 def test_the_caller_steers(table, runner):
-    loop = growth(table, SETTINGS, runner)
+    loop = Growth.of(table, SETTINGS, runner)
     first = loop.count_level()
     before = read_level(loop.checkpoint(), first)
     (contest,) = before.nodes
@@ -143,7 +143,7 @@ def test_raising_from_the_report_cancels(table, runner):
             raise TrainingCanceled("Canceled.")
 
     with pytest.raises(TrainingCanceled):
-        growth(table, SETTINGS, runner, report=report).finish()
+        Growth.of(table, SETTINGS, runner, report=report).finish()
     assert [progress.depth for progress in heard].count(1) == 1
     assert {"counting", "merging categories"} <= {progress.stage for progress in heard if progress.done}
 

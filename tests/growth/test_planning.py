@@ -54,6 +54,15 @@ def test_ages_that_happen_to_be_consecutive_are_no_row_number():
     assert [(node.condition.gt, node.condition.le) for node in tree.nodes[1:]] == [(None, 47), (47, None)]
 
 
+@pytest.mark.parametrize("y", [[0, 1] * 100, [0.5, 1.5] * 100])
+def test_constant_predictors_give_a_root_that_says_so(y):
+    data = {"text": ["a"] * 200, "number": [1.5] * 200, "row": range(200), "y": y}
+    (root,) = grow(data, validation={"folds": 2}).nodes
+    assert (root.n, root.stop_reason) == (200, "Every predictor is constant in it (size 200).")
+    with pytest.raises(InvalidRequest, match="identifier"):
+        grow(data, exclude=["text", "number"])
+
+
 def test_each_row_left_out_is_counted_once():
     rows = [("a", "u", 1, 1.0, 1.0, "in")] * 3 + [("b", None, 0, 1.0, 1.0, "in")] * 2
     rows += [("a", "v", None, -1.0, 1.0, "out"), ("a", "v", None, 0.0, 1.0, "in"), (None, None, 7, 1.0, 1.0, "in")]

@@ -47,8 +47,8 @@ class Runner(Protocol):
     def run(self, tasks: Sequence[Task], tick: Callable[[int], None]) -> None:
         """Run `tasks.execute` on every task, and hold the outputs.
 
-        `tick` hears how many are done, after each and several times a second; what it raises ends the run. A task's
-        TallytreeError is raised as it is, and ValuesLost if an input is gone.
+        `tick` hears how many are done, as they end and while it waits for workers; what it raises ends the run.
+        A task's TallytreeError is raised as it is, and ValuesLost if an input is gone.
         """
 
     def get(self, keys: Sequence[str]) -> list[Packed]:

@@ -1,17 +1,19 @@
 """The stages of a training as tasks for a runner: who reads which rows, and which values go where."""
 
 import math
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate, count
 from typing import TypeVar
 
 import numpy as np
+from prometheus_client import Counter, Gauge, Histogram
 
-from tallytree_core.chaid.counting import Sums
 from tallytree_core.chaid.offers import Offers
-from tallytree_core.chaid.packing import unpack
+from tallytree_core.chaid.packing import pack, unpack
 from tallytree_core.chaid.sample import Sample
 from tallytree_core.chaid.sapling import Sapling
 from tallytree_core.chaid.shuffle import Keys, add_up, batches, reducers
@@ -22,7 +24,7 @@ from tallytree_schemas.errors import TrainingFailed
 from tallytree_schemas.trainings import Progress
 from tallytree_schemas.trees import Tree
 from tallytree_workers.runner import Packed, Runner, Task, ValuesLost
-from tallytree_workers.tasks import EvaluateOrder, MapOrder, ReduceOrder, Span, SurveyOrder
+from tallytree_workers.tasks import EvaluateOrder, MapOrder, ReduceOrder, Span, SpreadOrder, SurveyOrder
 
 T = TypeVar("T")
 
@@ -37,12 +39,17 @@ _FEWEST_COMPETITORS = 10
 _ATTEMPTS = 100
 _NOT_FOR_ROUTING = {"nodes": {"__all__": {"where", "label", "rule", "intervals"}}}  # They are most of a tree's JSON.
 
+_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
+_LEVELS = Histogram("tallytree_level_seconds", "Time to map and reduce one level.", buckets=_SECONDS)
+_QUEUE_DEPTH = Gauge("tallytree_queue_depth", "Tasks that are waiting or running.")
+_TASKS = Counter("tallytree_tasks_total", "Tasks done.", ["task"])
+
 
 class Stages:
     """Runs stages over `shards`, each an id and a number of rows. A stage whose values are lost is done again."""
 
     def __init__(self, shards: Sequence[tuple[str, int]], runner: Runner, report: Callable[[Progress], None]) -> None:
-        self.job = uuid.uuid4().hex
+        self._job = uuid.uuid4().hex
         self.prefix = ""
         """Goes before the name of each stage in reports."""
         self._runner, self._report, self._numbers = runner, report, count()
@@ -62,38 +69,41 @@ class Stages:
 
         return self._persist(attempt)
 
-    def root(self, sapling: Sapling) -> Sums:
-        """The sums over all training rows, from the first predictor's table."""
-        keys = Keys(0, 1, 0, 1)
+    def level(self, sapling: Sapling) -> Offers | None:
+        """Map, shuffle and reduce the keys of the open nodes, a batch at a time. None if the root proves a leaf."""
+        plan, nodes, start = sapling.plan, len(sapling.open), time.perf_counter()
+        competitors = max(limits.COMPETITORS // nodes, _FEWEST_COMPETITORS)
+        least, most = BATCH_BYTES
+        most_bytes = min(max(SHUFFLE_BYTES // len(self._level_mappers(sapling)), least), most)
+        frontier, offers = sapling.frontier().to_bytes(), list[Offers]()
+        for batch in batches(plan, nodes, most_bytes):
+            offers += self._persist(partial(self._batch, sapling, frontier, batch, competitors))
+            if not sapling.open:
+                return None
+            offers = [Offers.joined(offers).best(competitors)] if len(offers) > 1 else offers
+        _LEVELS.observe(time.perf_counter() - start)
+        return offers[0]
 
-        def attempt() -> Sums:
-            with self._held(sapling.frontier().to_bytes()) as frontier:
-                orders = [MapOrder(spans=spans, batch=keys, reducers=[keys]) for spans in self._level_mappers(sapling)]
-                tasks = self._tasks("map", orders, (self._plan_key(sapling), frontier))
-                values = self._gather(tasks, "counting the root", 0)
-            return np.asarray(add_up(values).sum(axis=(0, 1)))
+    def loss_spread(self, sapling: Sapling, risk: float) -> float:
+        """For a continuous target: the sum of f (L - risk)² over the training rows, L being a row's squared error."""
+        frontier, means = sapling.frontier().to_bytes(), pack(risk, [np.array([node.mean for node in sapling.nodes])])
+
+        def attempt() -> float:
+            with self._held(frontier) as frontier_key, self._held(means) as means_key:
+                orders = [SpreadOrder(spans=spans) for spans in self._level_mappers(sapling)]
+                tasks = self._tasks("spread", orders, (self._plan_key(sapling), frontier_key, means_key))
+                values = self._gather(tasks, "scoring", sapling.nodes[-1].depth)
+            return math.fsum(each for value in values for each in unpack(value)[1][0].tolist())
 
         return self._persist(attempt)
 
-    def level(self, sapling: Sapling) -> Offers:
-        """Map, shuffle and reduce the keys of the open nodes, a batch at a time."""
-        plan, nodes = sapling.plan, len(sapling.open)
-        competitors = max(limits.COMPETITORS // nodes, _FEWEST_COMPETITORS)
-        most_bytes = int(np.clip(SHUFFLE_BYTES // len(self._level_mappers(sapling)), *BATCH_BYTES))
-        frontier, offers = sapling.frontier().to_bytes(), list[Offers]()
-        for batch in batches(plan, nodes, most_bytes):
-            found = self._persist(lambda batch=batch: self._batch(sapling, frontier, batch, competitors))  # type: ignore[misc]
-            offers += found
-            offers = [Offers.joined(offers).best(competitors)] if len(offers) > 1 else offers
-        return offers[0]
-
-    def evaluate(self, tree: Tree, sample: Sample, held_out: bool) -> Tally:
-        """The tally of the rows that `sample` holds out, or else of those that it trains on."""
+    def evaluate(self, tree: Tree, sample: Sample) -> Tally:
+        """The tally of the rows that `sample` holds out."""
 
         def attempt() -> Tally:
             with self._held(tree.model_dump_json(exclude=_NOT_FOR_ROUTING).encode()) as key:
                 mappers = self._mappers(_ROW_CELLS, whole=True)
-                orders = [EvaluateOrder(spans=spans, sample=sample, held_out=held_out) for spans in mappers]
+                orders = [EvaluateOrder(spans=spans, sample=sample) for spans in mappers]
                 values = self._gather(self._tasks("evaluate", orders, (key,)), "scoring", tree.nodes[-1].depth)
             tallies = {first: tally for value in values for first, tally in zip(*unpack(value), strict=True)}
             return np.asarray(sum(tallies[first] for first in sorted(tallies)))
@@ -107,11 +117,18 @@ class Stages:
             maps = self._tasks("map", orders, (plan, frontier_key), outputs=len(shares))
             try:
                 self._run(maps, "counting", depth)
+                if not sapling.nodes:  # The root's sums are those of any predictor's table.
+                    tables = add_up(self._runner.get([task.outputs[0] for task in maps]))
+                    sapling.plant(tables[: sapling.plan.predictors[0].size].sum(axis=(0, 1)))
+                if not sapling.open:
+                    return []
                 rules, reduces = sapling.rules(), []
                 for place, keys in enumerate(shares):
                     order = ReduceOrder(keys=keys, rules=rules, depth=depth, competitors=competitors)
                     inputs = plan, *(task.outputs[place] for task in maps)
-                    reduces.append(Task(self.job, "reduce", order.model_dump_json(), inputs, (self._key(),), (), place))
+                    reduces.append(
+                        Task(self._job, "reduce", order.model_dump_json(), inputs, (self._key(),), (), place)
+                    )
                 return [Offers.from_bytes(value)[1] for value in self._gather(reduces, "merging categories", depth)]
             finally:
                 self._runner.drop([key for task in maps for key in task.outputs])
@@ -135,23 +152,32 @@ class Stages:
     def _tasks(
         self,
         name: str,
-        orders: Sequence[SurveyOrder | MapOrder | EvaluateOrder],
+        orders: Sequence[SurveyOrder | MapOrder | SpreadOrder | EvaluateOrder],
         inputs: tuple[str, ...] = (),
         outputs: int = 1,
     ) -> list[Task]:
         tasks = []
         for place, order in enumerate(orders):
             keys, shards = tuple(self._key() for _ in range(outputs)), tuple(span.shard for span in order.spans)
-            tasks.append(Task(self.job, name, order.model_dump_json(), inputs, keys, shards, place))
+            tasks.append(Task(self._job, name, order.model_dump_json(), inputs, keys, shards, place))
         return tasks
 
     def _run(self, tasks: Sequence[Task], stage: str, depth: int) -> None:
+        left = len(tasks)
+
         def tick(done: int) -> None:
+            nonlocal left
+            _QUEUE_DEPTH.dec(left - (left := len(tasks) - done))
             self._report(Progress(stage=self.prefix + stage, depth=depth, done=done, total=len(tasks)))
 
-        tick(0)
-        if tasks:
-            self._runner.run(tasks, tick)
+        _QUEUE_DEPTH.inc(left)
+        try:
+            tick(0)
+            if tasks:
+                self._runner.run(tasks, tick)
+                _TASKS.labels(tasks[0].name).inc(len(tasks))
+        finally:
+            _QUEUE_DEPTH.dec(left)
 
     def _gather(self, tasks: Sequence[Task], stage: str, depth: int) -> list[Packed]:
         """Run tasks whose outputs are for the controller."""
@@ -184,7 +210,7 @@ class Stages:
         self._runner.drop([key])
 
     def _key(self) -> str:
-        return f"{self.job}:{next(self._numbers)}"
+        return f"{self._job}:{next(self._numbers)}"
 
 
 def _share(spans: Sequence[Span], parts: int, whole: bool) -> list[list[Span]]:

@@ -4,9 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from tallytree_core.chaid.counting import Indices
 from tallytree_core.chaid.mapper import Counting, Frontier, ShardMapper
 from tallytree_core.chaid.merging import Rules
-from tallytree_core.chaid.packing import Record, pack
+from tallytree_core.chaid.packing import Record, pack, unpack
 from tallytree_core.chaid.plan import Plan
 from tallytree_core.chaid.reducer import reduce_keys
 from tallytree_core.chaid.sample import Sample
@@ -54,12 +57,17 @@ class ReduceOrder(Record):
     competitors: int
 
 
+class SpreadOrder(Record):
+    """Its inputs are the plan, the frontier of the finished tree, and the risk with the nodes' means."""
+
+    spans: list[Span]
+
+
 class EvaluateOrder(Record):
     """Its input is the tree."""
 
     spans: list[Span]
     sample: Sample
-    held_out: bool
 
 
 @dataclass(frozen=True)
@@ -79,13 +87,16 @@ class _Bench:
             self.cache.put(self.task.job, self.task.inputs[0], plan, 20 * len(packed))
         return plan
 
-    def mapper(self, plan: Plan, span: Span) -> ShardMapper:
-        key = "mapper", self.task.inputs[0], span.shard
-        mapper: ShardMapper | None = self.cache.get(self.task.job, key)
+    def placed(self, plan: Plan, frontier: Frontier, span: Span) -> tuple[ShardMapper, Indices]:
+        """The mapper of a span's shard, and the node of each of its rows."""
+        job, plan_key = self.task.job, self.task.inputs[0]
+        mapper: ShardMapper | None = self.cache.get(job, (plan_key, span.shard))
         if mapper is None:
             mapper = ShardMapper(plan, self.open_shard(span.shard), span.first_row)
-            self.cache.put(self.task.job, key, mapper, mapper.nbytes)
-        return mapper
+            self.cache.put(job, (plan_key, span.shard), mapper, mapper.nbytes)
+        placed = mapper.place(frontier, span.start, span.stop, self.cache.get(job, (plan_key, span)))
+        self.cache.put(job, (plan_key, span), placed, placed.nodes.nbytes)
+        return mapper, placed.nodes
 
 
 def execute(
@@ -117,10 +128,8 @@ def _map(bench: _Bench) -> list[Packed]:
 
     counting = Counting(plan, frontier, batch, parents)
     for span in order.spans:
-        mapper, placed_key = bench.mapper(plan, span), ("placed", task.inputs[0], span)
-        placed = mapper.place(frontier, span.start, span.stop, cache.get(task.job, placed_key))
-        cache.put(task.job, placed_key, placed, placed.nodes.nbytes)
-        mapper.count(batch, span.start, placed.nodes, counting.places, counting.share, counting.tables)
+        mapper, nodes = bench.placed(plan, frontier, span)
+        mapper.count(batch, span.start, nodes, counting)
     tables = counting.finish()
     if batch == level:
         cache.put(task.job, tables_key, (frontier.depth, tables), tables.nbytes)
@@ -133,8 +142,18 @@ def _reduce(bench: _Bench) -> list[Packed]:
     return [reduce_keys(plan, order.rules, order.keys, tables).best(order.competitors).to_bytes(order.depth)]
 
 
+def _spread(bench: _Bench) -> list[Packed]:
+    order, plan = SpreadOrder.model_validate_json(bench.task.arguments), bench.plan()
+    packed_frontier, packed_means = bench.fetch(bench.task.inputs[1:])
+    frontier, (risk, (means,)), sums = Frontier.from_bytes(packed_frontier), unpack(packed_means), list[float]()
+    for span in order.spans:
+        mapper, nodes = bench.placed(plan, frontier, span)
+        sums += mapper.loss_spread(span.start, nodes, means, risk)
+    return [pack(None, [np.array(sums)])]
+
+
 def _evaluate(bench: _Bench) -> list[Packed]:
-    """A tally for each shard. They are floats, so the controller adds them, always in the same order."""
+    """A tally of each shard's held-out rows. They are floats, so the controller adds them, always in the same order."""
     order = EvaluateOrder.model_validate_json(bench.task.arguments)
     (packed,), sample, tallies = bench.fetch(bench.task.inputs), order.sample, []
     with collector_paused():
@@ -142,8 +161,7 @@ def _evaluate(bench: _Bench) -> list[Packed]:
         router = Router(tree)
     for span in order.spans:
         shard = bench.open_shard(span.shard)
-        rows = sample.test_rows(shard, span.first_row) if order.held_out else sample.choose(shard, span.first_row)[0]
-        tallies.append(tally(tree, shard, rows, router))
+        tallies.append(tally(tree, shard, sample.test_rows(shard, span.first_row), router))
     return [pack([span.first_row for span in order.spans], tallies)]
 
 
@@ -151,5 +169,6 @@ TASKS: dict[str, Callable[[_Bench], list[Packed]]] = {
     "survey": _survey,
     "map": _map,
     "reduce": _reduce,
+    "spread": _spread,
     "evaluate": _evaluate,
 }

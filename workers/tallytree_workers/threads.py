@@ -1,8 +1,9 @@
 """The runner for one process: tasks run on threads, and values stay where they were made."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Self
 
@@ -10,8 +11,6 @@ from tallytree_core.table.table import Table
 from tallytree_workers.cache import Cache
 from tallytree_workers.runner import Packed, Task
 from tallytree_workers.tasks import execute
-
-_TICK_SECONDS = 0.2
 
 
 class ThreadRunner:
@@ -29,7 +28,7 @@ class ThreadRunner:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown()
         self._values, self._cache = {}, Cache()
 
     def neighbours(self, shards: Sequence[str]) -> list[list[str]]:
@@ -39,17 +38,23 @@ class ThreadRunner:
         self._values[key] = value
 
     def run(self, tasks: Sequence[Task], tick: Callable[[int], None]) -> None:
-        if len(tasks) == 1 or self.slots == 1:
-            for done, task in enumerate(tasks, 1):
-                self._execute(task)
-                tick(done)
-            return
-        pending = {self._pool.submit(self._execute, task) for task in tasks}
-        while pending:
-            finished, pending = wait(pending, _TICK_SECONDS, FIRST_COMPLETED)
-            for future in finished:
-                future.result()
-            tick(len(tasks) - len(pending))
+        """The calling thread takes tasks too, so one task needs no other."""
+        waiting, done = iter(tasks), list[Task]()
+
+        def work(tick: Callable[[int], None]) -> None:
+            try:
+                for task in waiting:
+                    self._values.update(execute(task, self.get, self._open_shard, self._cache))
+                    done.append(task)
+                    tick(len(done))
+            finally:
+                deque(waiting, 0)  # After an error, the other threads find nothing more to do.
+
+        helpers = [self._pool.submit(work, lambda _: None) for _ in range(min(self.slots, len(tasks)) - 1)]
+        work(tick)
+        for helper in helpers:
+            helper.result()
+            tick(len(done))
 
     def get(self, keys: Sequence[str]) -> list[Packed]:
         return [self._values[key] for key in keys]
@@ -57,6 +62,3 @@ class ThreadRunner:
     def drop(self, keys: Sequence[str]) -> None:
         for key in keys:
             self._values.pop(key, None)
-
-    def _execute(self, task: Task) -> None:
-        self._values.update(execute(task, self.get, self._open_shard, self._cache))

@@ -14,6 +14,7 @@ from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import LimitExceeded
 from tallytree_schemas.settings import TreeSettings
 
+CONSTANT = "it is constant"
 FEW_WHOLE_NUMBERS = 10
 _NEARLY_UNIQUE = 0.9
 _FEWEST_IDENTIFIERS = 20
@@ -82,7 +83,7 @@ class Surveyed:
     def useless(self, rows: int, dataset_rows: int) -> str | None:
         """Why it is no predictor, unless asked for. It has `rows` training rows."""
         if self.distinct + bool(self.missing) < 2:
-            return "it is always missing" if self.missing else "it is constant"
+            return "it is always missing" if self.missing else CONSTANT
         if self.distinct >= max(_NEARLY_UNIQUE * (rows - self.missing), _FEWEST_IDENTIFIERS):
             if self.spec.type == "text":
                 return "it is an identifier: its text is nearly unique to each row"

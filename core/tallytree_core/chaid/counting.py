@@ -12,18 +12,35 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tallytree_core.chaid.exact import WORK_ROWS, write_terms
 from tallytree_core.chaid.packing import starts_of
-from tallytree_core.chaid.reader import RADIX, Columns, append_digits, category_of, prefetch_codes
+from tallytree_core.chaid.reader import RADIX, Columns, append_digits, category_of, number_at, prefetch_codes
 from tallytree_core.intrinsics import add_lanes
 from tallytree_core.kernel import kernel, subkernel
 
 Sums: TypeAlias = NDArray[np.int64]
 Indices: TypeAlias = NDArray[np.uint32]
+Places: TypeAlias = NDArray[np.int32]
 Digits: TypeAlias = NDArray[np.uint16]
 
 _BLOCK_WORDS = 1 << 16
+_LINE_WORDS = 8
 _STRIP_ROWS = 1 << 10  # The joint digits of so many rows stay in the first-level cache.
 _ROWS_A_CELL = 8  # A pack's table must be small beside its rows, since taking the margins reads every cell.
+
+
+class Rows(NamedTuple):
+    """A shard's rows from `start` on, and what each adds to which slot: a slot is one class in one node's place."""
+
+    start: int
+    nodes: Indices
+    places: Places
+    """For each node; -1 if its rows are not counted."""
+    target: Columns
+    classes: int
+    factors: Columns
+    """Of the terms that a row adds. With none, it adds 1 to a count."""
+    recipes: NDArray[np.int64]
 
 
 class _Packs(NamedTuple):
@@ -41,38 +58,23 @@ _Strip: TypeAlias = tuple[Digits, Digits, Digits, Indices, np.uint64]
 """Two packs' joint digits; each row's place among those, and its slot's first word; the words of a joint digit."""
 
 
-class JointTables:
-    """The tables of `columns` by `slots`, a slot being one class in one node. About `rows` rows will be added.
+def count_rows(columns: Columns, rows: Rows, counted: int, tables: Sums, starts: NDArray[np.int64]) -> None:
+    """Add `rows`, of which about `counted` have a place, to each column's table, which begins at its `starts`.
 
-    Each row adds its terms to so many `lanes` or, if there are none, 1 to a count.
+    `tables` is categories by places by classes by lanes. The caller answers for the rows and the places.
     """
-
-    def __init__(self, columns: Columns, slots: int, lanes: int, rows: int) -> None:
-        self.block_rows, self._lanes, words = _BLOCK_WORDS // max(lanes, 1), lanes, slots * max(lanes, 1)
-        # By measurement: counts do best within the first-level cache, while wider cells gain more from packing.
-        pack_bytes = min(32 + 16 * lanes, 128) << 10
-        room = min(pack_bytes // (slots * (8 * lanes or 4)), rows // (_ROWS_A_CELL * slots))
-        members, firsts, digits = _pack(tuple(columns[:, RADIX].tolist()), _coarsely(room))
-        self._packs = _Packs(columns, members, firsts, starts_of(digits * words), words)
-        size = int(self._packs.starts[-1])
-        self._sums, self._counts = aligned_zeros(size if lanes else 0), np.zeros(0 if lanes else size, np.uint32)
-
-    def add(self, start: int, rows: Digits, slots: Indices, terms: Sums) -> None:
-        """Add a block's ascending `rows`, counted from `start`. The caller answers for the rows and the slots."""
-        if len(rows):
-            cells = slots * np.uint32(self._lanes) if self._lanes > 1 else slots
-            _add_rows(self._packs, self._counts, self._sums, self._lanes, start, rows, cells, terms.reshape(-1))
-
-    def add_margins(self, tables: Sums, starts: NDArray[np.int64]) -> None:
-        """Add each column's table to its rows of `tables`, which begin at its entry in `starts`."""
-        sums = self._sums if self._lanes else self._counts
-        _add_margins(self._packs, sums, tables.reshape(len(tables), self._packs.words), starts)
-
-
-def aligned_zeros(size: int) -> Sums:
-    """Zeros that begin a cache line, so that no cell straddles two."""
-    zeros = np.zeros(size + 8, np.int64)
-    return zeros[-zeros.ctypes.data % 64 // 8 :][:size]
+    _, places, classes, lanes = tables.shape
+    slots, lanes = places * classes, lanes if len(rows.factors) else 0
+    # By measurement: counts do best within the first-level cache, while wider cells gain more from packing.
+    pack_bytes = min(32 + 16 * lanes, 128) << 10
+    room = min(pack_bytes // (slots * (8 * lanes or 4)), counted // (_ROWS_A_CELL * slots))
+    members, firsts, digit_starts = _pack(tuple(columns[:, RADIX].tolist()), _coarsely(room))
+    words = slots * max(lanes, 1)
+    packs = _Packs(columns, members, firsts, digit_starts * words, words)
+    size = int(packs.starts[-1])
+    sums, counts = np.zeros(size + _LINE_WORDS if lanes else 0, np.int64), np.zeros(0 if lanes else size, np.uint32)
+    skip = _add_rows(packs, counts, sums, lanes, rows)
+    _add_margins(packs, sums[skip:] if lanes else counts, tables.reshape(len(tables), words), starts)
 
 
 def _coarsely(number: int) -> int:
@@ -83,7 +85,7 @@ def _coarsely(number: int) -> int:
 
 @lru_cache(64)
 def _pack(radices: tuple[int, ...], room: int) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
-    """The columns pack by pack, where each pack's begin, and each pack's number of joint digits."""
+    """The columns pack by pack, where each pack's begin, and where each pack's joint digits do."""
     waiting = sorted(range(len(radices)), key=radices.__getitem__)
     packs, digits = [], []
     while waiting:
@@ -93,21 +95,62 @@ def _pack(radices: tuple[int, ...], room: int) -> tuple[NDArray[np.int64], NDArr
             packs[-1].append(waiting.pop(fitting - 1))
             digits[-1] *= radices[packs[-1][-1]]
     members = np.array([column for pack in packs for column in pack], np.int64)
-    return members, starts_of(np.array([len(pack) for pack in packs])), np.array(digits, np.int64)
+    return members, starts_of(np.array([len(pack) for pack in packs])), starts_of(np.array(digits))
 
 
 @kernel
-def _add_rows(
-    packs: _Packs, counts: Indices, sums: Sums, lanes: int, start: int, rows: Digits, cells: Indices, terms: Sums
-) -> None:
-    """Packs go two at a time, which reads each row's place, cell and terms half as often."""
-    joints, places = np.zeros((2, _STRIP_ROWS), np.uint16), np.empty_like(rows)
-    ends = np.zeros(rows[-1] // _STRIP_ROWS + 2, np.int64)
-    for i in range(len(rows)):
-        places[i], ends[rows[i] // _STRIP_ROWS + 1] = rows[i] % _STRIP_ROWS, i + 1
-    for strip in range(1, len(ends)):
-        ends[strip] = max(ends[strip], ends[strip - 1])
-    _add_strips(packs, counts, sums, lanes, start, ends, joints, places, cells, terms)
+def _add_rows(packs: _Packs, counts: Indices, sums: Sums, lanes: int, rows: Rows) -> int:
+    """List the rows that count, a block at a time, and add those. Gives where in `sums` the tables begin."""
+    strips = min(max(_BLOCK_WORDS // max(lanes, 1) // _STRIP_ROWS, 1), len(rows.nodes) // _STRIP_ROWS + 1)
+    block_rows, skip = strips * _STRIP_ROWS, _to_line(sums)
+    joints, ends = np.zeros((2, _STRIP_ROWS), np.uint16), np.zeros(strips + 1, np.int64)
+    places, cells = np.empty(block_rows, np.uint16), np.empty(block_rows, np.uint32)
+    terms, work = np.empty(block_rows * lanes + _LINE_WORDS, np.int64), np.empty((WORK_ROWS, _STRIP_ROWS))
+    terms, cell_of = terms[_to_line(terms) :], np.zeros(rows.target[RADIX], np.uint32)
+    for digit in range(len(cell_of) * (rows.classes > 1)):
+        cell_of[digit] = category_of(rows.target, digit) * max(lanes, 1)
+    for block in range(0, len(rows.nodes), block_rows):
+        strip = 0
+        for at in range(block, min(block + block_rows, len(rows.nodes)), _STRIP_ROWS):
+            first, strip = ends[strip], strip + 1
+            count = _select(rows, at, cell_of, max(lanes, 1), joints[0], places[first:], cells[first:])
+            ends[strip] = first + count
+            if lanes:
+                _gather(rows.factors, rows.start + at, places[first : first + count], work)
+                write_terms(rows.recipes, work, count, terms[first * lanes :], lanes)
+        _add_strips(
+            packs, counts, sums[skip:], lanes, rows.start + block, ends[: strip + 1], joints, places, cells, terms
+        )
+    return skip
+
+
+@subkernel
+def _to_line(words: Sums) -> int:
+    """The words before a cache line begins. From there on, no cell straddles two."""
+    return -np.int64(words.ctypes.data) // 8 % _LINE_WORDS
+
+
+@subkernel
+def _select(rows: Rows, at: int, cell_of: Indices, lanes: int, digits: Digits, places: Digits, cells: Indices) -> int:
+    """List the rows of one strip that count, and their slots' first words. It does not branch on the row."""
+    nodes, count = rows.nodes[at : at + _STRIP_ROWS], np.uint64(0)
+    if rows.classes > 1:
+        append_digits(rows.target, rows.start + at, digits[: len(nodes)], 0)
+    for row in range(len(nodes)):
+        place = rows.places[nodes[row]]
+        places[count], cells[count] = (
+            row,
+            place * rows.classes * lanes + (cell_of[digits[row]] if rows.classes > 1 else 0),
+        )
+        count += np.uint64(place >= 0)
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@subkernel
+def _gather(factors: Columns, start: int, places: Digits, work: NDArray[np.float64]) -> None:
+    for factor in range(len(factors)):
+        for i in range(len(places)):
+            work[factor, i] = number_at(factors, factor, start + places[i])
 
 
 @subkernel
@@ -123,6 +166,7 @@ def _add_strips(
     cells: Indices,
     terms: Sums,
 ) -> None:
+    """Packs go two at a time, which reads each row's place, cell and terms half as often."""
     for pack in range(0, len(packs.starts) - 1, 2):
         left, right, both = packs.starts[pack], packs.starts[pack + 1], pack + 2 < len(packs.starts)
         for number in range(len(ends) - 1):

@@ -6,7 +6,7 @@ shards, one table can be taken from another, and no variance is exactly no varia
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,14 +15,16 @@ from numpy.typing import NDArray
 
 from tallytree_core.chaid.packing import Record
 from tallytree_core.intrinsics import fma
-from tallytree_core.kernel import kernel
+from tallytree_core.kernel import kernel, subkernel
 
+Floats = NDArray[np.float64]
 Ratio = tuple[int, int]
 """A numerator and a denominator."""
 
 _MOST_DECIMALS = 15
 _DECIMAL_STEPS = 2.0**50  # Below this, a decimal times its power of ten rounds to the right whole number.
-_TERM_ROWS = 256
+_FACTORS, _PARTS = 3, 8
+WORK_ROWS = _FACTORS + _PARTS
 
 
 class Extent(NamedTuple):
@@ -33,7 +35,7 @@ class Extent(NamedTuple):
     decimals: int = 0
 
     @classmethod
-    def of(cls, values: NDArray[np.float64]) -> "Extent":
+    def of(cls, values: Floats) -> "Extent":
         return cls(*_measure(np.require(values, np.float64, ["C", "W", "A"])))
 
     def joined(self, other: "Extent") -> "Extent":
@@ -63,7 +65,7 @@ class Grid(NamedTuple):
     def step(self) -> Ratio:
         return 1 << max(self.exponent, 0), 10**self.decimals << max(-self.exponent, 0)
 
-    def steps(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def steps(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):  # The values of rows that are left out may lie off the grid.
             return np.asarray(np.rint(np.ldexp(values, -self.exponent) * 10.0**self.decimals))
 
@@ -117,22 +119,19 @@ class Layout(Record):
         _, lane, limbs, width = self.sums[product]
         return cell[lane] if limbs == 1 else sum(cell[lane + limb] << limb * width for limb in range(limbs))
 
-    def write_terms(self, steps: Mapping[str, NDArray[np.float64]], terms: NDArray[np.int64]) -> None:
-        """Fill `terms`, rows by lanes, with what each row adds to its cell. `steps` has each factor for each row."""
-        if terms.shape[1] != self.lanes or any(len(steps[factor]) != len(terms) for factor in self.grids):
-            raise IndexError("the factors and the terms differ in shape")
-        _write_terms(np.stack([steps[factor] for factor in self.grids]), self._recipes, terms)
-
     @cached_property
-    def _recipes(self) -> NDArray[np.int64]:
-        """For each sum: its lane, limbs and width, and the number of each factor, padded with -1."""
+    def recipes(self) -> NDArray[np.int64]:
+        """For each sum: its lane, limbs and width, the floats that its product takes, and its factors' numbers."""
         names = list(self.grids)
-        padded = ([*each[1:], *map(names.index, each.factors), -1, -1, -1, -1][:7] for each in self.sums.values())
-        return np.array(list(padded), np.int64)
+        recipes = np.full((len(self.sums), 8), -1)
+        for recipe, (factors, *where) in zip(recipes, self.sums.values(), strict=True):
+            exact = sum(self.grids[factor].bits for factor in factors) <= 53
+            recipe[: 4 + len(factors)] = *where, 1 if exact else _PARTS, *map(names.index, factors)
+        return recipes
 
 
 @kernel
-def _measure(values: NDArray[np.float64]) -> tuple[float, int, int]:
+def _measure(values: Floats) -> tuple[float, int, int]:
     largest, least_bit, decimals, power = 0.0, math.inf, 0, 1.0
     patterns = values.view(np.int64)
     for i in range(values.size):
@@ -146,43 +145,43 @@ def _measure(values: NDArray[np.float64]) -> tuple[float, int, int]:
     return largest, math.frexp(least_bit)[1] - 1 if largest else 1024, decimals
 
 
-@kernel
-def _write_terms(factors: NDArray[np.float64], recipes: NDArray[np.int64], terms: NDArray[np.int64]) -> None:
-    parts = np.empty((8, _TERM_ROWS))
-    limbs = np.empty((terms.shape[1], _TERM_ROWS), np.int64)
-    for start in range(0, len(terms), _TERM_ROWS):
-        rows = min(_TERM_ROWS, len(terms) - start)
-        limbs.fill(0)
-        for recipe in recipes:
-            parts[0].fill(1.0)
-            held = 1
-            for place in range(3, 7):
-                if recipe[place] >= 0:
-                    factor = factors[recipe[place]][start : start + rows]
-                    for part in range(held):
-                        _multiply(parts[part], parts[held + part], factor)
-                    held = 1 << (place - 3)
-            for part in range(held):
-                for limb in range(recipe[1] - 1, -1, -1):
-                    _take_limb(parts[part][:rows], math.ldexp(1.0, limb * recipe[2]), limbs[recipe[0] + limb])
+@subkernel
+def write_terms(recipes: NDArray[np.int64], work: Floats, rows: int, terms: NDArray[np.int64], lanes: int) -> None:
+    """Write what each of `rows` rows adds to its cell's `lanes`. The first rows of `work` hold the factors, in steps.
+
+    A product is held exactly as a sum of floats, its parts, and each part gives up a share of each limb.
+    """
+    for word in range(rows * lanes):
+        terms[word] = 0
+    for recipe in recipes:
+        product, parts = work[_FACTORS][:rows], 1
         for row in range(rows):
-            for lane in range(len(limbs)):
-                terms[start + row, lane] = limbs[lane, row]
+            product[row] = work[recipe[4], row] if recipe[4] >= 0 else 1.0
+        for factor in recipe[5:]:
+            if factor >= 0:
+                for part in range(parts):
+                    _multiply(work[_FACTORS + part][:rows], work[_FACTORS + parts + part], work[factor])
+                parts = min(2 * parts, recipe[3])
+        for part in range(parts):
+            for limb in range(recipe[1] - 1, -1, -1):
+                _take_limb(
+                    work[_FACTORS + part][:rows], math.ldexp(1.0, limb * recipe[2]), terms[recipe[0] + limb :], lanes
+                )
 
 
-@kernel
-def _multiply(part: NDArray[np.float64], error: NDArray[np.float64], factor: NDArray[np.float64]) -> None:
+@subkernel
+def _multiply(part: Floats, error: Floats, factor: Floats) -> None:
     """Multiply `part` by `factor`, and keep what rounding lost."""
-    for row in range(factor.size):
+    for row in range(part.size):
         product = part[row] * factor[row]
         error[row] = fma(part[row], factor[row], -product)
         part[row] = product
 
 
-@kernel
-def _take_limb(part: NDArray[np.float64], worth: float, limb: NDArray[np.int64]) -> None:
+@subkernel
+def _take_limb(part: Floats, worth: float, terms: NDArray[np.int64], lanes: int) -> None:
     inverse = 1 / worth
     for row in range(part.size):
         taken = np.rint(part[row] * inverse)
         part[row] -= taken * worth
-        limb[row] += np.int64(taken)
+        terms[np.uint64(row * lanes)] += np.int64(taken)

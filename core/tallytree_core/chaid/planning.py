@@ -6,7 +6,7 @@ from typing import Any
 
 from tallytree_core.chaid.binning import Bracket, find_cuts
 from tallytree_core.chaid.checks import DATES, NUMBERS, check_target_options, refuse, stated_values
-from tallytree_core.chaid.columns import FEW_WHOLE_NUMBERS, Surveyed, settled_scale
+from tallytree_core.chaid.columns import CONSTANT, FEW_WHOLE_NUMBERS, Surveyed, settled_scale
 from tallytree_core.chaid.exact import Grid, Layout
 from tallytree_core.chaid.plan import Axis, Plan
 from tallytree_core.chaid.sample import Fold, Sample
@@ -52,9 +52,7 @@ class Planner:
             self._scales[name], self._reasons[name] = settled_scale(settings, self._specs[name])
         census, columns = self._survey(sample, names)
         self._decide_scale(columns[settings.target])
-        names = [name for name in names if self._serves(columns[name], census.rows)]
-        if not names:
-            refuse("predictors", "every other column is constant or an identifier. Name the predictors to use.")
+        names = self._serving([columns[name] for name in names], census.rows)
         if all(columns[name].missing for name in names):
             sample = sample.model_copy(update={"predictors": names})
             census, columns = self._survey(sample, names)
@@ -108,15 +106,26 @@ class Planner:
         if reason:
             self.decisions.append(Decision(column=name, decision=scale, reason=reason))
 
-    def _serves(self, column: Surveyed, rows: int) -> bool:
-        settings, name = self._settings, column.spec.name
-        named = name in settings.types or name in settings.cuts or name in settings.order
-        asked_for = settings.predictors or named or name == settings.force_first
-        if not asked_for and (reason := column.useless(rows, self._rows)):
-            self.decisions.append(Decision(column=name, decision="left out", reason=reason))
-            return False
-        self._decide_scale(column)
-        return True
+    def _serving(self, columns: Sequence[Surveyed], rows: int) -> list[str]:
+        settings = self._settings
+        asked_for = {
+            *(settings.predictors or ()),
+            *settings.types,
+            *settings.cuts,
+            *settings.order,
+            settings.force_first,
+        }
+        reasons = [None if each.spec.name in asked_for else each.useless(rows, self._rows) for each in columns]
+        if all(reasons):  # Constants then serve, and give a root that says why it is a leaf.
+            reasons = [None if reason == CONSTANT else reason for reason in reasons]
+        if all(reasons):
+            refuse("predictors", "every other column is always missing or an identifier. Name the predictors to use.")
+        for column, reason in zip(columns, reasons, strict=True):
+            if reason:
+                self.decisions.append(Decision(column=column.spec.name, decision="left out", reason=reason))
+            else:
+                self._decide_scale(column)
+        return [column.spec.name for column, reason in zip(columns, reasons, strict=True) if not reason]
 
     def _target(self, column: Surveyed) -> Axis:
         settings, name = self._settings, column.spec.name

@@ -19,7 +19,7 @@ from tallytree_schemas import limits
 
 Columns: TypeAlias = NDArray[np.int64]
 """A line for each column, with these fields."""
-CODES, WIDTH, WAY, KEY, RADIX, CATEGORIES = range(6)
+CODES, WIDTH, WAY, KEY, RADIX, CATEGORIES, _FIELDS = range(7)
 """The address of its codes and their bytes each; the way to digits, and the address of that way's key; the number of
 digits, and the address of the category of each."""
 
@@ -31,29 +31,39 @@ _FEW_STEPS = 16
 
 
 class Reader:
-    """Some columns of one shard. It keeps alive all that `columns` points to."""
+    """Describes one shard's columns to the kernels, and keeps alive all that its descriptions point to."""
 
-    def __init__(self, shard: Table, axes: Sequence[Axis]) -> None:
-        self.rows = shard.rows
+    def __init__(self, shard: Table) -> None:
+        self._shard = shard
         self._held: list[NDArray[Any]] = []
         self.nbytes = 0
-        lines, categories = [], list[int]()
+
+    def axes(self, axes: Sequence[Axis]) -> Columns:
+        fields, categories = list[int](), list[int]()
         for axis in axes:
-            piece = piece_of(shard, axis.name)
-            codes = piece.codes
-            if len(codes) != shard.rows:
-                raise IndexError(f"column {axis.name!r} is not as long as its shard")
+            piece = piece_of(self._shard, axis.name)
             way, key, of_digit = _way(piece, axis)
-            self.nbytes += 0 if key is None else key.nbytes
-            key_at = 0 if key is None else self._hold(key)
-            lines.append((self._hold(codes), codes.itemsize, way, key_at, len(of_digit), len(categories)))
+            fields += *self._codes(piece), way, 0 if key is None else self._hold(key), len(of_digit), len(categories)
             categories += of_digit
-        self.columns: Columns = np.array(lines, np.int64)
-        self.columns[:, CATEGORIES] = self._hold(np.array(categories, np.uint16)) + 2 * self.columns[:, CATEGORIES]
-        self.nbytes += 2 * len(categories) + 100 * len(lines)
+        columns = np.array(fields, np.int64).reshape(-1, _FIELDS)
+        columns[:, CATEGORIES] = self._hold(np.array(categories, np.uint16)) + 2 * columns[:, CATEGORIES]
+        self.nbytes += 100 * len(axes)
+        return columns
+
+    def numbers(self, pieces: Sequence[tuple[Piece, NDArray[np.float64]]]) -> Columns:
+        """For `number_at`. Each piece comes with a number for each of its codes, and those are its key."""
+        lines = [(*self._codes(piece), 0, self._hold(np.ascontiguousarray(key)), 0, 0) for piece, key in pieces]
+        return np.array(lines, np.int64).reshape(-1, _FIELDS)
+
+    def _codes(self, piece: Piece) -> tuple[int, int]:
+        self._held.append(codes := piece.codes)
+        if len(codes) != self._shard.rows:
+            raise IndexError(f"column {piece.spec.name!r} is not as long as its shard")
+        return codes.ctypes.data, codes.itemsize
 
     def _hold(self, array: NDArray[Any]) -> int:
         self._held.append(array)
+        self.nbytes += array.nbytes
         return array.ctypes.data
 
 
@@ -91,15 +101,22 @@ def category_of(column: Columns, digit: int) -> int:
 
 
 @inlined
-def category_at(columns: Columns, column: int, row: int) -> int:
-    width, way, key = columns[column, WIDTH], columns[column, WAY], columns[column, KEY]
+def _code_at(columns: Columns, column: int, row: int) -> np.int64:
+    width = columns[column, WIDTH]
     at = columns[column, CODES] + row * width
     if width == 1:
-        code = np.int64(array_at(at, 1, np.uint8)[0])
-    elif width == 2:
-        code = np.int64(array_at(at, 1, np.uint16)[0])
-    else:
-        code = np.int64(array_at(at, 1, np.uint32)[0])
+        return np.int64(array_at(at, 1, np.uint8)[0])
+    return np.int64(array_at(at, 1, np.uint16)[0]) if width == 2 else np.int64(array_at(at, 1, np.uint32)[0])
+
+
+@inlined
+def number_at(columns: Columns, column: int, row: int) -> float:
+    return float(array_at(columns[column, KEY] + 8 * _code_at(columns, column, row), 1, np.float64)[0])
+
+
+@inlined
+def category_at(columns: Columns, column: int, row: int) -> int:
+    code, way, key = _code_at(columns, column, row), columns[column, WAY], columns[column, KEY]
     digit = code
     if way == BY_LOOKUP:
         digit = np.int64(array_at(key + 2 * code, 1, np.uint16)[0])

@@ -60,7 +60,7 @@ class Sapling(Record):
 
     @property
     def open(self) -> list[int]:
-        return self.contested[-1]
+        return self.contested[-1] if self.contested else [0]
 
     @property
     def target(self) -> Variable:
@@ -69,6 +69,9 @@ class Sapling(Record):
     @cached_property
     def variables(self) -> list[Variable]:
         return [axis.variable(self.specs[axis.name]) for axis in self.plan.predictors]
+
+    def to_bytes(self, nodes: bool = True) -> bytes:
+        return self.model_dump_json(exclude=None if nodes else {"nodes"}, serialize_as_any=True).encode()
 
     def plant(self, cells: Sums) -> None:
         """Add the root, given its sums."""
@@ -94,22 +97,23 @@ class Sapling(Record):
 
     def frontier(self) -> Frontier:
         """The way down to the open nodes; before planting, to the root."""
-        first = self.levels[-1]
-        (predictors, starts), branches = np.zeros((2, first), np.int32), [-1] * self.plan.predictors[0].size
-        eldest = {node.parent: node.id - self.levels[node.depth] for node in reversed(self.nodes)}
-        for node, split in self.splits.items():
-            predictors[node], starts[node] = split.predictor, len(branches)
-            branches += [-1 if group < 0 else eldest[node] + group for group in split.group_of]
-        level = self.nodes[first:]
-        parents = np.searchsorted(self.contested[-2], [node.parent or 0 for node in level]) if first else [0]
+        shares = [0.0, *(node.n / self.total for node in self.nodes)] if self.nodes else [0.0, 1.0]
+        branches = list(range(len(shares)))
+        splits = [field for node in branches for field in (0, node, 0)]
+        places = {id: place for place, id in enumerate(self.contested[-2])} if self.depth else {}
+        families, eldest = list[int](), 2
+        for id, (predictor, group_of) in self.splits.items():
+            splits[3 * id + 3 : 3 * id + 6] = predictor, len(branches), 1
+            branches += [eldest + group if group >= 0 else 0 for group in group_of]
+            first, eldest = eldest, eldest + max(group_of) + 1
+            families += (places[id], first, eldest) if id in places else ()
         return Frontier(
-            levels=np.array(self.levels, np.int32),
-            predictors=predictors,
-            branch_starts=starts,
-            branches=np.array(branches, np.int32),
-            open=np.array(self.open if first else [0], np.int32) - np.int32(first),
-            parents=np.array(parents, np.int32),
-            sizes=np.array([node.n / self.total for node in level] or [1.0]),
+            depth=self.depth,
+            splits=np.array(splits, np.uint32).reshape(-1, 3),
+            branches=np.array(branches, np.uint32),
+            shares=np.array(shares),
+            open=np.array([id + 1 for id in self.open], np.uint32),
+            families=np.array(families, np.uint32).reshape(-1, 3),
         )
 
     @collector_paused()
@@ -145,7 +149,8 @@ class Sapling(Record):
                 chosen = self.plan.predictors[pick.predictor].name
             competitors = [self._competitor(offer, node, labelled=True) for offer in ballot.ranked(place)]
             contests.append(Contest(node=node.id, competitors=competitors, chosen=chosen))
-        shown = [node if node.depth <= depth else self._unsplit(node) for node in self.nodes if node.depth <= depth + 1]
+        shown = [node.model_copy() for node in self.nodes if node.depth <= depth]
+        shown += [self._unsplit(node) for node in self.nodes if node.depth == depth + 1]
         tree = finish(self.settings, self.target, self.variables, shown)
         return Level(depth=depth, merged=merged, target=tree.target, nodes=contests, tree=tree.nodes)
 

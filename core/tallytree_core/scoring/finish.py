@@ -20,15 +20,15 @@ _Z = 1.959963984540054  # The normal quantile that leaves 2.5% above it.
 
 @collector_paused()
 def finish(settings: TreeSettings, target: Variable, predictors: Sequence[Variable], nodes: Sequence[Node]) -> Tree:
-    """Fill in the nodes' default children, predictions, intervals, `where` and wording, the risk and the importance.
+    """Give `nodes` their default children, predictions, intervals, `where` and wording; add the risk and importance.
 
-    The standard error of a continuous target's risk takes a pass over the rows: it is NaN until `risk` gives it.
+    The standard error of a continuous target's risk takes a pass over the rows: it is NaN until then.
     """
     tree = Tree(
         settings=settings,
         target=target,
         predictors=list(predictors),
-        nodes=[node.model_copy() for node in nodes],
+        nodes=list(nodes),
         risk=Risk(estimate=math.nan, std_error=math.nan),
     )
     children = children_of(tree.nodes)

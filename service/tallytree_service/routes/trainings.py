@@ -74,6 +74,12 @@ def cancel_training(id: str, engine: CurrentEngine) -> Training:
     return engine.trainings.cancel(id)
 
 
+@router.delete("/trainings/{id}", status_code=204, responses=problems(UnknownTraining, Conflict))
+def delete_training(id: str, engine: CurrentEngine) -> None:
+    """Delete a training that has ended, and its tree if it has one."""
+    engine.trainings.delete(id)
+
+
 @router.get("/trainings/{id}/levels/{depth}", responses=problems(UnknownTraining, NotFound))
 def get_level(id: str, depth: Depth, engine: CurrentEngine) -> Level:
     """Give the predictors that compete to split each node of a level, and the tree so far."""

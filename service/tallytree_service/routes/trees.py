@@ -63,7 +63,7 @@ def delete_tree(id: str, engine: CurrentEngine) -> None:
 @router.get("/trees/{id}/fit", responses=problems(UnknownTree))
 def fit(id: str, engine: CurrentEngine) -> Evaluation:
     """Give the risk, confusion and gains of the training rows. The dataset is not needed."""
-    return training_fit(engine.trees.get(id))
+    return training_fit(engine.trees.shared(id))
 
 
 @router.post("/trees/{id}/evaluate", responses=problems(UnknownTree, UnknownDataset, UnknownColumn, DoesNotFit))
@@ -75,7 +75,7 @@ def evaluate(id: str, engine: CurrentEngine, request: EvaluateRequest | None = N
 @router.get("/trees/{id}/export", response_class=Response, responses={200: _EXPORT_CONTENT, **problems(UnknownTree)})
 def export_tree(id: str, options: Annotated[ExportOptions, Query()], engine: CurrentEngine) -> Response:
     """Write a tree for people to read, or for another program to score with."""
-    written = export(engine.trees.get(id), options.format, options.dialect, options.table)
+    written = export(engine.trees.shared(id), options.format, options.dialect, options.table)
     media_type, suffix = _EXPORTS[options.format]
     # The id is one that we made, since a tree was found under it. No name of the user's enters a header.
     disposition = f'{"attachment" if options.download else "inline"}; filename="tree-{id}.{suffix}"'

@@ -1,13 +1,11 @@
 """Trainings and their levels in the catalogue."""
 
-import sqlite3
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Mapping
 
 from tallytree_core.table.manifest import Manifest
 from tallytree_core.table.table import Table
-from tallytree_schemas.errors import Unavailable, UnknownTraining
-from tallytree_schemas.trainings import Training
+from tallytree_schemas.errors import UnknownTraining
+from tallytree_schemas.trainings import ENDED, Training
 from tallytree_schemas.trees import Tree
 from tallytree_service.store.catalogue import Catalogue
 from tallytree_service.trees import Trees
@@ -16,38 +14,34 @@ LISTED = 1000
 
 
 class Records:
-    """Writes happen in order on a thread of their own, so a training counts its next level while the disk works."""
-
     def __init__(self, catalogue: Catalogue, trees: Trees) -> None:
         self._catalogue = catalogue
         self._trees = trees
-        self._writer = ThreadPoolExecutor(1, "tallytree-records")
 
-    def add(self, training: Training, table: Table) -> Future[None]:
-        def write(db: sqlite3.Connection) -> None:
-            row = (training.id, training.model_dump_json(), Manifest.of(table).model_dump_json())
+    def add(self, training: Training, table: Table) -> None:
+        row = training.id, training.model_dump_json(), Manifest.of(table).model_dump_json()
+        with self._catalogue.transaction() as db:
             db.execute("INSERT INTO trainings (id, training, manifest) VALUES (?, ?, ?)", row)
 
-        return self._write(write)
-
-    def save_level(self, training: Training, depth: int, contests: bytes, checkpoint: bytes) -> Future[None]:
-        """Store a level, and the checkpoint from which the training would resume."""
-
-        def write(db: sqlite3.Connection) -> None:
-            row = (training.model_dump_json(), checkpoint, training.id)
-            db.execute("UPDATE trainings SET training = ?, checkpoint = ? WHERE id = ?", row)
-            db.execute("INSERT OR REPLACE INTO levels VALUES (?, ?, ?)", (training.id, depth, contests))
-
-        return self._write(write)
-
-    def end(self, training: Training, tree: Tree | None) -> Future[None]:
-        def write(db: sqlite3.Connection) -> None:
-            row = (training.model_dump_json(), training.id)
-            db.execute("UPDATE trainings SET training = ?, manifest = NULL WHERE id = ?", row)
+    def save(
+        self, training: Training, levels: Mapping[int, bytes], checkpoint: bytes | None, tree: Tree | None
+    ) -> None:
+        """In one transaction: its state, new levels' contests by depth, the checkpoint after them, and its tree."""
+        id = training.id
+        with self._catalogue.transaction() as db:
+            manifest = "NULL" if training.status in ENDED else "manifest"
+            db.execute(
+                f"UPDATE trainings SET training = ?, checkpoint = ifnull(?, checkpoint), manifest = {manifest} "
+                "WHERE id = ?",
+                (training.model_dump_json(), checkpoint, id),
+            )
+            db.executemany("INSERT OR REPLACE INTO levels VALUES (?, ?, ?)", [(id, *each) for each in levels.items()])
             if tree:
                 self._trees.save(db, tree, training.created)
 
-        return self._write(write)
+    def delete(self, id: str) -> None:
+        with self._catalogue.transaction() as db:
+            db.execute("DELETE FROM trainings WHERE id = ?", (id,))
 
     def get(self, id: str) -> Training:
         found = self._catalogue.query("SELECT training FROM trainings WHERE id = ?", id)
@@ -67,24 +61,7 @@ class Records:
         ]
 
     def level(self, id: str, depth: int) -> tuple[bytes, bytes] | None:
-        """The latest checkpoint and the level's contests, once all earlier writes are done."""
+        """The latest checkpoint, and the level's contests."""
         sql = "SELECT checkpoint, level FROM trainings JOIN levels ON levels.training = id WHERE id = ? AND depth = ?"
-        self._submit(lambda: None).result()
         found = self._catalogue.query(sql, id, depth)
         return found[0] if found else None
-
-    def close(self) -> None:
-        self._writer.shutdown()
-
-    def _write(self, write: Callable[[sqlite3.Connection], None]) -> Future[None]:
-        def commit() -> None:
-            with self._catalogue.transaction() as db:
-                write(db)
-
-        return self._submit(commit)
-
-    def _submit(self, work: Callable[[], None]) -> Future[None]:
-        try:
-            return self._writer.submit(work)
-        except RuntimeError:
-            raise Unavailable("The store has been closed.") from None

@@ -3,17 +3,19 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
+from prometheus_client import Counter
+
 from tallytree_core.table.table import Table
+from tallytree_schemas import limits
 from tallytree_schemas.base import Problem
-from tallytree_schemas.errors import Conflict, TallytreeError, TrainingCanceled, TrainingFailed
+from tallytree_schemas.errors import Conflict, DiskFull, TallytreeError, TrainingCanceled, TrainingFailed
 from tallytree_schemas.trainings import ENDED, Progress, Status, Training
 from tallytree_schemas.trees import Tree
-from tallytree_service.training import metrics
 from tallytree_service.training.records import Records
 from tallytree_service.training.status import LiveStatus
 from tallytree_workers.runner import Runner
@@ -21,6 +23,11 @@ from tallytree_workers.training import Growth, merge_level
 
 OpenRunner: TypeAlias = Callable[[Table, Callable[[str | None], None]], AbstractContextManager[Runner]]
 """Gives a runner for a table. The runner tells the callback why its tasks cannot run, and None when they can."""
+
+CHECKPOINT_SECONDS = 2.0
+"""Levels are stored this often, so a crash costs about this much besides the level in hand."""
+
+_ENDINGS = Counter("tallytree_trainings_total", "Trainings that have ended.", ["status"])
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +41,28 @@ class Run:
         self._records = records
         self._open_runner = open_runner
         self._ended = ended
-        self._lock = threading.RLock()  # Orders the changes of status, and their records.
+        self._lock = threading.RLock()  # Orders the merges, the changes of status, and their records.
         self._stopped = False
         self._thread: threading.Thread | None = None
+        self._growth: Growth | None = None
+        self._unsaved: dict[int, bytes] = {}
+        """The contests of the levels since the last checkpoint, by depth."""
+        self._saved_at = time.monotonic()
 
     def start(self, checkpoint: bytes | None) -> None:
         self._thread = threading.Thread(target=self._run, args=[checkpoint], name="tallytree-training", daemon=True)
         self._thread.start()
+
+    def resume(self, checkpoint: bytes | None) -> None:
+        """Go on after a restart, unless it seems to be this training that brings the service down."""
+        resumes = self.status.training.resumes
+        if resumes >= limits.RESUMES:
+            reason = f"The service went down {resumes + 1} times running at the same point of this training."
+            self._fail(TrainingFailed(f"{reason} It may need more memory than there is."))
+            return
+        with suppress(DiskFull):  # A service on a full disk must still start.
+            self._save(resumes=resumes + 1)
+        self.start(checkpoint)
 
     def merge(self, depth: int, choose: dict[int, str | None]) -> bool:
         """Merge the level and go on, if that is what the training waits for."""
@@ -52,19 +74,24 @@ class Run:
             if self._stopped or stored is None:
                 raise Conflict("The training has been stopped.")
             checkpoint = merge_level(*stored, choose)
-            fields = {"status": "running", "progress": Progress(depth=depth + 1)}
-            self._records.save_level(training.model_copy(update=fields), depth, stored[1], checkpoint).result()
-            self.status.change(**fields)
+            self._save(checkpoint=checkpoint, status="running", progress=Progress(depth=depth + 1))
             self.start(checkpoint)
             return True
+
+    def save_levels(self) -> None:
+        with self._lock:
+            if self._unsaved and not self._stopped:
+                self._save()
 
     def cancel(self) -> None:
         self._end("canceled")
 
     def stop(self) -> None:
         """Stop work, and leave the training to be resumed."""
-        with self._lock:
-            self._stopped = True
+        with self._lock, suppress(DiskFull):
+            going, self._stopped = not self._stopped, True
+            if going and (self._unsaved or self.status.training.resumes):
+                self._save(resumes=0)
         self.status.abandon()
 
     def join(self) -> None:
@@ -82,53 +109,51 @@ class Run:
 
     def _grow(self, checkpoint: bytes | None) -> None:
         training = self.status.training
-        shards = [(part.shard.id, part.rows) for part in self._table.parts]
+        request, names = training.request, {"id": training.id, "version": training.version}
         with self._open_runner(self._table, self._held_up) as runner:
-            settings, specs = training.request, self._table.specs
-            growth = Growth(settings, specs, shards, metrics.MeteredRunner(runner), self._report, checkpoint)
-            while (contests := _count_level(growth)) is not None:
-                if training.request.step:
-                    break
-                depth = growth.depth
-                growth.merge({})
-                self._save_level(depth, contests, growth.checkpoint())
-            else:
-                names = {"id": training.id, "dataset": training.request.dataset, "version": training.version}
-                tree = growth.finish().model_copy(update=names)
+            growth = self._growth = Growth.of(self._table, request, runner, report=self._report, checkpoint=checkpoint)
+            while (contests := growth.count_level()) is not None and not request.step:
+                with self._going():
+                    growth.merge({})
+                    self._unsaved[growth.depth - 1] = contests
+            tree = None if contests else growth.finish().model_copy(update=names | {"dataset": request.dataset})
         # The runner has let go of its values by the time that anyone hears of the end.
-        if contests is None:
-            self._end("succeeded", tree)
-        else:
-            self._wait(growth.depth, contests, growth.checkpoint())
+        with self._going():
+            if contests:
+                self._unsaved[growth.depth] = contests
+                self._save(status="waiting", progress=Progress(stage="waiting for the merge", depth=growth.depth))
+            else:
+                self._end("succeeded", tree)
+            self._growth = None
 
     def _report(self, progress: Progress) -> None:
-        self._change(progress=progress)
+        with self._going():
+            self.status.change(progress=progress)
+            if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
+                self.save_levels()
 
     def _held_up(self, reason: str | None) -> None:
-        self._change(status="queued" if reason else "running", reason=reason)
+        with self._going():
+            self.status.change(status="queued" if reason else "running", reason=reason)
 
-    def _change(self, **fields: Any) -> None:
+    def _save(self, tree: Tree | None = None, checkpoint: bytes | None = None, **fields: Any) -> None:
+        """Store the unsaved levels and the training with `fields` changed, and only then let anyone hear of those."""
+        if self._unsaved and self._growth:
+            checkpoint, fields["resumes"] = self._growth.checkpoint(nodes=tree is None), 0
+        self._records.save(self.status.training.model_copy(update=fields), self._unsaved, checkpoint, tree)
+        self._unsaved, self._saved_at = {}, time.monotonic()
+        if fields.get("status") in ENDED:
+            self._stopped = True
+            _ENDINGS.labels(fields["status"]).inc()
+            self._ended(self.status.training.id)
+        self.status.change(**fields)
+
+    @contextmanager
+    def _going(self) -> Iterator[None]:
         with self._lock:
-            self._check_going()
-            self.status.change(**fields)
-
-    def _save_level(self, depth: int, contests: bytes, checkpoint: bytes) -> None:
-        """Nothing waits for this write: if it is lost, a resumed training only counts the level again."""
-        with self._lock:
-            self._check_going()
-            self._records.save_level(self.status.training, depth, contests, checkpoint)
-
-    def _wait(self, depth: int, contests: bytes, checkpoint: bytes) -> None:
-        fields = {"status": "waiting", "progress": Progress(stage="waiting for the merge", depth=depth)}
-        with self._lock:
-            self._check_going()
-            waiting = self.status.training.model_copy(update=fields)
-            self._records.save_level(waiting, depth, contests, checkpoint).result()
-            self.status.change(**fields)
-
-    def _check_going(self) -> None:
-        if self._stopped:
-            raise TrainingCanceled("The training was canceled.")
+            if self._stopped:
+                raise TrainingCanceled("The training was canceled.")
+            yield
 
     def _fail(self, error: TallytreeError) -> None:
         problem = Problem.model_validate(error.problem())
@@ -141,20 +166,6 @@ class Run:
     def _end(self, status: Status, tree: Tree | None = None, error: Problem | None = None) -> None:
         with self._lock:
             training = self.status.training
-            if self._stopped or training.status in ENDED:
-                return
-            seconds = (datetime.now(UTC) - training.created).total_seconds()
-            fields = {"status": status, "seconds": seconds, "reason": None, "error": error}
-            self._records.end(training.model_copy(update=fields), tree).result()
-            self._stopped = True
-            metrics.ENDINGS.labels(status).inc()
-            self._ended(training.id)
-            self.status.change(**fields)
-
-
-def _count_level(growth: Growth) -> bytes | None:
-    start = time.perf_counter()
-    contests = growth.count_level()
-    if contests is not None:
-        metrics.LEVELS.observe(time.perf_counter() - start)
-    return contests
+            if not self._stopped and training.status not in ENDED:
+                seconds = (datetime.now(UTC) - training.created).total_seconds()
+                self._save(tree, status=status, seconds=seconds, reason=None, error=error)
