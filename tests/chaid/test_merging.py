@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import optimize, special
 
-from tallytree_core.chaid.merging import Rules, Verdict, _test_for, group_categories
-from tallytree_core.chaid.pairs import FIT_ALL_UP_TO
+from tallytree_core.chaid.merging import Groupings, Rules, _test_for, group_categories
+from tallytree_core.chaid.pairs import bounds
 from tallytree_core.chaid.resplit import EVERY_SUBSET_UP_TO, _best_division, new_divider
+from tallytree_core.chaid.tails import log_chi2_tail, log_f_tail
 from tallytree_core.chaid.ties import first_smallest
-from tests.chaid.twin_statistics import Grouper, mean_of, size
+from tests.chaid.twin_statistics import Grouper, g_squared, mean_of, size
 
 pytestmark = pytest.mark.kernels
 
@@ -47,10 +49,15 @@ def table_row(rows, rules):
     return [sum(f * w**power for y, f, w in rows if y == j) for power in powers for j in range(rules.classes)]
 
 
+def in_one_node(tables, starts, ordinal, rules):
+    found = group_categories(tables[:, None], np.array(starts), np.array(ordinal, bool), rules)
+    return Groupings(*(array[:, 0] for array in found))
+
+
 def assert_like_twin(keys, ordinal, rules):
     starts = np.cumsum([0] + [len(key) for key in keys])
     tables = np.array([table_row(rows, rules) for key in keys for rows in key], float)
-    found = group_categories(tables, starts, np.array(ordinal), rules)
+    found = in_one_node(tables, starts, ordinal, rules)
     twins = [Grouper(key, each, rules) for key, each in zip(keys, ordinal, strict=True)]
     for k, twin in enumerate(twins):
         group_of = found.group_of[starts[k] : starts[k + 1]]
@@ -78,8 +85,28 @@ def test_random_keys_group_as_the_twin_does(target, method, case_weights, seed=0
 @pytest.mark.parametrize("target", ["binary", "pearson", "likelihood_ratio", "continuous", "ordinal"])
 def test_remembered_partners_give_the_plain_result_among_many_categories(target, most_rows, seed=0):
     rules = Rules(**TARGETS[target], alpha_merge=0.3, min_child=10)
-    key = random_key(np.random.default_rng(seed), rules, 2 * FIT_ALL_UP_TO, most_rows)
+    key = random_key(np.random.default_rng(seed), rules, 100, most_rows)
     assert_like_twin([key, key], [False, True], rules)
+
+
+@pytest.mark.parametrize("frequencies", [[1.0], [0.3, 0.9, 2.2]])
+@pytest.mark.parametrize("case_weights", [False, True])
+def test_a_far_category_of_great_variance_is_not_overlooked(frequencies, case_weights):
+    rng, rules = np.random.default_rng(3), Rules("continuous", case_weights=case_weights, min_child=4)
+
+    def category():
+        n = rng.choice([1, 1, 2, 3, 30])
+        y = rng.normal(rng.normal(0, 3), np.exp(rng.normal(0, 1.5)), n)
+        return list(zip(y, rng.choice(frequencies, n), rng.choice([0.1, 20] if case_weights else [1], n), strict=True))
+
+    assert_like_twin([[category() for _ in range(30)] for _ in range(4)], [False] * 4, rules)
+
+
+@pytest.mark.parametrize("df2", [0.05, 0.6, 1, 2, 7.5, 300, 1e6])
+def test_the_bounds_of_an_f_hold_the_chi_square_with_its_p(df2):
+    for f in np.geomspace(1e-6, 500, 30).tolist():
+        low, high = bounds(_test_for(Rules("continuous"), 2), f, df2, False)
+        assert log_chi2_tail(low * (1 - 1e-9), 1) >= log_f_tail(f, 1, df2) >= log_chi2_tail(high, 1)
 
 
 @pytest.mark.parametrize("ordinal", [False, True])
@@ -87,7 +114,7 @@ def test_resplitting_changes_groups_as_in_the_twin(ordinal):
     rng, rules = np.random.default_rng(1), Rules("nominal", 3, resplit=True, min_child=1)
     counts = rng.integers(5, 30, (4000, 10, 3)).astype(float)
     arguments = counts.reshape(-1, 3), np.arange(4001) * 10, np.full(4000, ordinal)
-    with_it, without = (group_categories(*arguments, each).group_of for each in (rules, replace(rules, resplit=False)))
+    with_it, without = (in_one_node(*arguments, each).group_of for each in (rules, replace(rules, resplit=False)))
     changed = counts[(with_it != without).reshape(-1, 10).any(axis=1)][:8]
     keys = [[[(j, n, 1.0) for j, n in enumerate(category)] for category in key] for key in changed.tolist()]
     assert [twin.resplits > 0 for twin in assert_like_twin(keys, [ordinal] * len(keys), rules)] == [True] * 8
@@ -110,7 +137,7 @@ def test_cuts_of_a_large_group_find_the_best_subset(target):
 def group(rows, ordinal=False, missing=None, **rules):
     table = np.array([*rows, missing or [0] * len(rows[0])], float)
     rules = Rules(**{"target": "nominal", "classes": len(rows[0]), "min_child": 1} | rules)
-    return group_categories(table, np.array([0, len(table)]), np.array([ordinal]), rules)
+    return in_one_node(table, [0, len(table)], [ordinal], rules)
 
 
 @pytest.mark.parametrize("scale", [1, 0.1, 0.7, 1 / 3, 1e-3, 1234.567])
@@ -119,6 +146,11 @@ def test_of_equal_pairs_the_first_merges(scale, statistic):
     rows = np.array([[3, 7], [5, 5], [7, 3]]) * scale
     found = group(rows, ordinal=True, statistic=statistic, alpha_merge=1e-300, min_child=scale)
     assert found.group_of.tolist() == [0, 0, 1, -1]
+
+
+def test_of_pairs_with_no_variance_the_first_merges_however_far_apart():
+    rows = [[1, 1, 0.0, 0], [5, 5, 9.0, 0], [5, 5, 1.0, 0]]
+    assert group(rows, target="continuous", min_child=2).group_of.tolist() == [0, 0, 1, -1]
 
 
 def test_of_equal_predictors_the_first_wins():
@@ -153,16 +185,40 @@ def test_floating_missing_joins_its_like_or_stays_alone():
     assert group(rows, ordinal=True, missing=[40, 0], min_child=50).group_of.tolist() == [0, 1, 2, 0]
 
 
-def test_the_verdict_says_why_a_key_is_no_candidate():
-    assert group([[5, 5], [0, 0]]).verdict == Verdict.ONE_CATEGORY
-    assert group([[0, 0]], ordinal=True, missing=[5, 5]).verdict == Verdict.ONE_CATEGORY
-    assert group([[50, 5], [1, 4]], min_child=6).verdict == Verdict.TOO_SMALL
-    assert group([[50, 5], [1, 4]], min_child=5).verdict == Verdict.CANDIDATE
+def test_the_counts_say_why_a_key_is_no_candidate():
+    def counts(found):
+        return found.present.item(), found.groups.item()
+
+    assert counts(group([[5, 5], [0, 0]])) == (1, 1)
+    assert counts(group([[0, 0]], ordinal=True, missing=[5, 5])) == (1, 1)
+    assert counts(group([[50, 5], [1, 4]], min_child=6)) == (2, 1)
+    assert counts(group([[50, 5], [1, 4]], min_child=5)) == (2, 2)
 
 
-def test_a_row_effects_fit_that_overflows_gives_the_likelihood_ratio():
-    rows = np.zeros((2, 400))
-    rows[0, :2], rows[1, -1] = 1e6, 60
+@pytest.mark.parametrize(
+    "rows",
+    [[[5, 3, 12, 10, 1], [589, 3332, 10319, 20954, 14806]], [[8, 7, 0, 8, 5], [510, 859, 22580, 25478, 573]]],
+    ids=["swing", "stall"],
+)
+def test_where_spss_steps_fail_the_row_effects_are_the_true_ones(rows):
+    counts, scores = np.array(rows, float), np.arange(len(rows[0]))
+    totals, expected = counts.sum(axis=0), np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+
+    def first_row(line):  # For two groups the model is a logistic regression on the score.
+        return totals * special.expit(line[0] + line[1] * scores)
+
+    line = optimize.fsolve(lambda line: np.vander(scores, 2).T @ (first_row(line) - counts[0]), [-8, 0])
+    true = g_squared([first_row(line), totals - first_row(line)], expected)
+    assert group(rows, target="ordinal").statistic == pytest.approx(true, rel=1e-3)
+    assert_like_twin(
+        [[[(j, n, 1.0) for j, n in enumerate(row) if n] for row in rows]], [False], Rules("ordinal", 5, min_child=1)
+    )
+
+
+def test_a_row_effects_fit_that_overflows_is_done_again():
+    # With two classes present, the model fits the counts exactly, and H2 is G2.
+    rows = np.zeros((2, 4000))
+    rows[:, 0], rows[:, -1] = (1e6, 30), (50, 60)
     assert group(rows, target="ordinal").statistic == pytest.approx(group(rows, statistic="likelihood_ratio").statistic)
 
 
@@ -177,9 +233,9 @@ def test_tables_of_the_wrong_shape_are_refused():
     with pytest.raises(ValueError, match="columns"):
         group([[1, 2], [3, 4]], classes=3)
     with pytest.raises(ValueError, match="starts"):
-        group_categories(np.ones((3, 2)), np.array([0, 4]), np.array([True]), Rules("nominal", 2))
+        in_one_node(np.ones((3, 2)), [0, 4], [True], Rules("nominal", 2))
 
 
 def test_no_keys_give_no_groupings():
-    found = group_categories(np.empty((0, 2)), np.array([0]), np.empty(0, bool), Rules("nominal", 2))
+    found = in_one_node(np.empty((0, 2)), [0], [], Rules("nominal", 2))
     assert [len(array) for array in found] == [0] * len(found)

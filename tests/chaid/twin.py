@@ -52,6 +52,7 @@ class Twin:
         self.classes = None if self.continuous else sorted({record[target] for record in self.records})
         self.total = size(self.rows(self.records))
         limits = {"target": types[target], "min_child": self.count(self.settings.min_child)}
+        limits |= {"classes": len(self.classes or ()), "case_weights": self.settings.influence is not None}
         self.rules = SimpleNamespace(**vars(self.settings) | limits)
         self.categories = {name: self.categories_of(name) for name in predictors}
         self.nodes, self.losses = [], []

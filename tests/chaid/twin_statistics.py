@@ -5,7 +5,7 @@ A row is (y, f, w): the target (a class's number, unless continuous), its freque
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import combinations, pairwise
 
 from scipy import special
@@ -65,22 +65,51 @@ def columns(table):
     return [sum(column) for column in zip(*table, strict=True)]
 
 
-def iterate(start, counts, z=None):
-    """Scale to the observed margins until nothing moves; with centred scores `z`, fit row effects on the way."""
+def mean_score(row, scores):
+    return sum(count * score for count, score in zip(row, scores, strict=True)) / sum(row)
+
+
+def spss_step(z, row, seen):
+    places = range(len(z))
+    g = 1 + sum(z[j] * (seen[j] - row[j]) for j in places) / sum(z[j] ** 2 * row[j] for j in places)
+    return [row[j] * g ** z[j] for j in places] if g > 0 else row
+
+
+def safe_step(scores, row, seen):
+    z = [score - mean_score(row, scores) for score in scores]
+    newton = mean_score(seen, z) * sum(seen) / (mean_score(row, [each**2 for each in z]) * sum(row))
+    return [cell * math.exp(each * min(max(newton, -2), 2)) for cell, each in zip(row, z, strict=True)]
+
+
+def iterate(start, counts, step=lambda row, seen: row):
+    """Scale to the observed margins until nothing moves; a `step` fits row effects on the way."""
     fit = start
     for _ in range(100):
         before = fit
         fit = [[cell * sum(seen) / sum(row) for cell in row] for row, seen in zip(fit, counts, strict=True)]
         factors = [seen / fitted for seen, fitted in zip(columns(counts), columns(fit), strict=True)]
         fit = [[cell * factor for cell, factor in zip(row, factors, strict=True)] for row in fit]
-        for row, seen in zip(fit, counts, strict=True) if z else ():
-            places = range(len(z))
-            g = 1 + sum(z[j] * (seen[j] - row[j]) for j in places) / sum(z[j] ** 2 * row[j] for j in places)
-            if g > 0:
-                row[:] = [row[j] * g ** z[j] for j in places]
+        fit = list(map(step, fit, counts))
         if all(abs(a - b) < 0.001 for rows in zip(fit, before, strict=True) for a, b in zip(*rows, strict=True)):
             break
     return fit
+
+
+def g_squared(observed, expected):
+    cells = (cell for rows in zip(observed, expected, strict=True) for cell in zip(*rows, strict=True))
+    return 2 * sum(o * math.log(o / e) for o, e in cells if o)
+
+
+def row_effects(start, counts, weights, expected, classes, rules):
+    every = rules.scores or range(1, rules.classes + 1)
+    scores = [every[j] for j in classes]
+    unit = [score / (max(every) - min(every)) for score in scores]
+    between = sum(sum(row) * (mean_score(row, unit) - mean_score(columns(counts), unit)) ** 2 for row in counts)
+    least, most = 0 if rules.case_weights else 4 * between, g_squared(counts, expected)
+    fit = iterate(start, counts, partial(spss_step, [s - mean_score(columns(weights), scores) for s in scores]))
+    if not 0.99 * least <= g_squared(fit, expected) <= 1.01 * most:
+        fit = iterate(start, counts, partial(safe_step, unit))
+    return fit, min(max(g_squared(fit, expected), least), most)
 
 
 def chi_square(groups, rules):
@@ -97,14 +126,11 @@ def chi_square(groups, rules):
     ]
     expected, observed = iterate(start, counts), counts
     if rules.target == "ordinal":
-        scores = [rules.scores[j] if rules.scores else j + 1 for j in classes]
-        centre = sum(score * total for score, total in zip(scores, columns(weights), strict=True)) / weight
-        observed = iterate(start, counts, [score - centre for score in scores])
+        observed, statistic = row_effects(start, counts, weights, expected, classes, rules)
     cells = [cell for rows in zip(observed, expected, strict=True) for cell in zip(*rows, strict=True)]
-    if rules.target == "nominal" and rules.statistic == "pearson":
-        statistic = sum((o - e) ** 2 / e for o, e in cells)
-    else:
-        statistic = 2 * sum(o * math.log(o / e) for o, e in cells if o)
+    if rules.target == "nominal":
+        pearson = rules.statistic == "pearson"
+        statistic = sum((o - e) ** 2 / e for o, e in cells) if pearson else g_squared(counts, expected)
     if statistic < 0 or all(math.isclose(o, e, rel_tol=TIE) for o, e in cells):
         return Result(0.0, df)
     return Result(statistic, df, 0, log_of(special.chdtrc(df, statistic), special.chdtr(df, statistic)))

@@ -42,7 +42,7 @@ def test_sums_and_moments_are_those_of_exact_arithmetic(rows, most_rows):
     cell = terms.sum(axis=0)
     assert [layout.total(cell.tolist(), product) for product in ("fw", "fwy", "fwyy")] == [size, total, squares]
     centred = (squares - Fraction(total * total, size)) * Fraction(*layout.step("fw"))
-    assert as_floats(cell[None, None], np.array([0, 1]), layout)[0, 3] == pytest.approx(
+    assert as_floats(cell[None, None, None], np.array([0, 1]), layout)[0, 0, 3] == pytest.approx(
         float(centred), rel=1e-14, abs=0
     )
 

@@ -139,7 +139,7 @@ def _map(bench: _Bench) -> list[Packed]:
 def _reduce(bench: _Bench) -> list[Packed]:
     order, plan = ReduceOrder.model_validate_json(bench.task.arguments), bench.plan()
     tables = add_up(bench.fetch(bench.task.inputs[1:]))
-    return [reduce_keys(plan, order.rules, order.keys, tables).best(order.competitors).to_bytes(order.depth)]
+    return [reduce_keys(plan, order.rules, order.keys, tables, order.competitors).to_bytes(order.depth)]
 
 
 def _spread(bench: _Bench) -> list[Packed]:

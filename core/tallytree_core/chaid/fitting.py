@@ -10,60 +10,54 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.kernel import subkernel
+from tallytree_core.kernel import step, subkernel
 
 Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.int32]
+Names: TypeAlias = NDArray[np.uint16]
+"""Of groups. Unsigned indices spare numba its test for negative ones."""
 
 # SPSS's defaults. They are part of the result, since a table may have no finite fit.
 _EPSILON = 0.001
 _ROUNDS = 100
+
+INDEPENDENCE, SPSS_STEPS, SAFE_STEPS = range(3)
+"""What is fitted: no row effects, or row effects in one of two ways."""
 
 # The layers of the scratch array `work`, each of (groups, classes).
 EXPECTED, FITTED, _BEFORE = range(3)
 LAYERS = 3
 
 
-@subkernel
-def fit_model(sums: Floats, members: Ints, totals: Floats, scores: Floats, work: Floats, layer: int) -> None:
-    """Fill `work[layer]`: EXPECTED with the counts under independence, FITTED with those under row effects."""
-    classes, fit, before = work.shape[2], work[layer], work[_BEFORE]
+@step
+def fit_model(sums: Floats, members: Names, totals: Floats, scores: Floats, work: Floats, model: int) -> None:
+    """Fill `work[EXPECTED]` with the counts under independence, or `work[FITTED]` with those under row effects."""
+    classes, fit, before = work.shape[2], work[EXPECTED if model == INDEPENDENCE else FITTED], work[_BEFORE]
     _start(sums, members, totals, fit)
-    centre = 0.0
-    if layer == FITTED:
-        weighted, weight = len(totals) - 1 - classes, 0.0
-        for j in range(classes):
-            centre += totals[weighted + j] * scores[j]
-            weight += totals[weighted + j]
-        centre /= weight
+    centre = _mean(totals[len(totals) - 1 - classes :], scores)
     for _ in range(_ROUNDS):
         _scale_to_margins(sums, members, totals, fit, before)
         moved = False
         for i in range(len(members)):
-            if layer == FITTED:
+            if model == SPSS_STEPS:
                 _tilt(sums[members[i]], scores, centre, fit[i])
+            elif model == SAFE_STEPS:
+                _tilt_safely(sums[members[i]], scores, fit[i])
             for j in range(classes):
                 moved |= abs(fit[i, j] - before[i, j]) >= _EPSILON
         if not moved:
             break
-    _give_up_on_overflow(sums, members, fit)
 
 
 @subkernel
-def _give_up_on_overflow(sums: Floats, members: Ints, fit: Floats) -> None:
-    """Among hundreds of classes a step can overflow. The counts themselves then stand in, which makes H2 into G2."""
-    total = 0.0
-    for i in range(len(members)):
-        for j in range(fit.shape[1]):
-            total += fit[i, j]
-    if not total < math.inf:
-        for i in range(len(members)):
-            for j in range(fit.shape[1]):
-                fit[i, j] = sums[members[i], j]
+def _mean(counts: Floats, scores: Floats) -> float:
+    total = size = 0.0
+    for j in range(len(scores)):
+        total, size = total + counts[j] * scores[j], size + counts[j]
+    return total / size
 
 
 @subkernel
-def _start(sums: Floats, members: Ints, totals: Floats, fit: Floats) -> None:
+def _start(sums: Floats, members: Names, totals: Floats, fit: Floats) -> None:
     """One over each cell's mean case weight; an empty cell takes the table's. Absent classes stay at 0."""
     classes = fit.shape[1]
     weighted, weight = len(totals) - 1 - classes, 0.0
@@ -79,7 +73,7 @@ def _start(sums: Floats, members: Ints, totals: Floats, fit: Floats) -> None:
 
 
 @subkernel
-def _scale_to_margins(sums: Floats, members: Ints, totals: Floats, fit: Floats, before: Floats) -> None:
+def _scale_to_margins(sums: Floats, members: Names, totals: Floats, fit: Floats, before: Floats) -> None:
     """Copy `fit` to `before`, then scale its rows and its columns to the observed totals."""
     classes = fit.shape[1]
     for i in range(len(members)):
@@ -102,7 +96,7 @@ def _scale_to_margins(sums: Floats, members: Ints, totals: Floats, fit: Floats, 
 
 @subkernel
 def _tilt(counts: Floats, scores: Floats, centre: float, fit: Floats) -> None:
-    """One Newton step that moves a row's fitted mean score towards its observed one."""
+    """SPSS's step, which moves a row's fitted mean score towards its observed one."""
     residual = spread = 0.0
     for j in range(len(fit)):
         z = scores[j] - centre
@@ -117,3 +111,19 @@ def _tilt(counts: Floats, scores: Floats, centre: float, fit: Floats) -> None:
             factor = factor * effect if steps_by_one else math.exp((scores[j] - centre) * math.log(effect))
             if fit[j] > 0:
                 fit[j] *= factor
+
+
+@subkernel
+def _tilt_safely(counts: Floats, scores: Floats, fit: Floats) -> None:
+    """Newton's step about the row's own mean, so that it does not stall, and short, so that it does not swing.
+
+    The scores must span 1.
+    """
+    centre, residual, spread = _mean(fit, scores), 0.0, 0.0
+    for j in range(len(fit)):
+        z = scores[j] - centre
+        residual += z * counts[j]
+        spread += z * z * fit[j]
+    effect = min(max(residual / spread, -2.0), 2.0)
+    for j in range(len(fit)):
+        fit[j] *= math.exp((scores[j] - centre) * effect)

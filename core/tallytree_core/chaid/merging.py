@@ -1,8 +1,7 @@
-"""The reduce step: from the cross-table of each key (predictor, node) to its groups of categories and their test."""
+"""Merging: from the cross-table of each key (predictor, node) to its groups of categories and their test."""
 
 import math
 from dataclasses import dataclass
-from enum import IntEnum
 from statistics import NormalDist
 from typing import Any, Literal, NamedTuple
 
@@ -10,36 +9,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.bonferroni import Freedom, log_multipliers
-from tallytree_core.chaid.fitting import LAYERS, Floats, Ints
-from tallytree_core.chaid.pairs import (
-    FIT_ALL_UP_TO,
-    MEMORY,
-    NOBODY,
-    Allowed,
-    Groups,
-    gather,
-    load,
-    merge,
-    most_similar_pair,
-    renew,
-)
+from tallytree_core.chaid.fitting import LAYERS
+from tallytree_core.chaid.groups import NOBODY, Groups, gather, list_groups, load, new_groups
+from tallytree_core.chaid.pairs import Pair, surprise_of
 from tallytree_core.chaid.resplit import new_divider, resplit
+from tallytree_core.chaid.search import Search, divided, merge, most_similar_pair, new_search, start_search
 from tallytree_core.chaid.statistics import (
     ANOVA,
     LIKELIHOOD_RATIO,
     PEARSON,
     ROW_EFFECTS,
-    Outcome,
+    Floats,
     Test,
     compare_groups,
     log_p,
+    pool,
     surprise,
 )
 from tallytree_core.chaid.ties import exceeds
-from tallytree_core.kernel import kernel, subkernel
+from tallytree_core.kernel import inlined, kernel, subkernel
 from tallytree_schemas.base import Scale, Statistic
-
-_ALMOST_NO_COST = 0.02
 
 
 @dataclass(frozen=True)
@@ -57,26 +46,19 @@ class Rules:
     bonferroni: bool = True
 
 
-class Verdict(IntEnum):
-    CANDIDATE = 0
-    ONE_CATEGORY = 1
-    TOO_SMALL = 2
-    """Its categories all had to merge before every group reached `min_child`."""
-
-
 class Groupings(NamedTuple):
-    """`group_of` has an entry for each row of the tables, and the others one for each key."""
+    """`group_of` is categories by nodes, and the others are predictors by nodes."""
 
-    group_of: Ints
+    group_of: NDArray[np.int16]
     """-1 for an absent category. Groups are numbered by their first category, so missing alone comes last."""
-    groups: Ints
+    present: NDArray[np.int32]
+    groups: NDArray[np.int32]
     """A key with fewer than two is no candidate, and its p is 1."""
     statistic: Floats
     df: Floats
     df2: Floats
     log_p: Floats
     log_adj_p: Floats
-    verdict: NDArray[np.int8]
 
 
 class _Limits(NamedTuple):
@@ -91,44 +73,43 @@ class _Limits(NamedTuple):
 def group_categories(tables: Floats, starts: NDArray[np.int64], ordinal: NDArray[np.bool_], rules: Rules) -> Groupings:
     """Merge the categories of many keys, and test each key's groups.
 
-    Key k owns the rows `starts[k]:starts[k + 1]` of `tables`: its categories in order, then missing. For a categorical
-    target the columns are each class's sum of frequencies f, followed under case weights w by its sum of w f. For a
-    continuous one they are sum f, sum w f, the weighted mean, and the centred weighted sum of squares.
+    `tables` is categories by nodes by columns. Predictor k owns the categories `starts[k]:starts[k + 1]`: its own in
+    order, then missing. For a categorical target the columns are each class's sum of frequencies f, followed under case
+    weights w by its sum of w f. For a continuous one they are sum f, sum w f, the weighted mean, and the centred
+    weighted sum of squares.
     """
     tables, starts = np.require(tables, np.float64, ["C", "W", "A"]), np.require(starts, np.int64, ["C", "W", "A"])
-    ordinal, keys, lengths = np.require(ordinal, np.bool_, ["C", "W", "A"]), len(ordinal), np.diff(starts)
-    if len(lengths) != keys or starts[0] != 0 or starts[-1] != len(tables) or (lengths < 1).any():
-        raise ValueError("starts must divide the rows of tables among the keys")
+    ordinal, lengths = np.require(ordinal, np.bool_, ["C", "W", "A"]), starts[1:] - starts[:-1]
     longest = int(lengths.max(initial=2))
+    if len(lengths) != len(ordinal) or starts[0] != 0 or starts[-1] != len(tables) or lengths.min(initial=1) < 1:
+        raise ValueError("starts must divide the categories of tables among the predictors")
     test = _test_for(rules, longest)
-    if tables.shape[1:] != (len(test.totals) - 1,) or len(test.scores) != test.classes:
-        raise ValueError("the columns of tables, or the scores, do not suit the target")
+    if tables.shape[2:] != (len(test.totals) - 1,) or len(test.scores) != test.classes or longest >= 1 << 15:
+        raise ValueError("the columns of tables, or the scores, do not suit the target; or there are too many rows")
 
-    leader, alive, kept = np.empty((3, longest), np.int32)
-    sums = np.empty((longest, len(test.totals)))
-    groups = Groups(sums, leader, alive, np.empty(longest, MEMORY), np.empty(2, np.int32))
+    groups, keys = new_groups(longest, len(test.totals)), (len(ordinal), tables.shape[1])
     divider = new_divider(longest, len(test.totals)) if rules.resplit and rules.method == "chaid" else None
-    group_of, counts, outcomes = np.empty(len(tables), np.int32), np.empty((2, keys), np.int32), np.empty((4, keys))
-    _group_keys(test, tables, starts, ordinal, _limits_for(rules), groups, kept, divider, group_of, counts, outcomes)
+    found = Groupings(np.empty(tables.shape[:2], np.int16), *np.empty((2, *keys), np.int32), *np.empty((5, *keys)))
+    _group_keys(test, tables, starts, ordinal, _limits_for(rules), groups, new_search(longest), divider, found)
 
-    (present, formed), (statistic, df, df2, log_ps) = counts, outcomes
-    log_adj_p = log_ps
+    found.log_adj_p[:] = found.log_p
     if rules.bonferroni:
-        ordered = np.where(group_of[starts[1:] - 1] == NOBODY, Freedom.MONOTONIC, Freedom.FLOATING)
-        freedom = np.where(ordinal, ordered, Freedom.FREE)
-        log_adj_p = np.minimum(log_ps + log_multipliers(freedom, present, formed, rules.method == "exhaustive"), 0.0)
-    verdict = np.where(present < 2, Verdict.ONE_CATEGORY, np.where(formed < 2, Verdict.TOO_SMALL, Verdict.CANDIDATE))
-    return Groupings(group_of, formed, statistic, df, df2, log_ps, log_adj_p, verdict.astype(np.int8))
+        ordered = np.where(found.group_of[starts[1:] - 1] == NOBODY, Freedom.MONOTONIC.value, Freedom.FLOATING.value)
+        freedom = np.where(ordinal[:, None], ordered, Freedom.FREE.value)
+        multipliers = log_multipliers(freedom, found.present, found.groups, rules.method == "exhaustive")
+        np.minimum(found.log_p + multipliers, 0.0, out=found.log_adj_p)
+    return found
 
 
 def _test_for(rules: Rules, longest: int) -> Test:
     if rules.target == "continuous":
-        return Test(ANOVA, 0, False, np.empty(0), np.empty(5), None)
+        return Test(ANOVA, 0, False, np.empty(0), np.empty(0), np.empty(5), None)
     kind = ROW_EFFECTS if rules.target == "ordinal" else PEARSON if rules.statistic == "pearson" else LIKELIHOOD_RATIO
     classes, weighted = int(rules.classes), bool(rules.case_weights)
     scores = np.arange(1.0, classes + 1) if rules.scores is None else np.array(rules.scores, np.float64)
-    work = np.empty((LAYERS, max(longest, 2), classes)) if weighted or kind == ROW_EFFECTS else None
-    return Test(kind, classes, weighted, scores, np.empty(classes * (1 + weighted) + 1), work)
+    axis = scores / 2 - scores.min() / 2 if kind == ROW_EFFECTS else np.arange(classes) % 2.0  # Halves cannot overflow.
+    work = np.empty((LAYERS, longest, classes)) if weighted or kind == ROW_EFFECTS else None
+    return Test(kind, classes, weighted, scores, axis / (axis.max() or 1), np.empty(classes * (1 + weighted) + 1), work)
 
 
 def _limits_for(rules: Rules) -> _Limits:
@@ -145,127 +126,130 @@ def _group_keys(
     ordinal: NDArray[np.bool_],
     limits: _Limits,
     groups: Groups,
-    kept: Ints,
+    search: Search,
     divider: Any,
-    group_of: Ints,
-    counts: Ints,
-    outcomes: Floats,
+    found: Groupings,
 ) -> None:
-    for key in range(len(ordinal)):
-        table = tables[starts[key] : starts[key + 1]]
-        present = count = _one_group_each(test, table, groups)
-        missing = len(table) - 1
-        floats = ordinal[key] and count > 1 and groups.leader[missing] != NOBODY
-        if floats:
-            groups.leader[missing] = NOBODY
-            count -= 1
-        count = _merge_similar(test, table, groups, count, ordinal[key], limits, kept, divider)
-        if floats:
-            count = _place_missing(test, table, groups, count)
-        allowed = Allowed(ordinal[key], missing, limits.min_child)
-        count = _merge_undersized(test, groups, count, len(table), allowed)
+    for predictor in range(len(ordinal)):
+        first, end, ordered = starts[predictor], starts[predictor + 1], ordinal[predictor]
+        for node in range(tables.shape[1]):
+            table, key = tables[first:end, node], (predictor, node)
+            found.present[key] = count = _one_group_each(test, table, groups)
+            floats = ordered and count > 1 and groups.leader[len(table) - 1] != NOBODY
+            if floats:
+                groups.leader[len(table) - 1] = NOBODY
+                count -= 1
+            if count > 2:
+                count = _merge(test, table, groups, search, count, ordered, math.inf, limits, divider)
+            if floats:
+                count = _place_missing(test, table, groups, count)
+            if count > 1 and exceeds(limits.min_child, _least_size(groups, count)):
+                count = _merge(test, table, groups, search, count, ordered, limits.min_child, limits, divider)
 
-        outcome = compare_groups(test, groups.sums, groups.alive[:count])
-        counts[0, key], counts[1, key] = present, count
-        outcomes[0, key], outcomes[1, key], outcomes[2, key] = outcome
-        outcomes[3, key] = log_p(test.kind, outcome)
-        _number_groups(groups.leader, group_of[starts[key] : starts[key + 1]])
+            outcome = compare_groups(test, groups.sums, groups.alive[:count])
+            found.statistic[key], found.df[key], found.df2[key] = outcome
+            found.groups[key], found.log_p[key] = count, log_p(test.kind, outcome)
+            _number_groups(groups, count, found.group_of[first:end, node])
 
 
-@subkernel
+@inlined
 def _one_group_each(test: Test, table: Floats, groups: Groups) -> int:
     count = 0
     for category in range(len(table)):
-        load(test, table[category], groups.sums[category])
-        renew(groups, category, 0)
-        groups.leader[category] = NOBODY
-        if groups.sums[category, table.shape[1]] > 0:
-            groups.leader[category] = groups.alive[count] = category
-            count += 1
+        present = load(test, table[category], groups.sums[category]) > 0
+        groups.leader[category], groups.alive[count] = category if present else NOBODY, category
+        count += present
     return count
 
 
 @subkernel
-def _merge_similar(
-    test: Test, table: Floats, groups: Groups, count: int, ordinal: bool, limits: _Limits, kept: Ints, divider: Any
+def _merge(
+    test: Test,
+    table: Floats,
+    groups: Groups,
+    search: Search,
+    count: int,
+    ordinal: bool,
+    under: float,
+    limits: _Limits,
+    divider: Any,
 ) -> int:
-    """Merge while a pair is alike; or, if exhaustive, down to two groups and then back to the best grouping."""
-    step, best, allowed = 0, -1.0, Allowed(ordinal, NOBODY, math.inf)
-    while True:
-        first, second, outcome = most_similar_pair(test, groups, count if count > 2 else 0, allowed)
-        if limits.exhaustive:
-            # Row effects are dear to fit, and a grouping loses to the next if that saves a df at almost no cost.
-            passing = test.kind == ROW_EFFECTS and count > FIT_ALL_UP_TO and outcome[0] < _ALMOST_NO_COST
-            found = 0.0 if passing else surprise(test, groups.sums, groups.alive[:count])
-            if exceeds(found, best):
-                best = found
-                _copy(groups.leader, kept, len(table))
-        if first == NOBODY or not (limits.exhaustive or _alike(test.kind, outcome, limits)):
+    """Merge the most similar pair again and again, and count the groups that are left.
+
+    With a finite `under`, until no group is smaller than that. Otherwise while the pair is alike; or, if exhaustive,
+    down to two groups and then back to the best grouping.
+    """
+    by_size, step = under < math.inf, 0
+    exhaustive = limits.exhaustive and not by_size
+    best = _keep_if_best(test, groups, len(table), -1.0) if exhaustive else 0.0
+    scope = start_search(test, groups, search, count, len(table), ordinal, under)
+    while count > (1 if by_size else 2):
+        winner = most_similar_pair(test, groups, search, scope, count, step)
+        if winner == NOBODY or not (by_size or exhaustive or _alike(test.kind, search.pairs[winner], limits)):
             break
-        step += 1
-        merge(test, groups, count, len(table), first, second, step)
-        count -= 1
+        group, step, count = search.pairs[winner].first, step + 1, count - 1
+        merge(test, groups, search, scope, search.pairs[winner], step)
+        if exhaustive:
+            best = _keep_if_best(test, groups, len(table), best)
         # Numba leaves this branch out, and so never compiles it, where there is no divider.
-        if divider is not None and resplit(test, table, groups, first, step, ordinal, limits.threshold, divider):
-            step += 1
-            count += 1
-    if limits.exhaustive:
-        _copy(kept, groups.leader, len(table))
-        count = gather(test, table, groups)
-    return count
+        if divider is not None and not by_size:
+            offshoot = resplit(test, table, groups, group, step, ordinal, limits.threshold, divider)
+            if offshoot != NOBODY:
+                step, count = step + 1, count + 1
+                divided(test, groups, search, scope, count, group, offshoot, step)
+    if not exhaustive:
+        return list_groups(groups, len(table))
+    for category in range(len(table)):
+        groups.leader[category] = groups.kept[category]
+    return gather(test, table, groups)
+
+
+@inlined
+def _alike(kind: int, pair: Pair, limits: _Limits) -> bool:
+    return bool(pair.statistic < limits.surely_similar or exceeds(limits.threshold, surprise_of(kind, pair)))
 
 
 @subkernel
-def _alike(kind: int, outcome: Outcome, limits: _Limits) -> bool:
-    return bool(outcome[0] < limits.surely_similar or exceeds(limits.threshold, -log_p(kind, outcome)))
+def _keep_if_best(test: Test, groups: Groups, categories: int, best: float) -> float:
+    """Keep the grouping if its -ln p is above `best`, and give the higher."""
+    found = surprise(test, groups.sums, groups.alive[: list_groups(groups, categories)])
+    if not exceeds(found, best):
+        return best
+    for category in range(categories):
+        groups.kept[category] = groups.leader[category]
+    return found
 
 
 @subkernel
 def _place_missing(test: Test, table: Floats, groups: Groups, count: int) -> int:
     """Put floating missing values in the group most like them, if that gives a smaller p than a group of their own."""
     missing = len(table) - 1
-    groups.leader[missing] = groups.alive[count] = missing
-    load(test, table[missing], groups.sums[missing])
-    alone = surprise(test, groups.sums, groups.alive[: count + 1])
+    groups.leader[missing] = groups.alive[count] = groups.both[1] = missing
+    alone, host, least = surprise(test, groups.sums, groups.alive[: count + 1]), groups.alive[0], math.inf
     for group in groups.alive[:count]:
-        renew(groups, group, 0)
-        groups.memory[group]["partner"] = NOBODY
-    renew(groups, missing, 1)
-    host, _, _ = most_similar_pair(test, groups, count + 1, Allowed(False, NOBODY, math.inf))
-    merge(test, groups, count + 1, len(table), host, missing, 2)
+        groups.both[0] = group
+        found = surprise(test, groups.sums, groups.both)
+        if exceeds(least, found):
+            host, least = group, found
+    pool(test.kind, groups.sums[host], groups.sums[missing])
     if exceeds(surprise(test, groups.sums, groups.alive[:count]), alone):
+        groups.leader[missing] = host
         return count
-    groups.leader[missing] = missing
     return gather(test, table, groups)
 
 
-@subkernel
-def _merge_undersized(test: Test, groups: Groups, count: int, categories: int, allowed: Allowed) -> int:
-    undersized = False
+@inlined
+def _least_size(groups: Groups, count: int) -> float:
+    least = math.inf
     for group in groups.alive[:count]:
-        renew(groups, group, 0)
-        undersized |= exceeds(allowed.under, groups.sums[group, groups.sums.shape[1] - 1])
-    for step in range(1, count if undersized else 0):
-        first, second, _ = most_similar_pair(test, groups, count, allowed)
-        if first == NOBODY:
-            break
-        merge(test, groups, count, categories, first, second, step)
-        count -= 1
-    return count
+        least = min(least, groups.sums[group, groups.sums.shape[1] - 1])
+    return least
 
 
-@subkernel
-def _number_groups(leader: Ints, group_of: Ints) -> None:
-    count = 0
+@inlined
+def _number_groups(groups: Groups, count: int, group_of: NDArray[np.int16]) -> None:
+    for number in range(count):
+        group_of[groups.alive[number]] = number
     for category in range(len(group_of)):
-        if leader[category] == category:
-            group_of[category] = count
-            count += 1
-        else:
-            group_of[category] = NOBODY if leader[category] == NOBODY else group_of[leader[category]]
-
-
-@subkernel
-def _copy(source: Ints, target: Ints, length: int) -> None:
-    for at in range(length):
-        target[at] = source[at]
+        leader = groups.leader[category]
+        group_of[category] = NOBODY if leader == NOBODY else group_of[leader]

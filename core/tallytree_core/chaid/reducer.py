@@ -1,10 +1,10 @@
-"""The reduce step: sum each key's tables, merge its categories, and tell the controller of the splits on offer."""
+"""The reduce step: merge the categories of each key's summed table, and tell the controller of the splits on offer."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.counting import Sums
-from tallytree_core.chaid.merging import Rules, Verdict, group_categories
+from tallytree_core.chaid.merging import Rules, group_categories
 from tallytree_core.chaid.moments import as_floats
 from tallytree_core.chaid.offers import OFFER, Offers
 from tallytree_core.chaid.packing import starts_of
@@ -13,33 +13,45 @@ from tallytree_core.chaid.shuffle import Keys
 from tallytree_core.kernel import kernel
 
 
-def reduce_keys(plan: Plan, rules: Rules, keys: Keys, tables: Sums) -> Offers:
-    cells = np.require(tables.swapaxes(0, 1), requirements=["C", "W"]).reshape(-1, *plan.cell_shape)
-    sizes = np.tile(plan.sizes[keys.predictors], keys.nodes)
-    starts, ordinal = starts_of(sizes), np.tile(plan.ordinal[keys.predictors], keys.nodes)
-    found = group_categories(as_floats(cells, starts, plan.layout), starts, ordinal, rules)
+def reduce_keys(plan: Plan, rules: Rules, keys: Keys, tables: Sums, competitors: int) -> Offers:
+    """Node by node, the `competitors` most significant offers first."""
+    sizes = plan.sizes[keys.predictors]
+    starts = starts_of(sizes)
+    found = group_categories(as_floats(tables, starts, plan.layout), starts, plan.ordinal[keys.predictors], rules)
 
-    table = np.empty(len(sizes), OFFER)
-    table["node"], table["predictor"] = np.divmod(np.arange(len(sizes)), len(sizes) // keys.nodes)
-    table["node"] += keys.first_node
-    table["predictor"] += keys.first_predictor
-    table["categories"] = sizes
+    offered = found.groups > 1
+    ranked = np.where(offered, found.log_adj_p, np.inf).T.argsort(kind="stable")[:, :competitors]
+    listed = np.arange(ranked.shape[1]) < offered.sum(axis=0)[:, None]
+    predictors, nodes = ranked[listed], listed.nonzero()[0]
+    table, lines = np.empty(len(nodes), OFFER), predictors * keys.nodes + nodes
+    table["node"], table["predictor"] = keys.first_node + nodes, keys.first_predictor + predictors
+    table["categories"] = sizes[predictors]
     for field in ("groups", "statistic", "df", "df2", "log_adj_p"):
-        table[field] = getattr(found, field)
-    offered = found.verdict == Verdict.CANDIDATE
-    firsts = starts_of(found.groups * offered)
-    sums = np.zeros((firsts[-1], *plan.cell_shape), np.int64)
-    _sum_groups(cells.reshape(len(cells), -1), starts, found.group_of, firsts, sums.reshape(len(sums), cells[0].size))
-    cramped = np.unique(table["node"][found.verdict == Verdict.TOO_SMALL])
-    return Offers(table.compress(offered), found.group_of[offered.repeat(sizes)].astype(np.int16), sums, cramped)
+        table[field] = getattr(found, field).take(lines)
+
+    group_of = np.empty(table["categories"].sum(), np.int16)
+    sums = np.zeros((table["groups"].sum(), *plan.cell_shape), np.int64)
+    cells = np.require(tables, np.int64, ["C", "W"]).reshape(len(tables), keys.nodes, -1)
+    _describe(cells, found.group_of, starts, lines, group_of, sums.reshape(len(sums), cells.shape[2]))
+    cramped = ((found.present > 1) & ~offered).any(axis=0).nonzero()[0]
+    return Offers(table, group_of, sums, (keys.first_node + cramped).astype(np.int32))
 
 
 @kernel
-def _sum_groups(
-    cells: Sums, starts: NDArray[np.int64], group_of: NDArray[np.int32], firsts: NDArray[np.int64], sums: Sums
+def _describe(
+    cells: Sums,
+    found: NDArray[np.int16],
+    starts: NDArray[np.int64],
+    lines: NDArray[np.int64],
+    group_of: NDArray[np.int16],
+    sums: Sums,
 ) -> None:
-    for key in range(len(starts) - 1):
-        for row in range(starts[key], starts[key + 1]):
-            if group_of[row] >= 0 and firsts[key + 1] > firsts[key]:
-                for word in range(cells.shape[1]):
-                    sums[firsts[key] + group_of[row], word] += cells[row, word]
+    """For the keys at `lines`, one after another: each category's group, and each group's cells."""
+    categories = groups = 0
+    for line in lines:
+        (predictor, node), first = divmod(line, cells.shape[1]), groups
+        for row in range(starts[predictor], starts[predictor + 1]):
+            group_of[categories] = group = found[row, node]
+            categories, groups = categories + 1, max(groups, first + group + 1)
+            for word in range(cells.shape[2] if group >= 0 else 0):
+                sums[first + group, word] += cells[row, node, word]

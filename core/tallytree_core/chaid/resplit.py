@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.fitting import Floats, Ints
-from tallytree_core.chaid.pairs import NOBODY, Groups, gather, load, renew
-from tallytree_core.chaid.statistics import ANOVA, MEAN, ROW_EFFECTS, Test, pool, surprise
+from tallytree_core.chaid.groups import NOBODY, Groups, gather, list_groups, load
+from tallytree_core.chaid.statistics import ANOVA, MEAN, ROW_EFFECTS, Floats, Names, Test, pool, surprise
 from tallytree_core.chaid.ties import exceeds
 from tallytree_core.kernel import subkernel
 
@@ -22,38 +21,39 @@ class Divider(NamedTuple):
 
     history: NDArray[np.uint64]
     """A fingerprint of the key's grouping after each step."""
-    members: Ints
+    members: Names
     parts: Floats
     rank: Floats
-    order: Ints
+    order: Names
     sides: Floats
     """For each cut, the sums before it and after it."""
     moves: NDArray[np.bool_]
     """One side of the best division so far."""
-    both: Ints
+    both: Names
 
 
 def new_divider(categories: int, width: int) -> Divider:
     return Divider(
         history=np.empty(3 * categories + _SPARE_STEPS + 1, np.uint64),
-        members=np.empty(categories, np.int32),
+        members=np.empty(categories, np.uint16),
         parts=np.empty((categories, width)),
         rank=np.empty(categories),
-        order=np.empty(categories, np.int32),
+        order=np.empty(categories, np.uint16),
         sides=np.empty((categories + 1, 2, width)),
         moves=np.empty(categories, np.bool_),
-        both=np.arange(2, dtype=np.int32),
+        both=np.arange(2, dtype=np.uint16),
     )
 
 
 @subkernel
 def resplit(
     test: Test, table: Floats, groups: Groups, group: int, step: int, ordinal: bool, threshold: float, divider: Divider
-) -> bool:
+) -> int:
     """Divide `group`, just made at `step`, if -ln p reaches `threshold` and the grouping would be a new one.
 
-    A key of c categories is left alone after 2 c + 100 merges and re-splits, which bounds the work.
+    Gives the offshoot, or NOBODY. To bound the work, a key of c categories is left alone after 2 c + 100 steps.
     """
+    list_groups(groups, len(table))
     leader, history, size, present = groups.leader[: len(table)], divider.history, 0, 0
     history[step] = _fingerprint(leader)
     for category in range(len(leader)):
@@ -63,10 +63,10 @@ def resplit(
             load(test, table[category], divider.parts[size])
             size += 1
     if size < 3 or step >= 2 * present + _SPARE_STEPS:
-        return False
+        return NOBODY
     best = _best_division(test, divider, size, ordinal)
     if best == 0 or exceeds(threshold, best):
-        return False
+        return NOBODY
     offshoot = NOBODY
     for at in range(size):
         if divider.moves[at] != divider.moves[0]:
@@ -77,15 +77,13 @@ def resplit(
         if earlier == history[step + 1]:
             for member in divider.members[:size]:
                 leader[member] = group
-            return False
+            return NOBODY
     gather(test, table, groups)
-    renew(groups, group, step + 1)
-    renew(groups, offshoot, step + 1)
-    return True
+    return offshoot
 
 
 @subkernel
-def _fingerprint(leader: Ints) -> np.uint64:
+def _fingerprint(leader: NDArray[np.int16]) -> np.uint64:
     digest = np.uint64(0)
     for group in leader:
         digest = (digest ^ (digest >> np.uint64(29)) ^ np.uint64(group + 2)) * np.uint64(0x9E3779B97F4A7C15)
@@ -117,7 +115,7 @@ def _position(test: Test, part: Floats, j: int) -> float:
 
 
 @subkernel
-def _sort(rank: Floats, order: Ints) -> None:
+def _sort(rank: Floats, order: Names) -> None:
     """Shell's sort of the positions by `rank`, since numpy's sorts allocate."""
     for at in range(len(order)):
         order[at] = at

@@ -6,7 +6,16 @@ A group is a row of `sums`: the columns of its categories' tables, and then its 
 import math
 from typing import NamedTuple, TypeAlias
 
-from tallytree_core.chaid.fitting import EXPECTED, FITTED, Floats, Ints, fit_model
+from tallytree_core.chaid.fitting import (
+    EXPECTED,
+    FITTED,
+    INDEPENDENCE,
+    SAFE_STEPS,
+    SPSS_STEPS,
+    Floats,
+    Names,
+    fit_model,
+)
 from tallytree_core.chaid.tails import log_chi2_tail, log_f_tail
 from tallytree_core.chaid.ties import ROUNDING, exceeds
 from tallytree_core.kernel import inlined, subkernel
@@ -18,7 +27,6 @@ COUNT, WEIGHT, MEAN, SQUARES = range(4)
 
 _LAST_DIGITS = 4e-16
 _NEGLIGIBLE = ROUNDING * ROUNDING
-_MARGIN = 1 + 100 * ROUNDING
 _UNDERFLOWS = 1e-200
 
 Outcome: TypeAlias = tuple[float, float, float]
@@ -33,6 +41,8 @@ class Test(NamedTuple):
     weighted: bool
     """Whether the counts by class are followed by their sums of case weights."""
     scores: Floats
+    axis: Floats
+    """The scores on a scale from 0 to 1. Nominal classes take those two by turns, only to give groups an order."""
     totals: Floats
     """One more row like those of `sums`."""
     work: Floats | None
@@ -46,12 +56,12 @@ def log_p(kind: int, outcome: Outcome) -> float:
 
 
 @subkernel
-def surprise(test: Test, sums: Floats, members: Ints) -> float:
+def surprise(test: Test, sums: Floats, members: Names) -> float:
     """-ln p for the groups `members` together."""
     return -log_p(test.kind, compare_groups(test, sums, members))
 
 
-@subkernel
+@inlined
 def pool(kind: int, group: Floats, other: Floats) -> None:
     """Add `other` to `group`, which may be all zeros."""
     if kind != ANOVA:
@@ -67,7 +77,7 @@ def pool(kind: int, group: Floats, other: Floats) -> None:
 
 
 @subkernel
-def compare_groups(test: Test, sums: Floats, members: Ints) -> Outcome:
+def compare_groups(test: Test, sums: Floats, members: Names) -> Outcome:
     """Test whether the target is distributed alike in the groups `members`."""
     totals = test.totals
     if len(members) < 2:
@@ -89,38 +99,59 @@ def compare_groups(test: Test, sums: Floats, members: Ints) -> Outcome:
     return (statistic if statistic > _NEGLIGIBLE * totals[len(totals) - 1] else 0.0), df, 0.0
 
 
-@subkernel
-def _departure(test: Test, sums: Floats, members: Ints, work: Floats | None) -> float:
-    """How far the counts, or those fitted by row effects, are from the ones expected under independence."""
-    if work is not None:
-        if test.weighted:
-            fit_model(sums, members, test.totals, test.scores, work, EXPECTED)
-        if test.kind == ROW_EFFECTS:
-            fit_model(sums, members, test.totals, test.scores, work, FITTED)
+@inlined
+def _departure(test: Test, sums: Floats, members: Names, work: Floats | None) -> float:
+    if work is not None and test.weighted:
+        fit_model(sums, members, test.totals, test.scores, work, INDEPENDENCE)
+    observed = _distance(test, sums, members, work, False)
+    if work is None or test.kind != ROW_EFFECTS:
+        return observed
+    # The true H2 is from the floor to G2. SPSS's figure stands unless that shows its iteration to have failed.
+    floor = _floor(test, sums, members)
+    for scores, model in ((test.scores, SPSS_STEPS), (test.axis, SAFE_STEPS)):
+        fit_model(sums, members, test.totals, scores, work, model)
+        fitted = _distance(test, sums, members, work, True)
+        if 0.99 * floor <= fitted <= 1.01 * observed:
+            break
+    return max(fitted, floor) if fitted <= observed else observed
+
+
+@inlined
+def _floor(test: Test, sums: Floats, members: Names) -> float:
+    """By Hoeffding's lemma, the least H2 of any fit that has the groups' mean scores. None under case weights."""
+    overall, between = mean_score(test, test.totals), 0.0
+    for g in members:
+        between += sums[g, sums.shape[1] - 1] * (mean_score(test, sums[g]) - overall) ** 2
+    return 0.0 if test.weighted else 4 * between
+
+
+@inlined
+def _distance(test: Test, sums: Floats, members: Names, work: Floats | None, fitted: bool) -> float:
+    """How far the counts, or those `fitted` by row effects, are from the ones expected under independence."""
     size, statistic = len(test.totals) - 1, 0.0
     for i in range(len(members)):
         share = sums[members[i], size] / test.totals[size]
         for j in range(test.classes):
             count, expected = sums[members[i], j], share * test.totals[j]
             if work is not None:
-                count = work[FITTED, i, j] if test.kind == ROW_EFFECTS else count
+                count = work[FITTED, i, j] if fitted else count
                 expected = work[EXPECTED, i, j] if test.weighted else expected
             if expected > 0:
                 excess = count - expected
                 if test.kind == PEARSON:
                     statistic += excess * excess / expected
                     continue
-                if count > _NEGLIGIBLE * expected:
+                if not count <= _NEGLIGIBLE * expected:  # A fit that overflowed must show.
                     ratio = excess / expected
                     statistic += 2 * count * (math.log1p(ratio) if ratio > -0.5 else math.log(count / expected))
                 # The excesses add up to 0. Taking them off cell by cell keeps the digits of a small G2.
-                if test.kind == LIKELIHOOD_RATIO or abs(excess) < ROUNDING * expected:
+                if not fitted or abs(excess) < ROUNDING * expected:
                     statistic -= 2 * excess
     return statistic
 
 
 @subkernel
-def _anova(sums: Floats, members: Ints, totals: Floats) -> Outcome:
+def _anova(sums: Floats, members: Names, totals: Floats) -> Outcome:
     within = 0.0
     for g in members:
         # With the squares inside the groups kept out, the pool's are those between the groups.
@@ -132,7 +163,7 @@ def _anova(sums: Floats, members: Ints, totals: Floats) -> Outcome:
     return _f_ratio(totals[SQUARES], within, totals[COUNT], float(len(members)))
 
 
-@subkernel
+@inlined
 def _f_ratio(between: float, within: float, size: float, groups: float) -> Outcome:
     df2 = size - groups if exceeds(size, groups) else 0.0
     if between <= _NEGLIGIBLE * within:
@@ -140,23 +171,38 @@ def _f_ratio(between: float, within: float, size: float, groups: float) -> Outco
     return (between * df2 / (within * (groups - 1)) if within > 0 else math.inf), groups - 1, df2
 
 
-@subkernel
+@inlined
 def _gap(mean: float, other: float) -> float:
     """The difference of two means, unless it is in their last digits: that would be an invented variance."""
     return other - mean if abs(other - mean) > _LAST_DIGITS * abs(mean) else 0.0
 
 
 @inlined
-def anova_of_pair(a: Floats, b: Floats) -> Outcome:
-    """`compare_groups` for two groups, in closed form."""
-    gap = _gap(a[MEAN], b[MEAN])
-    between = gap * gap * a[WEIGHT] * (b[WEIGHT] / (a[WEIGHT] + b[WEIGHT]))
-    return _f_ratio(between, a[SQUARES] + b[SQUARES], a[COUNT] + b[COUNT], 2.0)
+def mean_score(test: Test, group: Floats) -> float:
+    total = 0.0
+    for j in range(test.classes):
+        total += group[j] * test.axis[j]
+    return float(total / group[len(group) - 1])
 
 
 @inlined
-def pearson_of_pair(a: Floats, b: Floats) -> Outcome:
-    """`compare_groups` for two groups without case weights, in closed form."""
+def compare_pair(test: Test, sums: Floats, first: int, second: int, both: Names) -> tuple[float, float]:
+    """`compare_groups` for two, in closed form if there is one: the statistic, and the df that varies among pairs."""
+    a, b = sums[first], sums[second]
+    if test.kind == ANOVA:
+        gap = _gap(a[MEAN], b[MEAN])
+        between = gap * gap * a[WEIGHT] * (b[WEIGHT] / (a[WEIGHT] + b[WEIGHT]))
+        statistic, _, df = _f_ratio(between, a[SQUARES] + b[SQUARES], a[COUNT] + b[COUNT], 2.0)
+    elif test.kind == PEARSON and not test.weighted:
+        statistic, df = _pearson_of_pair(a, b)
+    else:
+        both[0], both[1] = first, second
+        statistic, df, _ = compare_groups(test, sums, both)
+    return statistic, df
+
+
+@inlined
+def _pearson_of_pair(a: Floats, b: Floats) -> tuple[float, float]:
     classes = len(a) - 1
     size_a, size_b = a[classes], b[classes]
     if classes == 2:
@@ -170,53 +216,22 @@ def pearson_of_pair(a: Floats, b: Floats) -> Outcome:
                 statistic += cross * cross / (a[j] + b[j])
                 df += 1
         statistic /= size_a * size_b
-    return (statistic if statistic > _NEGLIGIBLE * (size_a + size_b) else 0.0), df, 0.0
+    return (statistic if statistic > _NEGLIGIBLE * (size_a + size_b) else 0.0), df
 
 
 @inlined
-def anova_surely_loses(a: Floats, b: Floats, rival: float) -> bool:
-    """Whether the pair's p is under that of the F `rival`, on any df2. This is Wallace's bound, with no division."""
-    gap, df2 = _gap(a[MEAN], b[MEAN]), a[COUNT] + b[COUNT] - 2
-    above = gap * gap * a[WEIGHT] * b[WEIGHT] * df2
-    below = (a[WEIGHT] + b[WEIGHT]) * (a[SQUARES] + b[SQUARES])
-    bar = (rival + _NEGLIGIBLE * df2) * _MARGIN
-    return bool((df2 >= 1) & (above * (df2 - 0.5) > bar * (df2 * below + above) + _UNDERFLOWS))
-
-
-@inlined
-def pearson_surely_loses(a: Floats, b: Floats, rival: float) -> bool:
-    """Whether the chi-square of a pair with two classes is over `rival`, with no division."""
-    cross, size = a[0] * b[1] - a[1] * b[0], a[2] + b[2]
-    margins = (a[0] + b[0]) * (a[1] + b[1]) * a[2] * b[2]
-    return bool(cross * cross * size > (rival + _NEGLIGIBLE * size) * _MARGIN * margins + _UNDERFLOWS)
-
-
-@inlined
-def pinsker_bound(test: Test, a: Floats, b: Floats) -> float:
-    """By Pinsker's inequality, the least that a pair's G2 can be, or the H2 of a fit that has converged."""
-    size_a, size_b = a[test.classes], b[test.classes]
-    cross, lowest, highest = 0.0, math.inf, -math.inf
+def surely_over(test: Test, a: Floats, b: Floats, bar: float) -> bool:
+    """Whether a bound that is much cheaper than the pair's test shows its chi-square to be over `bar`."""
+    if test.kind == ANOVA:
+        gap, df2 = _gap(a[MEAN], b[MEAN]), a[COUNT] + b[COUNT] - 2
+        above = gap * gap * a[WEIGHT] * b[WEIGHT] * df2
+        below = (a[WEIGHT] + b[WEIGHT]) * (a[SQUARES] + b[SQUARES])
+        return bool((df2 >= 1) & (above * (df2 - 0.5) > bar * (df2 * below + above) + _UNDERFLOWS))
+    if test.weighted:
+        return False
+    # Pinsker's inequality, and for row effects the floor.
+    size_a, size_b, cross = a[test.classes], b[test.classes], 0.0
     for j in range(test.classes):
-        if test.kind == LIKELIHOOD_RATIO:
-            cross += abs(a[j] * size_b - b[j] * size_a)
-        elif a[j] + b[j] > 0:
-            score = test.scores[j]
-            cross += score * (a[j] * size_b - b[j] * size_a)
-            lowest, highest = (score if score < lowest else lowest), (score if score > highest else highest)
-    if test.kind == ROW_EFFECTS:
-        # Scores that span less than 1 make the fit's steps too short to come near it.
-        cross = 2 * cross / (highest - lowest) if highest - lowest >= 1 else 0.0
-    return float(cross * cross / (size_a * size_b * (size_a + size_b)))
-
-
-@inlined
-def floor_of_pair(test: Test, a: Floats, b: Floats) -> float:
-    """A cheap number that a pair's G2 or H2, without case weights, does not go under."""
-    bound = pinsker_bound(test, a, b)
-    if test.kind == LIKELIHOOD_RATIO:
-        return bound
-    # SPSS's iteration stalls when one group is much the smaller. The margin for that was found by trial, not proved.
-    size_a, size_b = a[test.classes], b[test.classes]
-    smaller = size_a if size_a < size_b else size_b
-    balance = 10 * smaller / (size_a + size_b) if smaller >= 1 else 0.0
-    return 0.75 * bound * (balance * balance if balance < 1 else 1.0)
+        excess = a[j] * size_b - b[j] * size_a
+        cross += 2 * excess * test.axis[j] if test.kind == ROW_EFFECTS else abs(excess)
+    return bool(cross * cross > bar * size_a * size_b * (size_a + size_b))
