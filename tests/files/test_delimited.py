@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from tallytree_core.table.read.text import Text
+from tallytree_core.table.text.lines import Text
 from tallytree_schemas.errors import AmbiguousFile, InvalidRequest, UnreadableFile
 from tests.files.tables import cells, notes, types
 

@@ -134,10 +134,9 @@ def test_a_date_that_python_cannot_hold_is_refused():
         load(pl.DataFrame({"x": pl.Series([2**31 - 1], dtype=pl.Int32).cast(pl.Date)}))
 
 
-def test_a_small_file_loads_no_numba(tmp_path):
-    (tmp_path / "small.csv").write_text("a,b\n" + "1,x\n" * 5000)
-    code = "import sys; from tallytree_core.table.load import load; load(sys.argv[1]); print('numba' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "small.csv"]).strip() == b"False"
+def test_a_frame_is_made_ready_to_send_without_numba():
+    code = "import sys, tallytree_core.table.read.frames as f; f.to_polars({'a': [1]}); print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"False"
 
 
 def to_stream(frame, path):

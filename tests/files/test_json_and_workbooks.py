@@ -137,3 +137,13 @@ def test_a_formats_own_numbers_are_never_read_with_a_decimal_comma(read, decimal
     for content in (workbook(data=(0, rows)), lines):
         found = cells(read(content, decimal=decimal))
         assert (found["x"], found["mixed"]) == ([1.234, 2.345], ["1.234", "0,5"])
+
+
+@pytest.mark.parametrize("shard_rows", [None, 20_000])
+def test_a_key_may_first_occur_in_the_last_record(read, shard_rows):
+    loaded = read('{"a": 1}\r\n' * 150_000 + '{"late": "x"}', shard_rows=shard_rows)
+    assert cells(loaded) == {"a": [1] * 150_000 + [None], "late": [None] * 150_000 + ["x"]}
+
+
+def test_a_number_of_any_length_keeps_its_row(read):
+    assert cells(read(f'{{"a": 1}}\n{{"a": {10**200}}}\n{{"a": 2}}')) == {"a": ["1", str(10**200), "2"]}

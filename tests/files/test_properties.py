@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tallytree_core.table.encode import encode_column
-from tallytree_core.table.read import blocks, rows, text
+from tallytree_core.table.text import delimited, lines, rows
 from tallytree_schemas.errors import TallytreeError
 from tests.files.tables import cells
 
@@ -37,7 +37,7 @@ def test_the_kernel_splits_any_text_as_plain_python_does(pieces, delimiter, widt
             ragged = len(row.cells)
             break
         expected, end = expected + [row.cells] * (not row.blank), row.end
-    split, used, _, cells_in_ragged = blocks.split(content, delimiter, width, False)
+    split, used, _, cells_in_ragged = delimited.split(content, delimiter, width, False)
     found = [[content[span >> 32 :][: span & 0xFFFFFFFF] for span in row] for row in split.spans.tolist()]
     assert (found, used, cells_in_ragged) == (expected, end, ragged)
 
@@ -45,25 +45,24 @@ def test_the_kernel_splits_any_text_as_plain_python_does(pieces, delimiter, widt
 @settings(max_examples=40)
 @given(st.lists(st.tuples(CELLS, CELLS), max_size=30), st.sampled_from(",;\t"), st.sampled_from([2, 64]))
 def test_what_is_written_is_read_back_across_blocks_and_shards(read, monkeypatch, table, delimiter, block_bytes):
-    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
-    monkeypatch.setattr(text, "HEAD_BYTES", 40)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(lines, "HEAD_BYTES", 40)
     file = io.StringIO()
     csv.writer(file, delimiter=delimiter).writerows([("a", "b"), *table])
     options = {"delimiter": delimiter, "header_row": 1, "text": ["a", "b"], "keep_empty_rows": True, "shard_rows": 7}
     expected = {name: [row[place].strip() or None for row in table] for place, name in enumerate("ab")}
     assert cells(read(file.getvalue(), **options)) == expected
     if table:
-        lines = "\n".join(json.dumps({"a": a, "b": b}) for a, b in table)
-        assert cells(read(lines, text=["a", "b"], shard_rows=7)) == expected
+        records = "\n".join(json.dumps({"a": a, "b": b}) for a, b in table)
+        assert cells(read(records, text=["a", "b"], shard_rows=7)) == expected
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-@pytest.mark.parametrize("distinct", [1, 256, 257, 70_000])
+@pytest.mark.parametrize("distinct", [1, 256, 257, 70_000, 140_000])
 @pytest.mark.parametrize("dtype", [pl.Int32, pl.Float64, pl.String])
-def test_codes_stand_for_their_values(compiled, distinct, dtype):
+def test_codes_stand_for_their_values(distinct, dtype):
     numbers = pl.Series(np.random.default_rng(0).permutation(np.arange(distinct + 1000) % distinct - 5)).cast(dtype)
     for series in (numbers, numbers.extend_constant(None, 2)):
-        column = encode_column(series, lambda written: written, compiled)
+        column = encode_column(series)
         assert column.written.gather(column.codes).equals(series)
         assert column.counts.tolist() == np.bincount(column.codes).tolist()
         assert len(column.written) == series.n_unique()

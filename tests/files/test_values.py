@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallytree_core.table.read import convert
+from tallytree_core.table.types import convert
 from tallytree_core.table.values import DTYPES, Spelling, parse, read_values, to_wire
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import InvalidValue

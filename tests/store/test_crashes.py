@@ -86,7 +86,7 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(tmp_path):
         assert stored(http) == {0: 3}
         unlimited = resource.RLIM_INFINITY
         # First the body does not fit; then the body does, but its shard does not.
-        for cap in (10_000, 250_000):
+        for cap in (10_000, 180_000):
             resource.prlimit(service.popen.pid, resource.RLIMIT_FSIZE, (cap, unlimited))
             refusal = http.post(f"{URL}/rows", content=rows(1, 20_000))
             assert (refusal.status_code, refusal.json()["code"]) == (507, "disk_full")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import tallytree
+from tallytree_core.table.shard import StoredShard
 
 FIXTURES = Path(__file__).parent / "format_1"
 ROWS = [{"size": "small", "price": 1.5}, {"size": "large", "price": None}, {"size": "huge", "price": 9}]
@@ -53,3 +54,8 @@ def test_a_tree_of_format_1_scores():
     predictions = tallytree.load_tree(FIXTURES / "tree.json").predict(ROWS)
     assert (predictions.predicted, predictions.unseen) == ([False, True, False], [False, False, True])
     assert predictions.probabilities[1] == [0.2, 0.8]
+
+
+def test_numerals_of_format_1_come_back_as_they_were_written():
+    columns = StoredShard(FIXTURES / "numerals.shard", 4, "6bb23b889e6a7d20").columns
+    assert columns["x"].cells().to_list() == ["-1.50", None, "0.00000000000007", "12"]

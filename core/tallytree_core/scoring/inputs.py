@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from tallytree_core.table.load import load
-from tallytree_core.table.read.faults import first_fault
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Part, Table
+from tallytree_core.table.types.faults import first_fault
 from tallytree_core.table.values import PLAIN
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
 from tallytree_schemas.errors import DoesNotFit

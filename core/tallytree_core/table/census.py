@@ -6,9 +6,10 @@ from typing import IO, Any
 
 import polars as pl
 
+from tallytree_core.table.parallel import for_columns
 from tallytree_core.table.read.source import ENTRY_BYTES
 from tallytree_core.table.shard import StoredShard
-from tallytree_core.table.table import Part, Piece, Table
+from tallytree_core.table.table import Column, Part, Piece, Table
 from tallytree_schemas.datasets import ColumnInfo
 
 _FEW_PARTS = 2
@@ -20,7 +21,8 @@ def describe_columns(table: Table) -> list[ColumnInfo]:
     """What `Column.info` gives, but with many shards on disk none of their dictionaries stays in memory."""
     stored = [(part, part.shard) for part in table.parts if isinstance(part.shard, StoredShard)]
     if len(stored) <= _FEW_PARTS or len(stored) < len(table.parts):
-        return [column.info() for column in table.columns.values()]
+        # Threads gain nothing on small dictionaries, whose time goes to Python.
+        return for_columns(Column.info, table.columns.values(), table.rows // len(table.columns))
     with tempfile.TemporaryFile(dir=stored[0][1].path.parent) as spill:
         tallies = [_Tally(spill) for _ in table.specs]
         for part, shard in stored:

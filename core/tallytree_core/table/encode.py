@@ -1,76 +1,87 @@
-"""Dictionary coding of a block of rows."""
+"""Dictionary coding of a block of rows.
+
+Dictionaries ascend where they can, so that shards tend to share their codes, and are quick to merge and to bin.
+"""
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import cast
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import polars as pl
+from numpy import uint64
 from numpy.typing import NDArray
 
+from tallytree_core.intrinsics import lowest_bit
+from tallytree_core.kernel import kernel
 from tallytree_core.table import numerals
-from tallytree_core.table.read.machine import THREADED_ROWS, in_parallel, kernels_pay
+from tallytree_core.table.parallel import for_columns
 from tallytree_core.table.shard import Coded, Codes, Shard, code_type
 
-SEED = np.uint64(secrets.randbits(64) | 1)
+Array: TypeAlias = NDArray[Any]
+Keys: TypeAlias = NDArray[np.int64]
+"""One for each row, and equal only where the values are."""
+Tidy: TypeAlias = Callable[[pl.Series], pl.Series]
+
+SEED = uint64(secrets.randbits(64) | 1)
 """Unknown to a file's author, who could otherwise make all its values collide."""
 
 _FEW_ROWS = 256
 _FEW_HASHES = 256
-_NARROW = 1 << 17
+_FEW_RUNS = 8
+_CACHED_KEYS = 1 << 17
+"""A hash table of more no longer fits the processor's cache."""
 
 
-def encode(frame: pl.DataFrame, tidy: Callable[[pl.Series], pl.Series] = lambda written: written) -> Shard:
+class _Numbering(NamedTuple):
+    firsts: NDArray[np.int64]
+    """For each code, a row that has it."""
+    keys: Keys
+    counts: NDArray[np.int64]
+    codes: Codes
+
+    def in_order(self, order: Array) -> "_Numbering":
+        places, codes = np.empty(len(order), np.uint32), np.empty(len(self.codes), code_type(len(order)))
+        places[order] = np.arange(len(order))
+        recode(self.codes, places, codes)
+        return _Numbering(self.firsts[order], self.keys[order], self.counts[order], codes)
+
+
+def encode(frame: pl.DataFrame, tidy: Tidy = lambda written: written) -> Shard:
     """Code each column of `frame` against a dictionary of its own, which `tidy` may rewrite value for value."""
-    compiled = frame.height > _FEW_ROWS and kernels_pay(frame.height * frame.width)
-    each = in_parallel if compiled and frame.height >= THREADED_ROWS else map
-    columns = each(lambda series: encode_column(series, tidy, compiled), frame.get_columns())
+    columns = for_columns(lambda series: encode_column(series, tidy), frame.get_columns(), frame.height)
     return Shard(frame.height, dict(zip(frame.columns, columns, strict=True)))
 
 
-def coded(written: pl.Series, counts: NDArray[np.int64], codes: Codes) -> Coded:
+def coded(written: pl.Series | numerals.Numerals, counts: NDArray[np.int64], codes: Codes) -> Coded:
     return Coded(written, counts, lambda: codes)
 
 
-def encode_column(series: pl.Series, tidy: Callable[[pl.Series], pl.Series], compiled: bool) -> Coded:
+def encode_column(series: pl.Series, tidy: Tidy = lambda written: written) -> Coded:
     if len(series) <= _FEW_ROWS:
         return _encode_few(tidy(series))
-    firsts, counts, codes = _number(series, compiled)
-    written, order = _ascending(tidy(series[firsts]))
-    return coded(written, counts[order], _recoded(codes, order, compiled))
+    keys = _keys(series)
+    if keys is not None and not isinstance(series.dtype, pl.Categorical | pl.Enum):
+        firsts, _, counts, codes = _number_ascending(keys, lambda keys: keys)
+        return coded(tidy(series[firsts]), counts, codes)
+    found = _number_by_hashes(series) if keys is None else cast(_Numbering, _number(keys, len(keys)))
+    written = tidy(series[found.firsts])
+    order = written.arg_sort(nulls_last=True).to_numpy()
+    _, _, counts, codes = found.in_order(order)
+    return coded(written[order], counts, codes)
 
 
-def encode_numerals(cells: NDArray[np.int64]) -> Coded:
-    firsts, counts, codes = _number_by_table(cells.view(np.uint64))
-    order = np.argsort(numerals.floats(cells[firsts]))
-    recoded = _recoded(codes, order, compiled=True)
-    return Coded(pl.Series(cells[firsts[order]]), counts[order], lambda: recoded, packed=True)
-
-
-def _recoded(codes: NDArray[np.uint32], order: NDArray[np.int64], compiled: bool) -> Codes:
-    """Each code's place in `order`."""
-    places = np.empty(len(order), np.uint32)
-    places[order] = np.arange(len(order))
-    if not compiled:
-        return places.astype(code_type(len(order)))[codes]
-    from tallytree_core.table.read.kernels import recode
-
-    out = np.empty(len(codes), code_type(len(order)))
-    recode(codes, places, out)
-    return out
-
-
-def _is_numpy(series: pl.Series) -> bool:
-    """Whether numpy can share the values. Its calls cost a tenth of what those of Polars do."""
-    dtype = series.dtype
-    return (dtype.is_float() or dtype.is_integer()) and dtype not in (pl.Int128, pl.UInt128) and not series.has_nulls()
-
-
-def _ascending(written: pl.Series) -> tuple[pl.Series, NDArray[np.int64]]:
-    """Sorted dictionaries make the shards of a table tend to share their codes, and are quick to merge and to bin."""
-    order = np.argsort(written.to_numpy()) if _is_numpy(written) else written.arg_sort(nulls_last=True).to_numpy()
-    return written[order], order
+def encode_numerals(cells: Keys, other_cells: pl.Series) -> Coded:
+    """`other_cells` are those that `cells` marks as OTHER, in order."""
+    others = pl.Series([None], dtype=pl.String)
+    if len(other_cells):
+        column = encode_column(other_cells)
+        cells[cells == numerals.OTHER] = numerals.OTHER - column.codes.astype(np.int64)
+        others.append(column.written)
+    values = np.fmin(others.cast(pl.Float64, strict=False).to_numpy(), np.inf)  # One NaN costs numpy its fast sort.
+    _, packed, counts, codes = _number_ascending(cells, lambda keys: numerals.floats(keys, values))
+    return coded(numerals.Numerals(packed, others), counts, codes)
 
 
 def _encode_few(series: pl.Series) -> Coded:
@@ -82,50 +93,60 @@ def _encode_few(series: pl.Series) -> Coded:
     return coded(pl.Series(distinct, dtype=series.dtype), counts, np.array([numbers[v] for v in values], np.uint8))
 
 
-_Numbering = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.uint32]]
-"""For each distinct value its first row and its count, and for each row its value's number."""
+def _keys(series: pl.Series) -> Keys | None:
+    """Keys that ascend with the values, null last, where those are cheap to come by."""
+    if series.dtype.is_float():
+        bits = series.cast(pl.Float64).to_numpy().view(np.int64)
+        return bits ^ (bits >> 63 & 2**63 - 1)
+    if series.dtype == pl.String:
+        return series.rle_id().to_numpy().astype(np.int64) if series.is_sorted(nulls_last=True) else None
+    physical = series if series.dtype.is_integer() else series.to_physical()
+    if not physical.dtype.is_integer() or physical.dtype in (pl.UInt64, pl.Int128, pl.UInt128):
+        return None
+    if physical.has_nulls():
+        greatest = cast(int, physical.max() or 0)
+        return physical.cast(pl.Int64).fill_null(greatest + 1).to_numpy() if greatest < 2**63 - 1 else None
+    return physical.to_numpy().astype(np.int64, copy=False)
 
 
-def _number(series: pl.Series, compiled: bool) -> _Numbering:
-    number_keys = _number_by_table if compiled else _number_by_sorting
-    physical = series if series.dtype == pl.String or series.dtype.is_integer() else series.to_physical()
-    if physical.dtype == pl.Int64 and physical.has_nulls() and (least := cast(int, physical.min() or 0)) > -(2**63):
-        physical = physical.fill_null(least - 1)
-    if _is_numpy(physical):
-        numbers = physical.to_numpy()
-        return number_keys(numbers.view(f"u{numbers.itemsize}").astype(np.uint64, copy=False))
+def _number_ascending(keys: Keys, values_of: Callable[[Keys], Array]) -> _Numbering:
+    """Few distinct keys are found by hashing, and then sorted. Among many, the sort itself finds them."""
+    keys.flags.writeable = False
+    if found := _number(keys, _CACHED_KEYS):
+        return found.in_order(_argsort(values_of(found.keys)))
+    order, codes = _argsort(values_of(keys)), np.empty(len(keys), np.uint32)
+    known, counts = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
+    used = _number_runs(keys, order, known, counts, codes)
+    return _Numbering(order[:used], known[:used], counts[:used], codes)
+
+
+def _argsort(values: Array) -> NDArray[np.int64]:
+    """A stable sort only merges the runs that ascend already, as ids do, and the dictionaries of several shards."""
+    return values.argsort(kind="stable" if np.count_nonzero(values[1:] < values[:-1]) < _FEW_RUNS else None)
+
+
+def _number_by_hashes(series: pl.Series) -> _Numbering:
+    def hashes() -> Keys:
+        return series.hash(secrets.randbits(63)).to_numpy().view(np.int64)
+
     while True:
-        firsts, counts, codes = number_keys(_hashes(physical))
+        found = cast(_Numbering, _number(hashes(), len(series)))
         # Among so few values, two share a random 64-bit hash less than once in 10^14 times.
-        if len(firsts) <= _FEW_HASHES:
-            return firsts, counts, codes
-        check = _hashes(physical)
-        if np.array_equal(check[firsts][codes], check):
-            return firsts, counts, codes
+        if len(found.firsts) <= _FEW_HASHES or np.array_equal((check := hashes())[found.firsts][found.codes], check):
+            return found
 
 
-def _hashes(series: pl.Series) -> NDArray[np.uint64]:
-    return series.hash(secrets.randbits(63)).to_numpy()
-
-
-def _number_by_sorting(keys: NDArray[np.uint64]) -> _Numbering:
-    _, firsts, codes, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    return firsts, counts, codes.astype(np.uint32)
-
-
-def _number_by_table(keys: NDArray[np.uint64]) -> _Numbering:
-    from tallytree_core.table.read.kernels import number_keys
-
+def _number(keys: Keys, most: int) -> _Numbering | None:
+    """Codes in the order in which the keys first occur, or None if there are more than `most`."""
     keys.flags.writeable = False  # As those from Polars are, so that one compiled form serves.
-    codes = np.empty(len(keys), np.uint32)
-    span = int(keys.view(np.int64).max()) - int(keys.view(np.int64).min()) + 1
+    codes, span, most = np.empty(len(keys), np.uint32), int(keys.max()) - int(keys.min()) + 1, min(most, len(keys))
     # Keys within a narrow range differ in their low bits, and so never collide.
-    seed, rooms = (np.uint64(0), [span]) if span <= min(_NARROW, len(keys)) else (SEED, [1 << 12, 1 << 17, len(keys)])
-    for room in (min(each, len(keys)) for each in rooms):
-        known, firsts, counts = np.empty(room, np.uint64), np.empty(room, np.int64), np.empty(room, np.int64)
-        if (used := number_keys(keys, seed, hash_slots(room), known, firsts, counts, codes)) >= 0:
-            break
-    return firsts[:used], counts[:used].copy(), codes
+    seed, rooms = (uint64(0), [span]) if span <= min(_CACHED_KEYS, most) else (SEED, [1 << 12, _CACHED_KEYS, most])
+    for room in sorted({min(each, most) for each in rooms}):
+        known, firsts, counts = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.int64)
+        if (used := _number_keys(keys, seed, hash_slots(room), known, firsts, counts, codes)) >= 0:
+            return _Numbering(firsts[:used], known[:used], counts[:used], codes)
+    return None
 
 
 def hash_slots(values: int) -> NDArray[np.int32]:
@@ -133,19 +154,48 @@ def hash_slots(values: int) -> NDArray[np.int32]:
     return np.full(1 << (2 * values + 1).bit_length(), -1, np.int32)
 
 
-def join(blocks: Sequence[Shard]) -> Shard:
-    """One shard with the rows of all `blocks`, whose columns have the same names and types."""
-    blocks = [block for block in blocks if block.rows] or blocks[:1]
-    if len(blocks) == 1:
-        return blocks[0]
-    columns = {name: _join_column([block.columns[name] for block in blocks]) for name in blocks[0].columns}
-    return Shard(sum(block.rows for block in blocks), columns)
+@kernel
+def _number_keys(keys: Array, seed: Any, slots: Array, known: Array, firsts: Array, counts: Array, codes: Array) -> int:
+    """Number the distinct keys as they first occur. Gives how many there are, or -1 if more than `known` holds.
+
+    `slots` is a hash table of codes, all -1, whose size is a power of two above that of `known`. With a `seed` of 0, a
+    key's low bits are its hash.
+    """
+    used, mask = 0, uint64(slots.size - 1)
+    shift = uint64(64 - lowest_bit(slots.size))
+    for row in range(keys.size):
+        key = keys[row]
+        mixed = uint64(key) * seed
+        slot = (mixed ^ (mixed >> uint64(32))) * seed >> shift if seed else uint64(key) & mask
+        code = slots[slot]
+        while code >= 0 and known[uint64(code)] != key:
+            slot = (slot + uint64(1)) & mask
+            code = slots[slot]
+        if code < 0:
+            if used == known.size:
+                return -1
+            code = slots[slot] = used
+            known[used], firsts[used], counts[used] = key, row, 0
+            used += 1
+        counts[uint64(code)] += 1
+        codes[row] = code
+    return used
 
 
-def _join_column(pieces: Sequence[Coded]) -> Coded:
-    values = pl.concat([piece.written for piece in pieces], rechunk=True)
-    whole = encode_column(values, lambda written: written, kernels_pay(len(values)))
-    recodes = np.split(whole.codes, np.cumsum([len(piece.written) for piece in pieces[:-1]]))
-    counts = np.bincount(whole.codes, np.concatenate([piece.counts for piece in pieces]), len(whole.written))
-    codes = np.concatenate([recode.take(piece.codes) for recode, piece in zip(recodes, pieces, strict=True)])
-    return coded(whole.written, counts.astype(np.int64), codes)
+@kernel
+def _number_runs(keys: Keys, order: Array, known: Array, counts: Array, codes: Array) -> int:
+    """Number the runs of equal keys along `order`, and leave a row of each run at its start."""
+    for place in range(order.size):  # On its own, this loop has many reads under way at once.
+        known[place] = keys[uint64(order[place])]
+    code, count, last = -1, 0, ~known[0]
+    for place in range(order.size):
+        row, key = order[place], known[place]
+        code, count, last = code + (key != last), count * (key == last) + 1, key
+        order[uint64(code)], known[uint64(code)], counts[uint64(code)], codes[uint64(row)] = row, key, count, code
+    return code + 1
+
+
+@kernel
+def recode(codes: Array, new_codes: Array, out: Array) -> None:
+    for row in range(codes.size):
+        out[row] = new_codes[uint64(codes[row])]

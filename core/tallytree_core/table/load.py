@@ -12,14 +12,15 @@ from typing import Any
 import polars as pl
 
 from tallytree_core.table.encode import coded
-from tallytree_core.table.read.faults import Fault, ambiguous, first_fault
+from tallytree_core.table.numerals import Numerals
 from tallytree_core.table.read.formats import open_source
-from tallytree_core.table.read.matching import match_columns, unexpected
 from tallytree_core.table.read.source import Source, check_cells, counted, listed
-from tallytree_core.table.read.survey import Reading, Survey, readings_of
-from tallytree_core.table.read.verdicts import Verdicts
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Part, Table
+from tallytree_core.table.types.faults import Fault, ambiguous, first_fault
+from tallytree_core.table.types.matching import match_columns, unexpected
+from tallytree_core.table.types.survey import Reading, Survey, readings_of
+from tallytree_core.table.types.verdicts import Verdicts
 from tallytree_core.table.values import MOMENTS, NUMBERS, PLAIN, Spelling, parse, without_missing
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
@@ -135,7 +136,7 @@ def _surveyed(shard: Shard, source: Source, surveys: dict[str, Survey]) -> Shard
     columns = {}
     for name, survey in surveys.items():
         column = shard.columns[name]
-        check_cells(name, column.stored)
+        check_cells(name, column.stored.others if isinstance(column.stored, Numerals) else column.stored)
         if source.coded and survey.known and not survey.spec.labels and name in source.declared:
             column = coded(_decoded(column.written, source.declared[name], survey.spec), column.counts, column.codes)
         survey.see(column)

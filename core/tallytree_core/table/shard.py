@@ -1,13 +1,12 @@
 """Shards: immutable blocks of rows, each with dictionaries of its own that keep the values as they were written."""
 
-import io
 import mmap
 import os
 import struct
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,10 +16,13 @@ import polars as pl
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
-from tallytree_core.table import numerals
+from tallytree_core.table.lazy import lazy
+from tallytree_core.table.numerals import Numerals
 from tallytree_schemas.errors import DamagedShard
 
 Codes: TypeAlias = NDArray[np.unsignedinteger[Any]]
+_Tally: TypeAlias = tuple[pl.Series, NDArray[np.int64]]
+"""Values, and the rows that hold each."""
 
 _MAGIC = b"TTSHARD1"
 _TRAILER = struct.Struct("<Q")
@@ -38,23 +40,19 @@ def code_type(values: int) -> np.dtype[np.unsignedinteger[Any]]:
 class Coded:
     """One column of one shard: row r was written as `written[codes[r]]`, and `counts` tallies the codes."""
 
-    stored: pl.Series
-    """`written`, or its numerals if `packed`."""
+    stored: pl.Series | Numerals
+    """`written`, or the same packed."""
     counts: NDArray[np.int64]
     load_codes: Callable[[], Codes]
-    packed: bool = False
 
-    @cached_property
+    @lazy
     def written(self) -> pl.Series:
-        return numerals.texts(self.stored) if self.packed else self.stored
+        return self.stored.texts() if isinstance(self.stored, Numerals) else self.stored
 
     def cells(self) -> pl.Series:
         return self.written.gather(self.codes)
 
-    def written_at(self, codes: slice) -> pl.Series:
-        return numerals.texts(self.stored[codes]) if self.packed else self.stored[codes]
-
-    @cached_property
+    @lazy
     def codes(self) -> Codes:
         """Read-only, contiguous, and below len(written): kernels rely on it."""
         codes = self.load_codes()
@@ -80,7 +78,7 @@ class StoredShard(Shard):
         self.path = path
         self.checksum = checksum
 
-    @cached_property
+    @lazy
     def columns(self) -> Mapping[str, Coded]:  # type: ignore[override]
         return _ShardFile(self.path, self.checksum)
 
@@ -94,7 +92,8 @@ class _ShardFile(Mapping[str, Coded]):
     """The magic, each column's codes, the dictionaries as Arrow tables, a JSON index, and the index's length.
 
     The index holds each block's checksum, and the shard's checksum is that of the index. Small dictionaries of one
-    data type share a table; a large one has its own, so that it takes no memory until its column is used.
+    data type share a table; a large one has its own, so that it takes no memory until its column is used. The numerals
+    of a packed column and their counts are plain arrays, and its table holds its other cells.
     """
 
     def __init__(self, path: Path, checksum: str) -> None:
@@ -113,18 +112,20 @@ class _ShardFile(Mapping[str, Coded]):
         return len(self._entries)
 
     def __getitem__(self, name: str) -> Coded:
-        if name not in self._opened:
-            entry = self._entries[name]
-            written, counts = self._dictionary(entry["dictionary"])
-            start, size = entry["start"], entry["size"]
-            read = partial(self._blocks.read, f"column {name!r}", *entry["codes"])
-            self._opened[name] = Coded(
-                written.slice(start, size),
-                counts[start : start + size],
-                lambda: np.frombuffer(read(), code_type(size)),
-                "numerals" in entry,
-            )
-        return self._opened[name]
+        return self._opened.get(name) or self._opened.setdefault(name, self._open(name))
+
+    def _open(self, name: str) -> Coded:
+        entry, read = self._entries[name], partial(self._blocks.read, f"column {name!r}")
+        written, counts = self._dictionary(entry["dictionary"])
+        start, size = entry["start"], entry["size"]
+        written, counts = written.slice(start, size), counts[start : start + size]
+        stored: pl.Series | Numerals = written
+        if "packed" in entry:
+            stored = Numerals(np.frombuffer(read(*entry["packed"]), np.int64), written)
+            counts = np.frombuffer(read(*entry["counts"]), entry["count_type"]).astype(np.int64)
+        elif "numerals" in entry:
+            stored = Numerals.of_format_1(written.to_numpy())
+        return Coded(stored, counts, lambda: np.frombuffer(read(*entry["codes"]), code_type(len(counts))))
 
 
 class _Blocks:
@@ -174,36 +175,42 @@ def write_shard(shard: Shard, folder: Path) -> StoredShard:
             return file.tell(), file.write(data), xxh3_64_hexdigest(data)
 
         file.write(_MAGIC)
-        tables: dict[pl.DataType | str, dict[str, Coded]] = {}
+        entries: dict[str, dict[str, Any]] = {}
+        tables: dict[pl.DataType | str, dict[str, _Tally]] = {}
         for name, column in shard.columns.items():
-            tables.setdefault(name if len(column.stored) > _SHARED_VALUES else column.stored.dtype, {})[name] = column
-        entries, dictionaries = {}, []
-        for number, columns in enumerate(tables.values()):
+            stored, counts = column.stored, column.counts
+            entries[name] = {"name": name, "codes": block(column.codes.astype(code_type(len(counts)), copy=False).data)}
+            if isinstance(stored, Numerals):
+                narrow = counts.astype(code_type(counts.max(initial=0) + 1))
+                entries[name].update(
+                    packed=block(stored.packed.data), counts=block(narrow.data), count_type=narrow.dtype.str
+                )
+                stored, counts = stored.others, np.zeros(len(stored.others), np.int64)
+            tables.setdefault(name if len(counts) > _SHARED_VALUES else stored.dtype, {})[name] = stored, counts
+        dictionaries = []
+        for number, tallies in enumerate(tables.values()):
             start = 0
-            for name, column in columns.items():
-                size = len(column.stored)
-                codes = block(column.codes.astype(code_type(size), copy=False).data)
-                entries[name] = {"name": name, "codes": codes, "dictionary": number, "start": start, "size": size}
-                if column.packed:
-                    entries[name]["numerals"] = True
-                start += size
-            dictionaries.append(block(_arrow_dictionaries(list(columns.values()))))
-        index = orjson.dumps({"columns": [entries[name] for name in shard.columns], "dictionaries": dictionaries})
+            for name, (_, counts) in tallies.items():
+                entries[name].update(dictionary=number, start=start, size=len(counts))
+                start += len(counts)
+            dictionaries.append(block(_arrow_dictionaries(tallies.values())))
+        index = orjson.dumps({"columns": list(entries.values()), "dictionaries": dictionaries})
         _, size, checksum = block(index)
         file.write(_TRAILER.pack(size))
     return StoredShard(path, shard.rows, checksum)
 
 
-def _arrow_dictionaries(columns: list[Coded]) -> memoryview:
-    written = pl.concat([column.stored for column in columns], rechunk=True)
-    buffer = io.BytesIO()
-    pl.DataFrame({"written": written, "count": np.concatenate([column.counts for column in columns])}).write_ipc(buffer)
-    return buffer.getbuffer()
+def _arrow_dictionaries(tallies: Iterable[_Tally]) -> memoryview:
+    written, counts = zip(*tallies, strict=True)
+    table = pl.DataFrame({"written": pl.concat(written, rechunk=True), "count": np.concatenate(counts)})
+    return table.write_ipc_stream(None).getbuffer()
 
 
-def _read_dictionaries(block: memoryview) -> tuple[pl.Series, NDArray[np.int64]]:
-    table = pl.read_ipc(bytes(block)).rechunk()  # In chunks, a long dictionary would be copied at each use.
-    return table["written"], table["count"].to_numpy()
+def _read_dictionaries(block: memoryview) -> _Tally:
+    # Format 1 had Arrow files, which Polars takes thirty times as long to open as streams.
+    table = pl.read_ipc(bytes(block)) if block[:6] == b"ARROW1" else pl.read_ipc_stream(bytes(block))
+    written, counts = table.get_columns()
+    return written.rechunk(), counts.to_numpy()  # In chunks, a long dictionary would be copied at each use.
 
 
 def flush(paths: Iterable[Path]) -> None:

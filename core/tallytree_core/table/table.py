@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tallytree_core.table import numerals
 from tallytree_core.table.dictionary import Dictionary
+from tallytree_core.table.lazy import lazy
+from tallytree_core.table.numerals import Numerals
 from tallytree_core.table.shard import Codes, Shard, code_type
 from tallytree_core.table.values import NUMBERS, PLAIN, Spelling, category_order, parse
 from tallytree_schemas.base import Answer
 from tallytree_schemas.datasets import ColumnInfo, ColumnSpec
 from tallytree_schemas.errors import InvalidRequest, UnknownColumn
+
+_VAST = 1 << 18
 
 
 class Site(Answer, frozen=True):
@@ -45,36 +47,37 @@ class Piece:
     spec: ColumnSpec
     spelling: Spelling | None
 
-    @cached_property
+    @lazy
     def values(self) -> pl.Series:
         column, spelling = self.shard.columns[self.spec.name], self.spelling or PLAIN
-        if column.packed and self.spec.type in NUMBERS and spelling.decimal == "." and not self.spec.labels:
-            return parse(numerals.numbers(column.stored), self.spec, spelling)
-        return parse(column.written, self.spec, spelling)
+        stored, spec = column.stored, self.spec
+        if isinstance(stored, Numerals) and spec.type in NUMBERS and spelling.decimal == "." and not spec.labels:
+            return stored.completed(parse(stored.numbers(), spec, spelling), parse(stored.others, spec, spelling))
+        return parse(column.written, spec, spelling)
 
-    @property
+    @lazy
     def codes(self) -> Codes:
         codes = self.shard.columns[self.spec.name].codes
         if codes.size != self.shard.rows:
             raise InvalidRequest("This dataset's rows stay at their sites. It can only be counted and trained on.")
         return codes
 
-    @property
+    @lazy
     def counts(self) -> NDArray[np.int64]:
         """Rows for each of `values`."""
         return self.shard.columns[self.spec.name].counts
 
-    @cached_property
+    @lazy
     def physical(self) -> pl.Series:
         """`values`, with dates as the numbers that they are stored as."""
         return self.values.to_physical() if self.values.dtype.is_temporal() else self.values
 
-    @cached_property
+    @lazy
     def plain(self) -> tuple[Any, ...]:
         """`physical` as Python objects. Meant for small dictionaries."""
         return tuple(self.physical.to_list())
 
-    @cached_property
+    @lazy
     def ascending(self) -> slice | None:
         """The codes of the values that are not missing, if those are in ascending order."""
         nulls = self.values.null_count()
@@ -82,7 +85,7 @@ class Piece:
         stretch = self.values.slice(first, len(self.values) - nulls)
         return slice(first, first + len(stretch)) if not stretch.has_nulls() and stretch.is_sorted() else None
 
-    @cached_property
+    @lazy
     def missing(self) -> int:
         return int(self.counts[self.values.is_null().to_numpy()].sum()) if self.values.has_nulls() else 0
 
@@ -125,22 +128,19 @@ class Column:
         self._parts = parts
         self._inherited = earlier._coding if earlier else None
 
-    @cached_property
+    @lazy
     def pieces(self) -> list[Piece]:
         return [part.piece(self.spec) for part in self._parts]
 
-    @cached_property
+    @lazy
     def _coding(self) -> _Coding:
         recodes = dict(self._inherited.recodes) if self._inherited else {}
         fresh = [piece for piece in self.pieces if piece.shard.id not in recodes]
         if self._inherited and not fresh:
             return self._inherited
-        values = pl.concat([piece.values for piece in fresh], rechunk=True)
-        if self._inherited:
-            dictionary, found = self._inherited.dictionary.extended(values)
-        else:
-            dictionary, found = Dictionary.numbering(values)
-        codes, start = found.astype(code_type(len(dictionary))), 0
+        values = pl.concat([piece.values for piece in fresh], rechunk=True) if len(fresh) > 1 else fresh[0].values
+        dictionary, codes = (self._inherited.dictionary.extended if self._inherited else Dictionary.numbering)(values)
+        start = 0
         for piece in fresh:
             recodes[piece.shard.id] = codes[start : start + len(piece.values)]
             start += len(piece.values)
@@ -150,23 +150,23 @@ class Column:
     def dictionary(self) -> Dictionary:
         return self._coding.dictionary
 
-    @cached_property
+    @lazy
     def recodes(self) -> list[Codes]:
         """For each piece, the dictionary's code for each of the piece's own."""
         return [self._coding.recodes[part.shard.id] for part in self._parts]
 
-    @cached_property
+    @lazy
     def counts(self) -> NDArray[np.int64]:
         """Rows for each code."""
         weights = np.concatenate([piece.counts for piece in self.pieces])
         return np.bincount(np.concatenate(self.recodes), weights, len(self.dictionary)).astype(np.int64)
 
-    @cached_property
+    @lazy
     def order(self) -> NDArray[np.uint32]:
         """The codes from first category to last, missing last of all."""
         return category_order(self.dictionary.values, self.spec)
 
-    @cached_property
+    @lazy
     def ranks(self) -> Codes:
         """Each code's place in `order`."""
         ranks = np.empty(self.order.size, code_type(self.order.size))
@@ -187,7 +187,15 @@ class Column:
 
     def info(self) -> ColumnInfo:
         missing = sum(piece.missing for piece in self.pieces)
-        return ColumnInfo(**dict(self.spec), distinct=len(self.dictionary) - 1, missing=missing)
+        return ColumnInfo(**self.spec.__dict__, distinct=self._distinct(), missing=missing)
+
+    def _distinct(self) -> int:
+        """A vast dictionary is not built for this alone: training needs none, and counts seldom do."""
+        if self._inherited or self.spec.type == "text" or sum(len(piece.counts) for piece in self.pieces) <= _VAST:
+            return len(self.dictionary) - 1
+        values = np.concatenate([piece.physical.drop_nulls().to_numpy() for piece in self.pieces])
+        values.sort()
+        return np.count_nonzero(values[1:] != values[:-1]) + bool(len(values))
 
 
 def _recode(codes: Codes, recode: Codes, out: Codes) -> None:
@@ -207,7 +215,7 @@ class Table:
         self.rows = sum(part.rows for part in parts)
         self.columns = {spec.name: Column(spec, self.parts, earlier._same(spec) if earlier else None) for spec in specs}
 
-    @cached_property
+    @lazy
     def sites(self) -> list[Site]:
         """The sites that hold the rows; none if they are stored here."""
         return [part.site for part in self.parts if part.site and part.site.part == 0]

@@ -13,10 +13,9 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import ConfigDict
 
-from tallytree_core.table.read import convert, scalars
-from tallytree_core.table.read.scalars import DateOrder, DecimalMark
+from tallytree_core.table.types import convert, scalars
 from tallytree_schemas.base import Answer, Value
-from tallytree_schemas.datasets import ColumnSpec, ColumnType
+from tallytree_schemas.datasets import ColumnSpec, ColumnType, DateOrder, DecimalMark
 from tallytree_schemas.errors import InvalidValue
 
 NUMBERS: tuple[ColumnType, ...] = ("integer", "number")

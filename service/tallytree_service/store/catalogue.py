@@ -10,7 +10,8 @@ from typing import Any
 
 from tallytree_schemas.errors import DiskFull, StoreUnusable, Unavailable
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 differs only in its shards, which are still read."""
 FILE_NAME = "catalogue.sqlite"
 
 _TABLES = """
@@ -66,6 +67,8 @@ class Catalogue:
         self._db.execute("PRAGMA foreign_keys = ON")
         if not found:
             self._db.executescript(f"BEGIN; {_TABLES} PRAGMA user_version = {FORMAT}; COMMIT;")
+        elif found < FORMAT:
+            self._db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def query(self, sql: str, *parameters: Any) -> list[Any]:
         with self._open() as db:

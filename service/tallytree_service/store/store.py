@@ -11,7 +11,9 @@ import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import orjson
@@ -24,6 +26,9 @@ from tallytree_schemas.errors import DiskFull, StoreUnusable
 from tallytree_service.store.catalogue import Catalogue, check_catalogue, manifests, reporting_full_disk
 
 SHARDS = "shards"
+_FLUSHERS = 8
+"""So that a small append does not queue behind a large upload."""
+_ROWS_SLOW_TO_DELETE = 1 << 16
 
 _OUTDATED = (
     "The catalogue may be out of date: %s holds shard files that it does not name (%d). They are kept. "
@@ -67,6 +72,7 @@ class Store:
         undo.enter_context(FileLock(self.folder / "writer.lock", timeout=0, thread_local=False))
         self.catalogue = Catalogue(self.folder, self._durable)
         undo.callback(self.catalogue.close)
+        self._flusher = undo.enter_context(ThreadPoolExecutor(_FLUSHERS, "flush"))
         self._sweep()
 
     def _sweep(self) -> None:
@@ -103,22 +109,25 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[Callable[[Shard], Shard]]:
         """Give a function that stores shards. They are durable when the block ends, or gone if it fails."""
-        written: list[str] = []
+        paths: list[Path] = []
+        flushing: list[Future[None]] = []
 
         def keep(shard: Shard) -> Shard:
-            written.append(shard.id)
+            paths.append(shard_path(self.shard_folder, shard.id))
             self._mark(shard.id).touch()
             stored = self._shards[shard.id] = write_shard(shard, self.shard_folder)
+            if self._durable:  # The disk works while the caller goes on.
+                flushing.append(self._flusher.submit(flush, [paths[-1], self.shard_folder]))
             return stored
 
         try:
             with reporting_full_disk():
                 yield keep
-                if self._durable:
-                    flush([*(shard_path(self.shard_folder, each) for each in written), self.shard_folder])
+                for each in flushing:
+                    each.result()
         except BaseException:
-            for each in written:
-                self._delete(each)
+            for path in paths:
+                self._delete(path.stem)
             raise
 
     @contextmanager
@@ -148,7 +157,10 @@ class Store:
         """Delete these shards' files as soon as the last query or training lets go of them."""
         for shard in shards:
             self._loosen([shard])
-            weakref.finalize(shard, self._delete, shard.id).atexit = False
+            delete = partial(self._delete, shard.id)
+            # Whoever lets go last may be answering a count.
+            slow = shard.rows >= _ROWS_SLOW_TO_DELETE
+            weakref.finalize(shard, threading.Thread(target=delete).start if slow else delete).atexit = False
 
     def _mark(self, shard_id: str) -> Path:
         return self._incoming / f"{shard_id}.loose"

@@ -6,19 +6,22 @@ forgets their order, and refuses an Arrow file in which pandas marked one as mis
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import accumulate, chain, groupby
 from pathlib import Path
 from typing import Any
 
 import orjson
 import polars as pl
 
+from tallytree_core.table.parallel import in_parallel
 from tallytree_core.table.read.arrow_messages import check_arrow_file, check_arrow_stream
-from tallytree_core.table.read.frames import code_frame, declare, read_frames, to_polars
+from tallytree_core.table.read.coding import code_column, dictionary_bytes, read_frames
+from tallytree_core.table.read.declared import declare
+from tallytree_core.table.read.frames import to_polars
 from tallytree_core.table.read.source import (
     ENTRY_BYTES,
     SHARD_DICTIONARY_BYTES,
     Source,
-    dictionary_bytes,
     listed,
     rows_per_shard,
 )
@@ -31,6 +34,7 @@ _UNNAMED_INDEX = r"^__index_level_\d+__$"
 """How pandas saves the row numbers that a filter leaves. They are no column of the frame, so none of its file."""
 _SAMPLE_CELLS = 1 << 18
 _BLOCK_BYTES = 64 << 20
+_TASKS, _LEAST_TASK_BYTES = 8, 4 << 20
 _STREAM_BYTES = 16 << 20
 
 
@@ -161,13 +165,12 @@ def _mostly_distinct(sample: pl.Series) -> bool:
 
 
 def _read_slice(scan: pl.LazyFrame, names: list[str], column_bytes: list[float]) -> Shard:
-    """A few columns at a time, since a cell takes many times more room before it is coded."""
-    columns: dict[str, Coded] = {}
-    first, size = 0, 0.0
-    for end, each in enumerate(column_bytes, 1):
-        size += each
-        if size >= _BLOCK_BYTES or end == len(names):
-            block = code_frame(scan.select(pl.nth(range(first, end))).collect(), names[first:end])
-            columns.update(block.columns)
-            first, size = end, 0
-    return Shard(block.rows, columns)
+    """Each thread takes a few columns at a time, since a cell takes many times more room before it is coded."""
+    share = min(max(sum(column_bytes) / _TASKS, _LEAST_TASK_BYTES), _BLOCK_BYTES / 4)
+    tasks = groupby(zip(range(len(names)), accumulate(column_bytes), strict=True), lambda each: each[1] // share)
+
+    def read(places: list[int]) -> list[Coded]:
+        return [code_column(series) for series in scan.select(pl.nth(places)).collect(engine="in-memory")]
+
+    columns = [*chain.from_iterable(in_parallel(read, ([place for place, _ in task] for _, task in tasks)))]
+    return Shard(len(columns[0].codes), dict(zip(names, columns, strict=True)))

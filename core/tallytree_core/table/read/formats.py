@@ -10,13 +10,14 @@ from typing import Any
 import polars as pl
 
 from tallytree_core.table.read import columnar
-from tallytree_core.table.read.delimited import read_delimited
-from tallytree_core.table.read.frames import read_frames, to_polars
-from tallytree_core.table.read.jsonl import is_json, read_json
+from tallytree_core.table.read.coding import read_frames
+from tallytree_core.table.read.frames import to_polars
 from tallytree_core.table.read.sav import read_sav
 from tallytree_core.table.read.source import Source, shown
-from tallytree_core.table.read.text import GZIP_MAGIC, Text, unpacked
 from tallytree_core.table.shard import Shard
+from tallytree_core.table.text.delimited import read_delimited
+from tallytree_core.table.text.jsonl import is_json, read_json
+from tallytree_core.table.text.lines import GZIP_MAGIC, Text, unpacked
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import UnreadableFile
 
@@ -64,9 +65,11 @@ def _open_file(path: Path, options: ReadOptions, shard_rows: int | None) -> Sour
         return read_sav(path, options, shard_rows)
     _refuse_other_formats(path, magic)
     text = Text(path, options.encoding)
-    with closing(text.blocks()) as blocks:
-        head = next(blocks, b"")
-    return read_json(text, head, shard_rows) if is_json(head) else read_delimited(text, options, shard_rows)
+    blocks = text.blocks()
+    head = next(blocks, b"")
+    if is_json(head):
+        return read_json(text, head, shard_rows)
+    return read_delimited(text, head, blocks, options, shard_rows)
 
 
 def _refuse_other_formats(path: Path, magic: bytes) -> None:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from tallytree_core.table.read import scalars
+from tallytree_core.table.types import scalars
 
 HEAD_ROWS = 60
 """How many rows are looked at."""

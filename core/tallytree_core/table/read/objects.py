@@ -1,7 +1,7 @@
-"""Columns of Python objects: the cells of a workbook, of JSON, or of a caller's lists."""
+"""Columns of Python objects: the cells of a workbook, of a .sav file, or of a caller's lists."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -9,11 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tallytree_core.table.encode import encode
-from tallytree_core.table.read import convert, scalars
-from tallytree_core.table.read.cells import tidy_cells
-from tallytree_core.table.read.source import Source, joined
-from tallytree_core.table.shard import Shard
+from tallytree_core.table.types import convert, scalars
 
 _DTYPES: dict[frozenset[type], pl.DataType] = {
     frozenset(): pl.String(),
@@ -67,27 +63,3 @@ def text_of(value: Any) -> str:
     if isinstance(value, bool | dict | list | tuple):
         return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=text_of)
     return str(value)
-
-
-def code_cells(blocks: Iterable[Sequence[Sequence[Any]]], source: Source, shard_rows: int | None) -> Iterator[Shard]:
-    """Shards of text, from blocks that are lists of columns. A column may change its kind from block to block."""
-    source.quoted = set(source.names)
-
-    def code(columns: Sequence[Sequence[Any]]) -> Shard:
-        frame = pl.DataFrame([series_of(each).alias(name) for name, each in zip(source.names, columns, strict=True)])
-        source.quoted -= {
-            name
-            for name, values in zip(source.names, columns, strict=True)
-            if name in source.quoted and not _kinds(values) <= {str}
-        }
-        return encode(frame, _as_text)
-
-    return joined(map(code, blocks), shard_rows)
-
-
-def _as_text(written: pl.Series) -> pl.Series:
-    if written.dtype == pl.String:
-        return tidy_cells(written)
-    if written.dtype == pl.Duration:
-        written = written.dt.total_seconds(fractional=True)
-    return convert.to_text(written)

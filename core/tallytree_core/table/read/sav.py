@@ -7,7 +7,7 @@ from pathlib import Path
 import orjson
 import polars as pl
 
-from tallytree_core.table.read.frames import code_frames
+from tallytree_core.table.read.coding import code_frames
 from tallytree_core.table.read.source import Source, counted
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
 from tallytree_schemas.errors import UnreadableFile, from_problem

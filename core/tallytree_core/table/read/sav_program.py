@@ -9,10 +9,10 @@ import orjson
 import polars as pl
 import pyreadstat
 
-from tallytree_core.table.read import scalars
-from tallytree_core.table.read.frames import declare
+from tallytree_core.table.read.declared import declare
 from tallytree_core.table.read.objects import series_of, text_of
 from tallytree_core.table.read.source import Source, shown
+from tallytree_core.table.types import scalars
 from tallytree_schemas import limits
 from tallytree_schemas.base import Scale
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions

@@ -1,15 +1,17 @@
 """What every reader gives, and the limits that all of them keep."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import polars as pl
 
-from tallytree_core.table.encode import join
-from tallytree_core.table.shard import Shard
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import LimitExceeded, UnreadableFile
+
+if TYPE_CHECKING:  # A client that only sends data frames has no use for numba.
+    from tallytree_core.table.shard import Shard
 
 SHARD_CELLS = 1 << 26
 _SHARD_ROWS = 1 << 21
@@ -24,7 +26,7 @@ class Source:
 
     headings: list[str]
     """The columns' names as written. They may be empty or repeat."""
-    shards: Iterator[Shard] = field(default_factory=lambda: iter(()))
+    shards: Iterator["Shard"] = field(default_factory=lambda: iter(()))
     """At least one, with columns under `names`."""
     declared: dict[str, ColumnSpec] = field(default_factory=dict)
     """The columns whose types the source states. The others hold text, from which their types are decided."""
@@ -80,26 +82,6 @@ def check_cells(name: str, written: pl.Series) -> None:
 
 def rows_per_shard(columns: int, shard_rows: int | None) -> int:
     return shard_rows or min(SHARD_CELLS // columns, _SHARD_ROWS)
-
-
-def joined(blocks: Iterable[Shard], shard_rows: int | None) -> Iterator[Shard]:
-    """Small blocks gathered into shards."""
-    held: list[Shard] = []
-    rows = size = 0
-    for block in blocks:
-        if rows and (
-            rows + block.rows > rows_per_shard(len(block.columns), shard_rows) or size > SHARD_DICTIONARY_BYTES
-        ):
-            yield join(held)
-            held, rows, size = [], 0, 0
-        held.append(block)
-        rows += block.rows
-        size += dictionary_bytes(block)
-    yield join(held)
-
-
-def dictionary_bytes(shard: Shard) -> int:
-    return sum(int(each.stored.estimated_size()) + ENTRY_BYTES * len(each.stored) for each in shard.columns.values())
 
 
 def counted(count: int, noun: str) -> str:

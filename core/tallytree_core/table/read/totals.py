@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from tallytree_core.table.encode import encode
-from tallytree_core.table.read import convert, scalars
 from tallytree_core.table.read.source import shown
 from tallytree_core.table.shard import Coded, Shard
+from tallytree_core.table.types import convert
+from tallytree_schemas.datasets import DecimalMark
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
 
@@ -33,8 +34,7 @@ def without_totals(shards: Iterable[Shard], notes: list[str]) -> Iterator[Shard]
 
 
 def _last_cell(column: Coded) -> str | None:
-    code = int(column.codes[-1])
-    cell: str | None = column.written_at(slice(code, code + 1)).item()
+    cell: str | None = column.stored.item(int(column.codes[-1]))
     return cell
 
 
@@ -50,7 +50,7 @@ def _sums_up(shard: Shard) -> bool:
     return shard.rows > 2 and bool(filled) and all(_is_sum(column, ".") or _is_sum(column, ",") for column in filled)
 
 
-def _is_sum(column: Coded, decimal: scalars.DecimalMark) -> bool:
+def _is_sum(column: Coded, decimal: DecimalMark) -> bool:
     numbers = convert.to_floats(column.written, decimal).to_numpy()
     last = numbers[column.codes[-1]]
     with np.errstate(all="ignore"):

@@ -10,11 +10,12 @@ from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from tallytree_core.table.read.coding import code_cells
 from tallytree_core.table.read.header import HEAD_ROWS, find_header, header_notes, tidy_heading
-from tallytree_core.table.read.objects import code_cells, text_of
+from tallytree_core.table.read.objects import text_of
 from tallytree_core.table.read.source import Source, shown
-from tallytree_core.table.read.text import check_unpacked
 from tallytree_core.table.read.totals import without_totals
+from tallytree_core.table.text.lines import check_unpacked
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import InvalidRequest, TooLarge, UnreadableFile

@@ -1,4 +1,4 @@
-"""Delimited text as rows of cells, in plain Python: for a file's head, and for files too small to repay a kernel.
+"""Delimited text as rows of cells, in plain Python: for a file's head, whose rows may have any width.
 
 A cell is quoted if it has nothing but spaces outside its quotes. Any other quote is a character, as in 5" or
 "Big" Joe, so that a stray one swallows no rows.
@@ -19,6 +19,10 @@ class Row(NamedTuple):
     cells: list[bytes]
     """With their quotes."""
     blank: bool
+
+    def texts(self, delimiter: bytes) -> list[str]:
+        line = delimiter.join(self.cells).decode(errors="replace")
+        return [*map(_unquoted, self.cells)] if '"' in line else [*map(str.strip, line.split(delimiter.decode()))]
 
 
 def split_rows(text: bytes, delimiter: bytes) -> Iterator[Row]:
@@ -54,7 +58,7 @@ def _cell_pattern(delimiter: bytes) -> re.Pattern[bytes]:
     return re.compile(rb'%s\Z|(%s"%s|[^%s\r\n]*+)(%s|\r\n?|\n)' % (opened, opened, spaces, mark, mark))
 
 
-def unquoted(cell: bytes) -> str:
+def _unquoted(cell: bytes) -> str:
     text = cell.decode(errors="replace")
     if '"' in text and re.match(QUOTED, text):
         text = text.strip(" ")[1:-1].replace('""', '"')

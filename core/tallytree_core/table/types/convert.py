@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tallytree_core.table.read import scalars
-from tallytree_core.table.read.scalars import DateOrder, DecimalMark
+from tallytree_core.table.types import scalars
+from tallytree_schemas.datasets import DateOrder, DecimalMark
 
 MOMENT = pl.Datetime("us")
 FEW = 64

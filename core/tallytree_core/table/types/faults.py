@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from tallytree_core.table.read import convert
 from tallytree_core.table.read.header import is_moment, is_number
-from tallytree_core.table.read.scalars import LONGEST
 from tallytree_core.table.read.source import shown
-from tallytree_core.table.read.survey import LOSES_DIGITS, Reading, Survey, readings_of, spread
 from tallytree_core.table.shard import Shard
+from tallytree_core.table.types import convert
+from tallytree_core.table.types.scalars import LONGEST
+from tallytree_core.table.types.survey import LOSES_DIGITS, Reading, Survey, readings_of, spread
 from tallytree_core.table.values import NOUNS, Spelling, misfits, parse, without_missing
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
 from tallytree_schemas.errors import AmbiguousFile, DoesNotFit
@@ -42,16 +43,24 @@ def first_fault(shards: Sequence[Shard], spec: ColumnSpec, spellings: Sequence[S
     start = 1
     for shard, spelling in zip(shards, spellings, strict=True):
         column = shard.columns[spec.name]
-        written = without_missing(column.written, spec, spelling)
-        bad = np.zeros(len(written), np.bool_)
-        bad[misfits(written, parse(column.written, spec, spelling))] = True
-        if exact and written.dtype == pl.String and spec.type in LOSES_DIGITS:
-            bad |= written.str.contains(LOSES_DIGITS[spec.type]).fill_null(False).to_numpy()
+        # A column that fits badly shows it in its first rows, and would be slow to read whole.
+        head = column.written[column.codes[: convert.FEW]] if len(column.counts) > 2 * convert.FEW else None
+        bad = None if head is None else _unfit(head, spec, spelling, exact)
+        if bad is None or not bad.any():
+            bad = _unfit(column.written, spec, spelling, exact)[column.codes]
         if bad.any():
-            row = int(bad[column.codes].argmax())
+            row = int(bad.argmax())
             return Fault(start + row, convert.to_text(column.written.slice(int(column.codes[row]), 1)).item())
         start += shard.rows
     return None
+
+
+def _unfit(values: pl.Series, spec: ColumnSpec, spelling: Spelling, exact: bool) -> NDArray[np.bool_]:
+    written, bad = without_missing(values, spec, spelling), np.zeros(len(values), np.bool_)
+    bad[misfits(written, parse(values, spec, spelling))] = True
+    if exact and written.dtype == pl.String and spec.type in LOSES_DIGITS:
+        bad |= written.str.contains(LOSES_DIGITS[spec.type]).to_numpy() == 1
+    return bad
 
 
 def last_to_fail(shards: Sequence[Shard], survey: Survey, readings: Sequence[Reading]) -> Fault:
@@ -67,7 +76,7 @@ def last_to_fail(shards: Sequence[Shard], survey: Survey, readings: Sequence[Rea
 def why_text(shards: Sequence[Shard], survey: Survey, options: ReadOptions) -> str | None:
     """A note for a text column that looks as if it held something else. A sample decides only whether to write it."""
     column, name = shards[0].columns[survey.spec.name], shown(survey.spec.name)
-    sample = [text for text in spread(column.written, 16) if text]
+    sample = [text for text in spread(column.stored) if text]
     with_digits = [text for text in sample if len(text) <= LONGEST and re.search("[0-9]", text)]
 
     def mostly(fits: Callable[[str], Any]) -> bool:

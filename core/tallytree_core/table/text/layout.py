@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 from tallytree_core.table.read.header import HEAD_ROWS, find_header, header_notes, tidy_heading
-from tallytree_core.table.read.rows import Row, split_rows, unquoted
 from tallytree_core.table.read.source import check_columns
-from tallytree_core.table.read.text import count_lines, undecodable
+from tallytree_core.table.text.lines import count_lines, undecodable
+from tallytree_core.table.text.rows import Row, split_rows
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import InvalidRequest, UnreadableFile
@@ -56,7 +56,7 @@ class _Head:
     def __init__(self, text: bytes, delimiter: bytes, has_titles: bool) -> None:
         self.delimiter = delimiter
         self.rows = _first_rows(text, delimiter)
-        self.cells = [[unquoted(cell) for cell in row.cells] for row in self.rows]
+        self.cells = [row.texts(delimiter) for row in self.rows]
         used = [place for place, cells in enumerate(self.cells) if any(cells)]
         self.header = 0 if not used else find_header(self.cells) if has_titles else used[0]
         self._below = [self.cells[place] for place in used if place > self.header]

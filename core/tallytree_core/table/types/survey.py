@@ -3,16 +3,17 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import polars as pl
 
-from tallytree_core.table import numerals
-from tallytree_core.table.read import convert, scalars
+from tallytree_core.table.numerals import Numerals
 from tallytree_core.table.shard import Coded
+from tallytree_core.table.types import convert, scalars
 from tallytree_core.table.values import MOMENTS, NUMBERS, PLAIN, Spelling, misfits, parse, without_missing
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
 
+_SAMPLE = 16
 _LEADING_ZERO_OR_PHONE = r"^[+-]?0[0-9]|^\+[0-9]{8,}$"
 _GROUP = r"[^0-9eE][0-9]{3}"
 _LONG_GROUPED = rf"(?:9|[0-9]{{2,3}}|[0-9]{_GROUP})(?:{_GROUP}){{5,}}"
@@ -71,14 +72,15 @@ class Survey:
         self.empty = True
 
     def see(self, column: Coded) -> None:
-        if not column.packed or self.spec.labels:
+        if not isinstance(stored := column.stored, Numerals) or self.spec.labels:
             self._see(column.written)
             return
         # A few cells as text usually leave only readings on which the numbers themselves can be judged.
-        self._see(column.written_at(slice(None, None, len(column.stored) // 16 + 1)))
-        if not self.readings and not self.empty:
-            return
-        numbers = numerals.numbers(column.stored)
+        self._see(pl.Series(spread(stored), dtype=pl.String))
+        self._see(stored.others)
+        if not self.empty and (not self.readings or (self.filled and self.readings == [Reading("number", ".")])):
+            return  # Every numeral is a number.
+        numbers = stored.numbers()
         plain = all(each.type in NUMBERS and (each.mark == "." or numbers.dtype == pl.Int64) for each in self.readings)
         self._see(numbers if plain else column.written)
 
@@ -91,9 +93,13 @@ class Survey:
             self.filled |= written.null_count() < len(written)
             self.readings = [each for each in self.readings if self._fits_all(written, each) is not None]
             return
+        if any(each.type in NUMBERS for each in self.readings) and _are_plain_integers(written):
+            self.filled = True
+            self.readings = [each for each in self.readings if each.type in NUMBERS]
+            return
         # A few values rule out most readings, and spare the rest a pass.
         few = len(written) <= convert.FEW
-        for text in written.to_list() if few else spread(written, 16):
+        for text in written.to_list() if few else spread(written):
             if text is not None and self.readings:
                 self._see_one(text)
         if self.readings and not few:
@@ -130,9 +136,18 @@ class Survey:
         return None if pattern and written.str.contains(pattern).any() else values
 
 
-def spread(written: pl.Series, count: int) -> list[Any]:
-    """About `count` values, evenly spaced."""
-    return [written.item(place) for place in range(0, len(written), len(written) // count + 1)]
+def spread(written: pl.Series | Numerals) -> list[Any]:
+    """A few values, evenly spaced."""
+    return [written.item(place) for place in range(0, len(written), len(written) // _SAMPLE + 1)]
+
+
+def _are_plain_integers(written: pl.Series) -> bool:
+    """Whether all are written as Python would, and a float holds them. Every reading of numbers fits those."""
+    numbers = written.cast(pl.Int64, strict=False)
+    if not written.null_count() == numbers.null_count() < len(numbers):
+        return False
+    ends = cast(list[int], [numbers.min(), numbers.max()])
+    return max(map(abs, ends)) < 10**15 and numbers.cast(pl.String).equals(written)
 
 
 @lru_cache

@@ -2,10 +2,8 @@
 
 import re
 from datetime import date, datetime, time, timedelta
-from typing import Literal, TypeAlias
 
-DecimalMark: TypeAlias = Literal[".", ","]
-DateOrder: TypeAlias = Literal["dmy", "mdy"]
+from tallytree_schemas.datasets import DateOrder, DecimalMark
 
 EXACT_INTEGERS = 2**53
 """A float holds every whole number below this."""

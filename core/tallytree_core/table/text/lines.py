@@ -39,14 +39,14 @@ class Text:
         """Whole lines, the last one ended too. UTF-8 is passed on unchecked, since only distinct cells need it."""
         rest, first, least = b"", True, HEAD_BYTES
         for block in self._utf8():
-            block, first = rest + (block.removeprefix(codecs.BOM_UTF8) if first else block), False
+            block, first = block.removeprefix(codecs.BOM_UTF8) if first else block, False
             # A last CR may be half of a CR LF.
-            end = (block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1) if len(block) > least else 0
-            rest = block[end:]
-            LimitExceeded.check(len(rest), limits.ROW_BYTES, "bytes in one line")
+            end = (block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1) if len(rest) + len(block) > least else 0
             if end:
-                least = 0
-                yield block[:end]
+                yield b"".join((rest, memoryview(block)[:end]))
+                rest, least = b"", 0
+            rest += block[end:]
+            LimitExceeded.check(len(rest), limits.ROW_BYTES, "bytes in one line")
         # DOS ends a file with Ctrl-Z.
         if rest := rest.removesuffix(b"\x1a"):
             yield rest if rest.endswith(b"\n") else rest + b"\n"

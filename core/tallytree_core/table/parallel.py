@@ -1,10 +1,10 @@
-"""When compiled loops and threads are worth starting."""
+"""The threads that all loads share."""
 
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import islice
 from typing import TypeVar
 
 import polars as pl
@@ -12,28 +12,29 @@ import polars as pl
 T = TypeVar("T")
 R = TypeVar("R")
 
-CELLS_TO_LOAD_KERNELS = 1 << 20
-"""Loading numba takes about as long as coding this many cells without it."""
-CELLS_TO_USE_KERNELS = 1 << 14
-THREADED_ROWS = 1 << 13
+_THREADED_ROWS = 1 << 13
 """A shorter column is not worth handing to a thread."""
 _MOST_THREADS = 8
 
 
-def kernels_pay(cells: int) -> bool:
-    loaded = "tallytree_core.table.read.kernels" in sys.modules
-    return cells >= (CELLS_TO_USE_KERNELS if loaded else CELLS_TO_LOAD_KERNELS)
-
-
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """The results in order. Few items are taken ahead of their turn, so `items` may be larger than memory."""
-    running: deque[Future[R]] = deque()
-    for item in items:
+    rest = iter(items)
+    ahead = deque(islice(rest, 2))
+    if len(ahead) < 2:  # Waking a thread would only add to the time.
+        yield from map(work, ahead)
+        return
+    running = deque(_pool().submit(work, ahead.popleft()) for _ in range(2))
+    for item in rest:
         running.append(_pool().submit(work, item))
         if len(running) > 2 * _threads():
             yield running.popleft().result()
     while running:
         yield running.popleft().result()
+
+
+def for_columns(work: Callable[[T], R], columns: Iterable[T], rows: int) -> list[R]:
+    return list((in_parallel if rows >= _THREADED_ROWS else map)(work, columns))
 
 
 def _threads() -> int:

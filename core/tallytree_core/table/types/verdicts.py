@@ -7,12 +7,12 @@ from functools import cached_property
 
 import polars as pl
 
-from tallytree_core.table.read import scalars
-from tallytree_core.table.read.faults import ambiguous, last_to_fail, why_text
 from tallytree_core.table.read.source import Source, listed, shown
-from tallytree_core.table.read.survey import Reading, Survey
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Table
+from tallytree_core.table.types import scalars
+from tallytree_core.table.types.faults import ambiguous, last_to_fail, why_text
+from tallytree_core.table.types.survey import Reading, Survey
 from tallytree_core.table.values import MOMENTS, NUMBERS, Spelling, code_in, parse
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
 from tallytree_schemas.errors import AmbiguousFile

@@ -1,26 +1,22 @@
-"""The loops of loading. Text has PADDING readable bytes after its end, and a span is `start << 32 | length`.
+"""The loops that split text and code its cells.
 
+Text has PADDING readable bytes after its end, and a span is `start << 32 | length`.
 Indexes are made unsigned in the hottest loops, which spares numba's test for a negative one.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy import uint64
-from numpy.typing import NDArray
 
 from tallytree_core.intrinsics import between, lowest_bit, word_at
-from tallytree_core.kernel import inlined, kernel
-from tallytree_core.table.numerals import DIGITS_SHIFT, EMPTY, MINUS, MOST_DIGITS
-
-Array: TypeAlias = NDArray[Any]
+from tallytree_core.kernel import inlined, kernel, subkernel
+from tallytree_core.table.encode import Array, recode
 
 PADDING = 256
-_LF, _CR, _QUOTE, _SPACE, _TAB, _ZERO, _POINT, _DASH = b'\n\r" \t0.-'
-_LENGTH = 0xFFFFFFFF
+_LF, _CR, _QUOTE, _SPACE, _TAB = b'\n\r" \t'
+LENGTH = 0xFFFFFFFF
 _SHORT = 15
-_EACH = 0x0101010101010101
-"""Times a byte, that byte in each place of a word."""
 _FIRST_BYTES = np.array([(1 << 8 * min(max(size, 0), 8)) - 1 for size in range(-8, _SHORT + 1)], uint64)
 """At n + 8, the mask that keeps the first n bytes of a word."""
 
@@ -31,13 +27,13 @@ def places_of(text: Array, at: int, byte: int) -> Any:
     return np.int64(between(text, at, byte, byte))
 
 
-@kernel
+@inlined
 def _marks(text: Array, at: int, delimiter: int) -> Any:
     line_ends = places_of(text, at, _LF) | places_of(text, at, _CR)
     return line_ends | places_of(text, at, delimiter) | places_of(text, at, _QUOTE)
 
 
-@kernel
+@subkernel
 def _quoted_end(text: Array, start: int, quote: int, size: int, delimiter: int) -> int:
     """Where the cell ends that `quote` opens: `size` if it is never closed, or -1 if the quote is only a character."""
     at = quote
@@ -60,7 +56,7 @@ def _quoted_end(text: Array, start: int, quote: int, size: int, delimiter: int) 
     return size
 
 
-@kernel
+@inlined
 def _is_blank(text: Array, start: int, end: int, delimiter: int) -> bool:
     while start < end and (text[start] == delimiter or text[start] == _SPACE or text[start] == _TAB):
         start += 1
@@ -111,7 +107,7 @@ def split_rows(
         cell, row_start = rows * width, start
 
 
-@kernel
+@subkernel
 def _long_hash(text: Array, start: int, length: int, seed: Any) -> Any:
     mixed = word_at(text, start + length - 8) * seed
     for at in range(start, start + length - 8, 8):
@@ -119,7 +115,7 @@ def _long_hash(text: Array, start: int, length: int, seed: Any) -> Any:
     return mixed
 
 
-@kernel
+@subkernel
 def _same_long(text: Array, one: int, other: int, length: int) -> Any:
     differences = word_at(text, one + length - 8) ^ word_at(text, other + length - 8)
     for at in range(0, length - 8, 8):
@@ -129,24 +125,24 @@ def _same_long(text: Array, one: int, other: int, length: int) -> Any:
 
 @kernel
 def number_cells(
-    text: Array, spans: Array, firsts: Array, bounds: Array, step: int, seed: Any, slots: Array, entries: Array,
-    codes: Array, ends: Array,
-) -> None:  # fmt: skip
-    """Give each column's distinct cells an entry, and each cell its entry's number as a code.
+    text: Array, spans: Array, firsts: Array, cells: Array, step: int, seed: Any, slots: Array, entries: Array,
+    codes: Array, sizes: Array,
+) -> int:  # fmt: skip
+    """Give each column's distinct cells an entry, and each cell its entry's number as a code. Gives the entries.
 
-    Column c has the spans `firsts[c]`, `firsts[c] + step` and so on; its codes go to `bounds[c]:bounds[c + 1]`,
-    and its entries end at `ends[c]`. An entry is two words of key, a span and a count. A short cell is its own key.
+    Column c has `cells[c]` spans, `firsts[c]`, `firsts[c] + step` and so on, and gets `sizes[c]` entries. Codes and
+    entries lie column after column. An entry is two words of key, a span and a count. A short cell is its own key.
     `slots` is a hash table of entries, all -1, whose size is a power of two above any column's cells. Those of an
     earlier column count as free, so it is never cleared.
     """
-    used, mask = 0, uint64(slots.size - 1)
+    used, done, mask = 0, 0, uint64(slots.size - 1)
     shift = uint64(64 - lowest_bit(slots.size))
     for column in range(firsts.size):
         first_entry, cell = used, firsts[column]
-        for place in range(bounds[column], bounds[column + 1]):
+        for place in range(done, done + cells[column]):
             span = spans[uint64(cell)]
             cell += step
-            start, length = span >> 32, span & _LENGTH
+            start, length = span >> 32, span & LENGTH
             if length <= _SHORT:
                 low = word_at(text, start) & _FIRST_BYTES[uint64(length + 8)]
                 high = word_at(text, start + 8) & _FIRST_BYTES[uint64(length)] | uint64(length << 56)
@@ -171,57 +167,8 @@ def number_cells(
                     break
                 slot = (slot + uint64(1)) & mask
             codes[uint64(place)] = entry - first_entry
-        ends[column] = used
-
-
-@inlined
-def _short_digits(text: Array, first: int, end: int) -> tuple[Any, Any, Any]:
-    """As `_digits`, for up to 8 bytes and with no branch: a number's length is too random to be predicted."""
-    word = (word_at(text, first) ^ uint64(_ZERO * _EACH)) & _FIRST_BYTES[uint64(end - first + 8)]
-    others = ((word + uint64(0x76 * _EACH)) | word) >> uint64(7) & uint64(_EACH)  # Bytes above 9.
-    count = np.int64(others * uint64(_EACH) >> uint64(56))
-    point = min(first + (lowest_bit(np.int64(others) | 1 << 62) + 2) // 8, end)
-    before = _FIRST_BYTES[uint64(point - first + 8)]
-    word = (word & before | word >> uint64(8) & ~before) << uint64(8 * (8 - end + first + count) & 63)
-    word = (word * uint64(10) + (word >> uint64(8))) & uint64(0x00FF00FF00FF00FF)
-    word = (word * uint64(100) + (word >> uint64(16))) & uint64(0x0000FFFF0000FFFF)
-    return np.int64(word * uint64(10_000) + (word >> uint64(32))) & _LENGTH, point, count
-
-
-@inlined
-def _digits(text: Array, first: int, end: int) -> tuple[Any, Any, Any]:
-    """The number that the digits make, where a byte that is no digit lies (or `end`), and how many such there are."""
-    digits, point, others = 0, end, 0
-    for at in range(first, end):
-        digit: Any = np.int64(text[uint64(at)]) - _ZERO
-        if 0 <= digit <= 9:
-            digits = digits * 10 + digit
-        else:
-            point, others = at, others + 1
-    return digits, point, others
-
-
-@kernel
-def pack_numerals(text: Array, spans: Array, columns: Array, out: Array, failed: Array) -> None:
-    """Write the cells of `columns` as numerals, one column to each row of `out`, or mark it as `failed`."""
-    for row in range(len(spans)):
-        for index in range(columns.size):
-            if failed[index]:
-                continue
-            span = spans[row, uint64(columns[index])]
-            start, end = span >> 32, (span >> 32) + (span & _LENGTH)
-            negative = (text[uint64(start)] == _DASH) & (start < end)
-            first = start + negative
-            digits, point, others = _short_digits(text, first, end) if end - first <= 8 else _digits(text, first, end)
-            places = end - point - others
-            whole_is_plain = (point == first + 1) | ((point > first) & (text[uint64(first)] != _ZERO))
-            fraction_is_plain = (others == 0) | ((others == 1) & (text[uint64(point)] == _POINT) & (places > 0))
-            if whole_is_plain & fraction_is_plain & (end - first - others <= MOST_DIGITS):
-                out[index, row] = digits << DIGITS_SHIFT | negative * MINUS | places
-            elif start == end:
-                out[index, row] = EMPTY
-            else:
-                failed[index] = True
+        sizes[column], done = used - first_entry, done + cells[column]
+    return used
 
 
 @kernel
@@ -229,45 +176,11 @@ def copy_spans(text: Array, spans: Array, out: Array) -> None:
     """Copy the spans' bytes end to end into `out`, and make `spans` point there."""
     at = 0
     for index in range(spans.size):
-        start, length = spans[index] >> 32, spans[index] & _LENGTH
+        start, length = spans[index] >> 32, spans[index] & LENGTH
         for offset in range(length):
             out[uint64(at + offset)] = text[uint64(start + offset)]
         spans[index] = at << 32 | length
         at += length
-
-
-@kernel
-def number_keys(keys: Array, seed: Any, slots: Array, known: Array, firsts: Array, counts: Array, codes: Array) -> int:
-    """Number the distinct keys as they first occur. Gives how many there are, or -1 if more than `known` holds.
-
-    `slots` is a hash table of codes, all -1, whose size is a power of two above that of `known`. With a `seed` of 0, a
-    key's low bits are its hash.
-    """
-    used, mask = 0, uint64(slots.size - 1)
-    shift = uint64(64 - lowest_bit(slots.size))
-    for row in range(keys.size):
-        key = keys[row]
-        mixed = key * seed
-        slot = (mixed ^ (mixed >> uint64(32))) * seed >> shift if seed else key & mask
-        code = slots[slot]
-        while code >= 0 and known[uint64(code)] != key:
-            slot = (slot + uint64(1)) & mask
-            code = slots[slot]
-        if code < 0:
-            if used == known.size:
-                return -1
-            code = slots[slot] = used
-            known[used], firsts[used], counts[used] = key, row, 0
-            used += 1
-        counts[uint64(code)] += 1
-        codes[row] = code
-    return used
-
-
-@kernel
-def recode(codes: Array, new_codes: Array, out: Array) -> None:
-    for row in range(codes.size):
-        out[row] = new_codes[uint64(codes[row])]
 
 
 @kernel

@@ -1,0 +1,111 @@
+"""From frames and Python's objects to shards, a block at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tallytree_core.table.encode import coded, encode, encode_column
+from tallytree_core.table.parallel import for_columns
+from tallytree_core.table.read.declared import as_written, declare
+from tallytree_core.table.read.objects import series_of, text_of
+from tallytree_core.table.read.source import ENTRY_BYTES, SHARD_DICTIONARY_BYTES, Source, rows_per_shard
+from tallytree_core.table.shard import Coded, Shard
+from tallytree_core.table.text.cells import tidy_cells
+from tallytree_core.table.types import convert
+
+
+def read_frames(frames: Iterator[pl.DataFrame], shard_rows: int | None) -> Source:
+    """There is at least one frame, and the first gives the columns."""
+    first = next(frames)
+    source = Source(first.columns)
+    declare(source, first.schema)
+    source.shards = code_frames(chain([first], frames), source, shard_rows)
+    return source
+
+
+def code_frames(frames: Iterable[pl.DataFrame], source: Source, shard_rows: int | None) -> Iterator[Shard]:
+    step = rows_per_shard(len(source.names), shard_rows)
+    blocks = (frame.slice(start, step) for frame in frames for start in range(0, frame.height or 1, step))
+    return _joined((_code_frame(block, source.names) for block in blocks), shard_rows)
+
+
+def _code_frame(frame: pl.DataFrame, names: Sequence[str]) -> Shard:
+    columns = for_columns(code_column, frame.get_columns(), frame.height)
+    return Shard(frame.height, dict(zip(names, columns, strict=True)))
+
+
+def code_column(series: pl.Series) -> Coded:
+    return encode_column(_flat(series), as_written)
+
+
+def _flat(series: pl.Series) -> pl.Series:
+    if isinstance(series.dtype, pl.BaseExtension):
+        series = series.ext.storage()
+    if series.dtype.is_nested() or series.dtype == pl.Object:
+        return convert.read_each(series, text_of, pl.String())
+    return series.cast(pl.String) if series.dtype == pl.Null else series
+
+
+def code_cells(blocks: Iterable[Sequence[Sequence[Any]]], source: Source, shard_rows: int | None) -> Iterator[Shard]:
+    """Shards of text, from blocks that are lists of columns. A column may change its kind from block to block."""
+    source.quoted = set(source.names)
+
+    def code(columns: Sequence[Sequence[Any]]) -> Shard:
+        frame = pl.DataFrame([series_of(each).alias(name) for name, each in zip(source.names, columns, strict=True)])
+        source.quoted -= {
+            name
+            for name, values in zip(source.names, columns, strict=True)
+            if name in source.quoted and not set(map(type, values)) <= {str, type(None)}
+        }
+        return encode(frame, _as_text)
+
+    return _joined(map(code, blocks), shard_rows)
+
+
+def _as_text(written: pl.Series) -> pl.Series:
+    if written.dtype == pl.String:
+        return tidy_cells(written)
+    if written.dtype == pl.Duration:
+        written = written.dt.total_seconds(fractional=True)
+    return convert.to_text(written)
+
+
+def _joined(blocks: Iterable[Shard], shard_rows: int | None) -> Iterator[Shard]:
+    """Small blocks gathered into shards."""
+    held: list[Shard] = []
+    rows = size = 0
+    for block in blocks:
+        if rows and (
+            rows + block.rows > rows_per_shard(len(block.columns), shard_rows) or size > SHARD_DICTIONARY_BYTES
+        ):
+            yield _join(held)
+            held, rows, size = [], 0, 0
+        held.append(block)
+        rows += block.rows
+        size += dictionary_bytes(block)
+    yield _join(held)
+
+
+def dictionary_bytes(shard: Shard) -> int:
+    return sum(int(each.stored.estimated_size()) + ENTRY_BYTES * len(each.stored) for each in shard.columns.values())
+
+
+def _join(blocks: Sequence[Shard]) -> Shard:
+    """One shard with the rows of all `blocks`, whose columns have the same names and types."""
+    blocks = [block for block in blocks if block.rows] or blocks[:1]
+    if len(blocks) == 1:
+        return blocks[0]
+    columns = {name: _join_column([block.columns[name] for block in blocks]) for name in blocks[0].columns}
+    return Shard(sum(block.rows for block in blocks), columns)
+
+
+def _join_column(pieces: Sequence[Coded]) -> Coded:
+    values = pl.concat([piece.written for piece in pieces], rechunk=True)
+    whole = encode_column(values)
+    recodes = np.split(whole.codes, np.cumsum([len(piece.written) for piece in pieces[:-1]]))
+    counts = np.bincount(whole.codes, np.concatenate([piece.counts for piece in pieces]), len(whole.written))
+    codes = np.concatenate([recode.take(piece.codes) for recode, piece in zip(recodes, pieces, strict=True)])
+    return coded(whole.written, counts.astype(np.int64), codes)
