@@ -8,10 +8,10 @@ import pytest
 from scipy import optimize, special
 
 from tallytree_core.chaid.merging import Groupings, Rules, _test_for, group_categories
+from tallytree_core.chaid.offers import OFFER, Ballot, Offers
 from tallytree_core.chaid.pairs import bounds
 from tallytree_core.chaid.resplit import EVERY_SUBSET_UP_TO, _best_division, new_divider
 from tallytree_core.chaid.tails import log_chi2_tail, log_f_tail
-from tallytree_core.chaid.ties import first_smallest
 from tests.chaid.twin_statistics import Grouper, g_squared, mean_of, size
 
 pytestmark = pytest.mark.kernels
@@ -153,13 +153,20 @@ def test_of_pairs_with_no_variance_the_first_merges_however_far_apart():
     assert group(rows, target="continuous", min_child=2).group_of.tolist() == [0, 0, 1, -1]
 
 
-def test_of_equal_predictors_the_first_wins():
-    assert first_smallest(np.array([[math.inf, -7.0, -7.000000000000003], [-1.0, -math.inf, -math.inf]])).tolist() == [
-        1,
-        1,
-    ]
-    assert first_smallest(np.array([0.0, -1e-16])) == 0
-    assert first_smallest(np.array([-7.0, -7.000001])) == 1
+@pytest.mark.parametrize(
+    ("log_adj_p", "winner"),
+    [
+        ([0.0, -7.0, -7.000000000000003], 1),
+        ([-1.0, -math.inf, -math.inf], 1),
+        ([0.0, -1e-16], 0),
+        ([-7.0, -7.000001], 1),
+    ],
+)
+def test_of_equal_predictors_the_first_wins(log_adj_p, winner):
+    table = np.zeros(len(log_adj_p), OFFER)
+    table["predictor"], table["log_adj_p"] = range(len(table)), log_adj_p
+    offers = Offers(table, *np.empty((3, 0), int))
+    assert Ballot(offers.best(10), 1).best(0).predictor == winner
 
 
 def test_fractions_that_add_up_to_min_child_are_enough():

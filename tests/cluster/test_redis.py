@@ -72,7 +72,7 @@ def overheard(cluster, work):
 
 def test_both_workers_map_and_reduce_and_each_key_has_one_queue(cluster, name):
     # Enough categories to be worth several reducers.
-    frame = FRAME.with_columns((pl.int_range(pl.len()) % n).cast(str).add("x").alias(f"x{n}") for n in (150, 160))
+    frame = FRAME.with_columns((pl.int_range(pl.len()) % n).cast(str).add("x").alias(f"x{n}") for n in (1000, 1100))
     upload(cluster.http, name, frame, shards=4)
     tree, orders = overheard(cluster, lambda: grown(cluster.http, start(cluster.http, name)))
     assert tree == expected(frame)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tallytree_core.chaid.counting import Sums
 from tallytree_core.chaid.packing import pack, runs, starts_of, unpack
-from tallytree_core.chaid.ties import first_smallest
+from tallytree_core.chaid.ties import exceeds
 
 OFFER = np.dtype(
     [("node", "<i4"), ("predictor", "<i4"), ("groups", "<i4"), ("categories", "<i4")]
@@ -30,18 +30,18 @@ class Offers(NamedTuple):
     def joined(cls, parts: Sequence["Offers"]) -> "Offers":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def only(self, lines: NDArray[np.intp]) -> "Offers":
-        def ragged(field: str) -> NDArray[np.int64]:
-            return runs(starts_of(self.table[field])[lines], self.table[field][lines])
-
-        group_of, sums = self.group_of[ragged("categories")], self.sums.take(ragged("groups"), axis=0)
-        return Offers(self.table.take(lines), group_of, sums, np.unique(self.cramped))
-
     def best(self, most: int) -> "Offers":
         """Node by node, the `most` most significant first."""
         order = np.lexsort((self.table["predictor"], self.table["log_adj_p"], self.table["node"]))
         nodes = self.table["node"][order]
-        return self.only(order[np.arange(len(order)) - nodes.searchsorted(nodes) < most])
+        lines = order[np.arange(len(order)) - nodes.searchsorted(nodes) < most]
+        categories, groups = (
+            runs(starts_of(lengths)[lines], lengths[lines])
+            for lengths in (self.table["categories"], self.table["groups"])
+        )
+        return Offers(
+            self.table.take(lines), self.group_of[categories], self.sums.take(groups, 0), np.unique(self.cramped)
+        )
 
     def to_bytes(self, depth: int) -> bytes:
         return pack(depth, [self.table.view(np.uint8), *self[1:]])
@@ -68,24 +68,27 @@ class Ballot:
 
     def __init__(self, offers: Offers, nodes: int) -> None:
         self._offers, table = offers, offers.table
-        self._firsts = table["node"].searchsorted(np.arange(nodes + 1)).tolist()
+        firsts = table["node"].searchsorted(np.arange(nodes + 1))
+        self._firsts, self._predictors = firsts.tolist(), table["predictor"].tolist()
         self._categories, self._groups = starts_of(table["categories"]), starts_of(table["groups"])
         self.cramped = set(offers.cramped.tolist())
+        # An adjusted ln p is a sum that may cancel, so its error does not shrink as it nears 0.
+        surprise = 1 - table["log_adj_p"]
+        self._beaten = exceeds(surprise[firsts[table["node"]]], surprise).tolist()
 
     def ranked(self, place: int) -> list[Offer]:
-        return [self._offer(line) for line in range(self._firsts[place], self._firsts[place + 1])]
+        return [self._offer(line) for line in self._lines(place)]
 
     def best(self, place: int) -> Offer | None:
         """Of equally significant offers, that of the predictor listed first."""
-        table = self._offers.table[self._firsts[place] : self._firsts[place + 1]]
-        if not len(table):
-            return None
-        listed = table["predictor"].argsort()
-        return self._offer(self._firsts[place] + int(listed[first_smallest(table["log_adj_p"][listed])]))
+        tied = [line for line in self._lines(place) if not self._beaten[line]]
+        return self._offer(min(tied, key=self._predictors.__getitem__)) if tied else None
 
     def of(self, place: int, predictor: int | None) -> Offer | None:
-        predictors = self._offers.table["predictor"][self._firsts[place] : self._firsts[place + 1]].tolist()
-        return self._offer(self._firsts[place] + predictors.index(predictor)) if predictor in predictors else None
+        return next((self._offer(line) for line in self._lines(place) if self._predictors[line] == predictor), None)
+
+    def _lines(self, place: int) -> range:
+        return range(self._firsts[place], self._firsts[place + 1])
 
     def _offer(self, line: int) -> Offer:
         _, predictor, _, _, *test = self._offers.table[line].item()

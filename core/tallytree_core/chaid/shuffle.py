@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from tallytree_core.chaid.packing import pack, unpack
 from tallytree_core.chaid.plan import Plan
 
-_REDUCER_STEPS = 30_000, 30_000_000  # Less is not worth a task of its own; more would delay cancelling.
+_REDUCER_STEPS = 1_000_000, 200_000_000  # Less is not worth a task of its own; more would delay cancelling.
+_NODES_EACH = 16  # So many nodes cost a reducer about as much as any others.
 
 
 class Keys(NamedTuple):
@@ -32,6 +33,10 @@ class Keys(NamedTuple):
 
     def each(self) -> list[tuple[int, int]]:
         return list(product(range(self.first_predictor, self.end_predictor), range(self.first_node, self.end_node)))
+
+    def by_nodes(self, parts: int) -> list["Keys"]:
+        edges = [self.first_node + self.nodes * part // parts for part in range(parts + 1)]
+        return [Keys(self.first_predictor, self.end_predictor, *nodes) for nodes in pairwise(edges)]
 
     def shape(self, plan: Plan) -> tuple[int, ...]:
         """Of their tables: all the predictors' categories, by nodes, by classes, by lanes."""
@@ -66,23 +71,32 @@ def batches(plan: Plan, nodes: int, most_bytes: int) -> list[Keys]:
 
 
 def reducers(plan: Plan, batch: Keys, slots: int) -> list[Keys]:
-    """Each reducer's keys. Merging compares all pairs of nominal categories, but only ordinal neighbours."""
-    sizes = plan.sizes[batch.predictors].astype(np.float64)
-    costs = sizes * np.where(plan.ordinal[batch.predictors], 4, sizes + 4) * plan.classes
-    least, most = _REDUCER_STEPS
+    """Each reducer's keys. One that has all of a node's predictors sends only the best, so nodes are divided first."""
+    costs, (least, most) = _steps(plan)[batch.predictors], _REDUCER_STEPS
     steps = costs.sum() * batch.nodes
-    return _divide(batch, costs, min(math.ceil(steps / least), slots * math.ceil(steps / (most * slots))))
+    parts = min(math.ceil(steps / least), slots * math.ceil(steps / (most * slots)))
+    return batch.by_nodes(parts) if batch.nodes >= _NODES_EACH * parts else _divide(batch, costs, parts)
+
+
+def _steps(plan: Plan) -> NDArray[np.float64]:
+    """Roughly what each predictor's key costs to merge, in steps of about a nanosecond."""
+    fitted = plan.target.scale == "ordinal" or (plan.classes > 1 and "w" in plan.layout.grids)
+    pair = plan.classes * (200 if fitted else 15) if plan.classes > 1 else 80
+    # A nominal category is compared with a share of the others, which is least where neighbours alone will do.
+    share = 0.003 if plan.classes == 2 and not fitted else 0.03
+    return np.asarray(plan.sizes * pair * np.where(plan.ordinal, 3, 3 + share * plan.sizes))
 
 
 def _divide(keys: Keys, costs: NDArray[np.float64], parts: int) -> list[Keys]:
     """About `parts` parts of like cost, given that of each predictor's keys. A dear predictor is divided by nodes."""
+    if parts == 1:
+        return [keys]
     shares = costs * (parts / costs.sum())
     dear = shares > 1.01
     part_of = np.floor(np.cumsum(shares) - shares / 2)
     breaks = np.flatnonzero((np.diff(part_of) > 0) | dear[1:] | dear[:-1]) + 1
     divided = []
     for first, end in pairwise([0, *breaks.tolist(), len(costs)]):
-        pieces = min(math.ceil(shares[first]), keys.nodes) if dear[first] else 1
-        edges = [keys.first_node + keys.nodes * piece // pieces for piece in range(pieces + 1)]
-        divided += [Keys(keys.first_predictor + first, keys.first_predictor + end, *nodes) for nodes in pairwise(edges)]
+        part = keys._replace(first_predictor=keys.first_predictor + first, end_predictor=keys.first_predictor + end)
+        divided += part.by_nodes(min(math.ceil(shares[first]), keys.nodes) if dear[first] else 1)
     return divided

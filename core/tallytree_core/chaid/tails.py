@@ -1,4 +1,7 @@
-"""Upper tail areas as natural logs, computed directly, so that they keep their digits where p itself underflows."""
+"""Upper tail areas as natural logs, computed directly, so that they keep their digits where p itself underflows.
+
+scipy has no such logs: its areas are 0 from a chi-square of about 1,500 on, which most roots of large tables pass.
+"""
 
 import math
 
