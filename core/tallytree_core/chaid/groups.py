@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.statistics import ANOVA, COUNT, Floats, Names, Test, pool
+from tallytree_core.chaid.fitting import Floats, Names
+from tallytree_core.chaid.statistics import ANOVA, COUNT, Test, pool
 from tallytree_core.kernel import inlined, subkernel
 
 NOBODY = -1

@@ -15,7 +15,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.statistics import ANOVA, COUNT, MEAN, SQUARES, WEIGHT, Floats, Names, Test, mean_score
+from tallytree_core.chaid.fitting import Floats, Names
+from tallytree_core.chaid.statistics import ANOVA, COUNT, MEAN, SQUARES, WEIGHT, Test, mean_score
 from tallytree_core.chaid.tournament import holder
 from tallytree_core.kernel import inlined
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.bonferroni import Freedom, log_multipliers
-from tallytree_core.chaid.fitting import LAYERS
+from tallytree_core.chaid.fitting import LAYERS, Floats
 from tallytree_core.chaid.groups import NOBODY, Groups, gather, list_groups, load, new_groups
 from tallytree_core.chaid.pairs import Pair, surprise_of
 from tallytree_core.chaid.resplit import new_divider, resplit
@@ -19,7 +19,6 @@ from tallytree_core.chaid.statistics import (
     LIKELIHOOD_RATIO,
     PEARSON,
     ROW_EFFECTS,
-    Floats,
     Test,
     compare_groups,
     log_p,

@@ -33,7 +33,7 @@ def reduce_keys(plan: Plan, rules: Rules, keys: Keys, tables: Sums, competitors:
     sums = np.zeros((table["groups"].sum(), *plan.cell_shape), np.int64)
     cells = np.require(tables, np.int64, ["C", "W"]).reshape(len(tables), keys.nodes, -1)
     _describe(cells, found.group_of, starts, lines, group_of, sums.reshape(len(sums), cells.shape[2]))
-    cramped = ((found.present > 1) & ~offered).any(axis=0).nonzero()[0]
+    cramped = np.flatnonzero(((found.present > 1) & ~offered).any(axis=0))
     return Offers(table, group_of, sums, (keys.first_node + cramped).astype(np.int32))
 
 

@@ -25,7 +25,7 @@ def ticket(number: float, group: int) -> float:
 
 @inlined
 def holder(ticket: float) -> int:
-    return np.float64(ticket).view(np.int64) & _NAME
+    return int(np.float64(ticket).view(np.int64) & _NAME)
 
 
 @inlined
