@@ -1,11 +1,12 @@
 """From the objects that Python callers hold to the plain values of JSON, so that both transports see the same."""
 
 import math
-from collections.abc import Iterable, Mapping
-from datetime import date, time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeVar
+from uuid import UUID
 
 import orjson
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound="Request")
 
 _ALREADY_PLAIN = frozenset({str, bool, type(None)})
+_NEVER_INFINITE = _ALREADY_PLAIN | {int, date, datetime}
+_BLOCK = 256
 _PANDAS_NULLS = ("NAType", "NaTType")
 
 
@@ -28,29 +31,38 @@ def parse(kind: type[R], **fields: Any) -> R:
 def dumps(payload: Any) -> bytes:
     """`plain(payload)` as JSON, without walking what is plain already."""
     try:
-        return _as_it_is(payload) or orjson.dumps(_mended(payload))
+        body = orjson.dumps(payload)
+        # orjson writes an infinity as null, which would find the missing rows.
+        if b"null" not in body or _all_finite(payload.values() if type(payload) is dict else [payload]):
+            return body
+    except TypeError:
+        pass
+    try:
+        return orjson.dumps(plain(payload))
     except TypeError as error:
         raise InvalidRequest(f"The request cannot be written as JSON: {error}.") from None
 
 
-def _as_it_is(payload: Any) -> bytes | None:
-    try:
-        body = orjson.dumps(payload)
-    except TypeError:
-        return None
-    if b"null" not in body:
-        return body
-    from pydantic_core import to_json
-
-    # orjson writes an infinity as null, which would find the missing rows. Pydantic spells it out.
-    return None if b"Infinity" in to_json(payload, serialize_unknown=True) else body
+def dumps_batch(queries: Sequence[Any]) -> bytes:
+    """A CountsQuery as JSON. It is written in blocks, so that one that needs a second look is still in the cache."""
+    blocks = (dumps(list(queries[start : start + _BLOCK]))[1:-1] for start in range(0, len(queries), _BLOCK))
+    return b'{"queries":[%b]}' % b",".join(blocks)
 
 
-def _mended(payload: Any) -> Any:
-    """In a batch, only the queries that need it are walked."""
-    if type(payload) is dict and type(queries := payload.get("queries")) is list and len(payload) == 1:
-        return {"queries": [query if _as_it_is(query) else plain(query) for query in queries]}
-    return plain(payload)
+def _all_finite(items: Collection[Any]) -> bool:
+    """Whether there is surely no infinity in them, at any depth."""
+    kinds = set(map(type, items))
+    if kinds <= _NEVER_INFINITE:
+        return True
+    if kinds == {dict}:
+        return _all_finite([inner for item in items for inner in item.values()])
+    if not kinds - _NEVER_INFINITE <= {float, list, tuple, dict}:
+        return False
+    return all(
+        not math.isinf(item) if type(item) is float else _all_finite(item.values() if type(item) is dict else item)
+        for item in items
+        if type(item) not in _NEVER_INFINITE
+    )
 
 
 def plain(value: Any) -> Any:
@@ -71,7 +83,7 @@ def plain(value: Any) -> Any:
 def _plain_object(value: Any) -> Any:
     if type(value).__name__ in _PANDAS_NULLS:
         return None
-    if isinstance(value, str | Decimal):
+    if isinstance(value, str | Decimal | UUID):
         return str(value)
     if isinstance(value, date | time):
         return value.isoformat()

@@ -14,7 +14,7 @@ from tallytree._connection import Connection
 from tallytree._progress import reading
 from tallytree._sources import Source, as_file, open_file
 from tallytree._transport import Filter
-from tallytree_schemas.plain import dumps
+from tallytree_schemas.plain import dumps, dumps_batch
 
 if TYPE_CHECKING:
     from tallytree_core.crosstab.cells import Crosstab
@@ -70,7 +70,7 @@ class Remote:
         return int(orjson.loads(answer)["count"])
 
     def counts(self, name: str, queries: Sequence[Filter]) -> list[int]:
-        return _counts_in(self._post(_path("datasets", name, "counts"), {"queries": queries}))
+        return _counts_in(self._connection.send("POST", _path("datasets", name, "counts"), dumps_batch(queries)).data)
 
     def counts_table(self, name: str, source: Source) -> list[int]:
         return _counts_in(self._send_table("POST", _path("datasets", name, "counts"), source, {}))

@@ -24,6 +24,8 @@ _BLOCK = 256
 _SOURCE = record(term=np.int64, address=np.int64, filled=np.int64)
 """Where a term's bitmap is kept and how many of its words are there already. With no address it is not kept."""
 _NEW_BYTES = 64 << 20
+_WORTH_KEEPING = 1 << 12
+"""A bitmap's words times its term's edges. Below this, filling it anew is quicker than looking it up."""
 _WORDS_PER_THREAD = 1 << 22
 _ONE = np.uint64(1)
 
@@ -69,7 +71,9 @@ class Bitmaps(Shelf):
         """Point the dense terms at bitmaps: those that are kept, and new ones for the most used."""
         rows, bitmaps = plan.table.rows, {}
         room = min(_NEW_BYTES, self.account.budget.limit // 4)
-        dense = np.flatnonzero(plan.conditions.terms["rows"][sources["term"]] * DENSE >= rows)
+        terms = plan.conditions.terms[sources["term"]]
+        slow_to_fill = _words(rows) * (terms["last"] - terms["first"]) >= _WORTH_KEEPING
+        (dense,) = ((terms["rows"] * DENSE >= rows) & slow_to_fill).nonzero()
         for place in dense[np.argsort(-uses[dense])].tolist():
             index = sources["term"][place]
             term = int(plan.numbers[index])

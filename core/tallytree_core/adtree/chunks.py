@@ -6,6 +6,7 @@ spelling is parsed once, when it is first seen.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,13 +19,13 @@ from tallytree_core.kernel import kernel, step
 from tallytree_schemas import limits
 from tallytree_schemas.counts import CountsQuery
 from tallytree_schemas.errors import InvalidRequest, LimitExceeded, TallytreeError
-from tallytree_schemas.plain import dumps
+from tallytree_schemas.plain import dumps, dumps_batch
 
 _QUERIES = 1 << 15
 _TERMS = 1 << 17
 _TEXT_BYTES = 1 << 21
 """A chunk ends at whichever of these it reaches first, which bounds its memory and its hold on any lock."""
-_QUOTE, _BACKSLASH, _COMMA, _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,[]{}'
+_QUOTE, _BACKSLASH, _COMMA, _COLON, _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,:[]{}'
 _SPACE, _TAB, _NEWLINE, _RETURN = b" \t\n\r"
 _OPENING = re.compile(rb'[ \t\n\r]*\{[ \t\n\r]*"queries"[ \t\n\r]*:[ \t\n\r]*\[')
 _CLOSING = re.compile(rb"[ \t\n\r]*\}[ \t\n\r]*")
@@ -72,7 +73,7 @@ def of_query(spelled: bytes) -> Chunk:
 def of_list(queries: Sequence[Mapping[str, Any]]) -> Iterator[Chunk]:
     _check_batch(len(queries))
     for start in range(0, len(queries), _QUERIES):
-        body = dumps({"queries": queries[start : start + _QUERIES]})
+        body = dumps_batch(queries[start : start + _QUERIES])
         yield from _of_json(body, len(b'{"queries":['), len(body) - 1, start)
 
 
@@ -151,6 +152,42 @@ def _cut(text: Bytes, position: int | None) -> tuple[Chunk, int]:
     return Chunk(Keys(text, starts[:terms], ends[:terms]), offsets[: queries + 1], position), end
 
 
+def parse_terms(terms: Keys) -> tuple[list[str], list[Any]]:
+    """Each term's column and condition. They are parsed as one flat list, which gives the collector nothing to do."""
+    listed = np.empty(terms.total_bytes() + terms.starts.size + 1, np.uint8)
+    with suppress(orjson.JSONDecodeError):
+        if _list_terms(*terms, listed):
+            items = orjson.loads(listed.data)
+            return items[::2], items[1::2]
+    raise Irregular
+
+
+@kernel
+def _list_terms(text: Bytes, starts: Ints, ends: Ints, listed: Bytes) -> bool:
+    """Write `["sex","female","age",18]`. False if a term does not start with a name and a colon."""
+    at = 0
+    for term in range(starts.size):
+        spelling = text[starts[term] : ends[term]]
+        colon = _skip_space(spelling, _string_end(spelling, 0) + 1)
+        if colon >= spelling.size or spelling[0] != _QUOTE or spelling[colon] != _COLON:
+            return False
+        listed[at] = _COMMA
+        for offset in range(spelling.size):
+            listed[at + 1 + offset] = _COMMA if offset == colon else spelling[offset]
+        at += 1 + spelling.size
+    listed[0], listed[at] = _OPEN_LIST, _CLOSE_LIST
+    return True
+
+
+@step
+def _string_end(text: Bytes, at: int) -> int:
+    """Where the quote stands that closes the one `at`, or at least `text.size` if there is none."""
+    at += 1
+    while at < text.size and text[np.uint64(at)] != _QUOTE:
+        at += 2 if text[np.uint64(at)] == _BACKSLASH else 1
+    return at
+
+
 @step
 def _skip_space(text: Bytes, at: int) -> int:
     while at < text.size and text[at] in (_SPACE, _TAB, _NEWLINE, _RETURN):
@@ -165,9 +202,7 @@ def _term_end(text: Bytes, at: int) -> int:
     while at < text.size:
         byte = text[np.uint64(at)]
         if byte == _QUOTE:
-            at += 1
-            while at < text.size and text[np.uint64(at)] != _QUOTE:
-                at += 2 if text[np.uint64(at)] == _BACKSLASH else 1
+            at = _string_end(text, at)
         elif byte in (_OPEN_LIST, _OPEN_OBJECT):
             depth += 1
         elif depth == 0 and byte in (_COMMA, _CLOSE_OBJECT):

@@ -32,10 +32,6 @@ class Keys(NamedTuple):
     def total_bytes(self) -> int:
         return int((self.ends - self.starts).sum())
 
-    def spelled(self) -> list[bytes]:
-        text = self.text.data
-        return [bytes(text[start:end]) for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
-
 
 class _Table:
     def __init__(self, keys: int, key_bytes: int) -> None:

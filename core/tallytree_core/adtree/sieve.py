@@ -10,7 +10,9 @@ from tallytree_core.adtree.layout import (
     find_child,
 )
 from tallytree_core.adtree.plan import Conditions, holds
+from tallytree_core.intrinsics import array_at
 from tallytree_core.kernel import step
+from tallytree_core.table.shard import Codes
 
 SIFT_ROW = 1
 """The cost of a row, in the units of growth.py."""
@@ -41,11 +43,32 @@ def sift(store: Store, conditions: Conditions, sieve: Rows, start: int, count: i
         rows = store.pool[at : min(at + sieve.size, start + count)]
         for index, member in enumerate(members):
             if index != met:
-                term, kept = conditions.terms[member], np.uint64(0)
-                column = conditions.columns[term.column]
-                for row in rows:
-                    sieve[kept] = row
-                    kept += np.uint64(holds(term, conditions.edges, code_at(column, row)))
-                rows = sieve[:kept]
+                rows = sieve[: _keep_meeting(conditions, conditions.terms[member], rows, sieve)]
         total += rows.size
     return total
+
+
+@step
+def _keep_meeting(conditions: Conditions, term: Records, rows: Rows, kept: Rows) -> int:
+    """Copy the rows that meet the term to the front of `kept`, which may be `rows`. Gives their number."""
+    column, edges = conditions.columns[term.column], conditions.edges
+    if term.last - term.first == 2 and column.width < 4:
+        low, high = edges[term.first], edges[term.first + 1]
+        if column.width == 1:
+            return _keep_between(array_at(column.codes, column.rows, np.uint8), low, high, rows, kept)
+        return _keep_between(array_at(column.codes, column.rows, np.uint16), low, high, rows, kept)
+    count = np.uint64(0)
+    for row in rows:
+        kept[count] = row
+        count += np.uint64(holds(term, edges, code_at(column, row)))
+    return int(np.int64(count))
+
+
+@step
+def _keep_between(codes: Codes, low: int, high: int, rows: Rows, kept: Rows) -> int:
+    """The usual case, in a loop so short that many rows' codes are fetched at once."""
+    count = np.uint64(0)
+    for row in rows:
+        kept[count] = row
+        count += np.uint64(np.uint64(codes[row] - low) < np.uint64(high - low))
+    return int(np.int64(count))

@@ -7,15 +7,13 @@ condition, a serial number: that of a set of codes, which an append may enlarge.
 import bisect
 import itertools
 import threading
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 
 from tallytree_core.adtree.arrays import NONE, Ints, sort
 from tallytree_core.adtree.budget import Account
-from tallytree_core.adtree.chunks import Chunk, Irregular, at_position
+from tallytree_core.adtree.chunks import Chunk, Irregular, at_position, parse_terms
 from tallytree_core.adtree.keys import Keys, KeyTable, distinct
 from tallytree_core.adtree.meanings import Edges, Meaning, edges_of, meanings
 from tallytree_core.adtree.shelf import Shelf
@@ -89,31 +87,36 @@ class Vocabulary:
                 found[term] = kept[1]
         if lost := [term for term in sets.tolist() if term not in found]:
             terms, firsts = np.unique(written, return_index=True)
-            spellings = chunk.terms.take(firsts[terms.searchsorted(lost)]).spelled()
-            for term, name, meaning in zip(lost, *_parse(table, spellings), strict=True):
+            names, conditions = parse_terms(chunk.terms.take(firsts[terms.searchsorted(lost)]))
+            for term, name, meaning in zip(lost, names, meanings(table, names, conditions), strict=True):
                 found[term] = self._keep(term, table.columns[name], meaning)
         return [found[term] for term in sets.tolist()]
 
     def _learn(self, table: Table, chunk: Chunk, terms: Ints) -> None:
+        """Number the terms that were never seen."""
         self.order(table)
-        unseen = np.flatnonzero(terms == NONE)
+        (unseen,) = (terms == NONE).nonzero()
         firsts, which = distinct(chunk.terms.take(unseen))
         keys = chunk.terms.take(unseen[firsts])
-        spellings = keys.spelled()
+        names, conditions = parse_terms(keys)
         try:
-            names, found = _parse(table, spellings)
+            found = meanings(table, names, conditions)
         except InvalidRequest as error:
-            culprit, fault = _first_fault(table, spellings)
+            culprit, fault = _first_fault(table, names, conditions)
             raise at_position(fault or error, chunk.position_of(unseen[firsts[culprit]])) from None
-        learnt = np.array(list(map(self._number, map(table.columns.__getitem__, names), found)), np.int64)
+        numbers = [
+            self._ranks[name] << RANK_SHIFT | meaning
+            if type(meaning) is int and meaning != ABSENT
+            else self._new_set(table.columns[name], meaning)
+            for name, meaning in zip(names, found, strict=True)
+        ]
+        learnt = np.array(numbers, np.int64)
         self._terms.put(keys, learnt)
         terms[unseen] = learnt[which]
 
-    def _number(self, column: Column, meaning: Meaning) -> int:
-        rank = self._ranks[column.name] << RANK_SHIFT
-        if isinstance(meaning, int) and meaning != ABSENT:
-            return rank | meaning
-        term = rank | next(self._serials)
+    def _new_set(self, column: Column, meaning: Meaning) -> int:
+        """A value that does not occur is a set too: an empty one, until an append brings it."""
+        term = self._ranks[column.name] << RANK_SHIFT | next(self._serials)
         self._keep(term, column, meaning)
         return term
 
@@ -123,30 +126,17 @@ class Vocabulary:
         return edges
 
 
-def _parse(table: Table, spellings: Sequence[bytes]) -> tuple[list[str], list[Meaning]]:
-    """Each term's column and meaning. A pair for each term would set the collector walking the caller's whole batch."""
-    names, conditions = [], []
-    try:
-        for spelling in spellings:
-            name, condition = orjson.loads(b"{%b}" % spelling).popitem()
-            names.append(name)
-            conditions.append(condition)
-    except (orjson.JSONDecodeError, KeyError):
-        raise Irregular from None
-    return names, meanings(table, names, conditions)
-
-
-def _first_fault(table: Table, spellings: Sequence[bytes]) -> tuple[int, TallytreeError | None]:
+def _first_fault(table: Table, names: list[str], conditions: list[Any]) -> tuple[int, TallytreeError | None]:
     """Terms are read in bulk, so the first one at fault is found by bisection."""
 
     def fault(last: int) -> TallytreeError | None:
         try:
-            _parse(table, spellings[: last + 1])
+            meanings(table, names[: last + 1], conditions[: last + 1])
         except InvalidRequest as error:
             return error
         return None
 
-    culprit = bisect.bisect(range(len(spellings) - 1), False, key=lambda last: fault(last) is not None)
+    culprit = bisect.bisect(range(len(names) - 1), False, key=lambda last: fault(last) is not None)
     return culprit, fault(culprit)
 
 

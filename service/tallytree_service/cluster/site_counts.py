@@ -19,7 +19,7 @@ from tallytree_core.table.values import to_wire
 from tallytree_core.table.where import check_where
 from tallytree_schemas.base import Where
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
-from tallytree_schemas.plain import dumps
+from tallytree_schemas.plain import dumps, dumps_batch
 from tallytree_service.cluster.asking import ask
 from tallytree_service.datasets import Dataset
 from tallytree_workers.cluster.dispatcher import Dispatcher
@@ -44,7 +44,7 @@ class SiteCounts:
         return None
 
     def counts(self, queries: Sequence[Mapping[str, Any]]) -> tuple[NDArray[np.int64], int]:
-        return self.counts_json(dumps({"queries": queries}))
+        return self.counts_json(dumps_batch(queries))
 
     def counts_json(self, body: bytes) -> tuple[NDArray[np.int64], int]:
         return self._summed("counts", body)
