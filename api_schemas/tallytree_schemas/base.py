@@ -1,21 +1,30 @@
 """What all requests and answers share."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self, TypeAlias
+from collections.abc import Mapping, Sequence, Sized
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError, model_validator
 from pydantic_core import CoreSchema, PydanticCustomError
 
-from tallytree_schemas.errors import InvalidRequest, suggestion
+from tallytree_schemas import limits
+from tallytree_schemas.errors import InvalidRequest, LimitExceeded, suggestion
 
 Value: TypeAlias = str | bool | int | float | None
 """A cell as it travels. None is missing; dates and times are ISO 8601 text."""
 
-Where: TypeAlias = dict[str, Value | list[Value] | dict[str, Value | list[Value]]]
+YIELDING = AfterValidator(lambda valid: valid)
+"""Pydantic holds the GIL until it calls Python. With this on the parts of a large request, other threads get turns."""
+_Listed: TypeAlias = Annotated[list[Value], YIELDING]
+
+Where: TypeAlias = dict[str, Value | _Listed | dict[str, Value | _Listed]]
 """Column to condition: a value, a list, {"not": ...} or {"gt", "ge", "lt", "le", "missing"}."""
 
 Scale: TypeAlias = Literal["nominal", "ordinal", "continuous"]
 Statistic: TypeAlias = Literal["pearson", "likelihood_ratio"]
+
+
+def check_listed(column: str, values: Sized) -> None:
+    LimitExceeded.check(len(values), limits.FILTER_VALUES, f"values in the filter on {column!r}")
 
 
 def invalid_request(errors: Sequence[Mapping[str, Any]]) -> InvalidRequest:
@@ -40,7 +49,7 @@ def _stop_at_first_fault(schema: Any) -> None:
 class Answer(BaseModel):
     """What the service says. Unknown fields are ignored, so an older client can read a newer service."""
 
-    model_config = ConfigDict(ser_json_inf_nan="strings", use_attribute_docstrings=True)
+    model_config = ConfigDict(ser_json_inf_nan="strings", use_attribute_docstrings=True, defer_build=True)
 
 
 class Request(Answer):

@@ -55,7 +55,7 @@ class Crosstab:
     @cached_property
     def categories(self) -> dict[str, list[Any]]:
         """Each column's values that occur, in order with missing last: the axes of `to_numpy`."""
-        return {series.name: series.unique().sort(nulls_last=True).to_list() for series in self._cells.frame}
+        return {name: series.unique().sort(nulls_last=True).to_list() for name, series in self._unnamed.items()}
 
     def __len__(self) -> int:
         return len(self._cells.counts)
@@ -83,14 +83,14 @@ class Crosstab:
         """The dense table, zeros included, with an axis for each column as in `categories`."""
         import numpy as np
 
-        shape = [series.n_unique() for series in self._cells.frame]
+        shape = [series.n_unique() for series in self._unnamed.values()]
         advice = "Use to_pandas or to_polars, which hold only the cells that occur."
         LimitExceeded.check(math.prod(shape), limits.CROSSTAB_CELLS, "cells in a dense cross-table", advice)
         LimitExceeded.check(len(shape), 64, "axes for a numpy array", advice)
         dense = np.zeros(shape, np.int64)
         places = (
             (series.rank("dense") - 1).fill_null(size - 1).to_numpy()
-            for series, size in zip(self._cells.frame, shape, strict=True)
+            for series, size in zip(self._unnamed.values(), shape, strict=True)
         )
         dense[tuple(places)] = self._cells.counts
         return dense
@@ -105,8 +105,15 @@ class Crosstab:
     def _repr_html_(self) -> str:
         return self._grid(_SHOWN_ROWS).html()
 
+    @property
+    def _unnamed(self) -> "dict[str, pl.Series]":
+        """A Series' own methods take a name such as ^a$ for a pattern."""
+        return {series.name: series.alias("") for series in self._cells.frame}
+
     def _grid(self, most_rows: int | None) -> Grid:
-        sizes = [series.n_unique() for series in self._cells.frame] if len(self.by) == 2 and not self._top else None
+        sizes = (
+            [series.n_unique() for series in self._unnamed.values()] if len(self.by) == 2 and not self._top else None
+        )
         if sizes and 0 < sizes[0] <= _SHOWN_ROWS and sizes[1] <= _SHOWN_COLUMNS:
             return self._two_way()
         shown = self._cells.to_frame()[:most_rows].rows()

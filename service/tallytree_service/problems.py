@@ -51,8 +51,6 @@ def _ours(request: Request, error: Exception) -> TallytreeError:
             return error
         case RequestValidationError():
             first = error.errors()[0]
-            if first["type"] == "json_invalid":
-                return InvalidRequest(f"The body is not valid JSON: {first['ctx']['error']}.")
             if tuple(first["loc"]) == ("body",):
                 return InvalidRequest("The body must be a JSON object, sent as application/json.")
             return invalid_request([{**first, "loc": first["loc"][1:]}])

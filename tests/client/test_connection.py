@@ -83,6 +83,14 @@ def test_a_large_upload_that_is_refused_at_once_gives_the_reason(service, name):
             client.upload(name, CSV * 2_000_000)
 
 
+def test_a_connection_that_the_service_closed_is_not_used_again(tmp_path):
+    with Service(tmp_path) as service, tallytree.connect(service.url) as client:
+        client.datasets()
+        service.kill()
+        service.start()
+        assert client.upload("t", CSV).rows == 2
+
+
 def test_no_service():
     url = f"http://127.0.0.1:{free_port()}"
     with tallytree.connect(url) as client, pytest.raises(tallytree.Unavailable, match=f"{url}.*refused"):

@@ -213,3 +213,11 @@ print(tallytree.connect({service.url!r}).upload({name!r}, {table}).crosstab(list
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == {"to_pandas": "(3, 4)\n", "to_numpy": "(2, 3, 3)\n"}[convert], done.stderr
+
+
+def test_a_column_whose_name_looks_like_a_pattern_is_only_that_column(client, name):
+    dataset = client.upload(name, b"^a.*$,*\nx,p\ny,q\nx,q\n")
+    table = dataset.crosstab(["^a.*$", "*"])
+    assert (table.categories, table.to_numpy().tolist()) == ({"^a.*$": ["x", "y"], "*": ["p", "q"]}, [[1, 1], [0, 1]])
+    assert "total" in table.to_text()
+    assert dataset.counts(b"^a.*$,*\nx,\nx,q\n") == [2, 1]

@@ -1,5 +1,7 @@
 import io
 import threading
+from collections import Counter
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -78,6 +80,33 @@ def test_a_bad_filter_is_refused_alike_everywhere(people, where, code, words):
         answer = people(route, json=body)
         assert (route, answer.status_code, answer.json()["code"]) == (route, 422, code)
         assert words in answer.json()["detail"]
+
+
+def test_a_large_body_is_read_and_refused_as_a_small_one_is(people):
+    for padding in [], list(range(100, 100_000)):
+        where = {"age": [10, 30, *padding]}
+        assert people("count", json={"where": where}).json()["count"] == 2
+        assert people("crosstab", json={"by": ["sex"], "where": where}).json()["counts"] == [2]
+        assert people("count", json={"where": where, "wher": 1}).json()["field"] == "wher"
+        assert "must be a JSON object" in people("count", json=[where]).json()["detail"]
+        assert "not valid JSON" in people("count", content=f'{{"where": {{"age": {padding}}}').json()["detail"]
+
+
+def test_a_large_crosstab_is_the_same_in_every_form(service, http, name):
+    random = np.random.default_rng(0)
+    texts = pl.Series([None, *(f"value {number}" for number in range(40))])
+    columns = {column: texts[random.integers(len(texts), size=20_000)] for column in ("^a.*$", "count")}
+    frame = pl.DataFrame(columns | {"n": random.integers(9, size=20_000)})
+    rows = Counter(frame.iter_rows())
+    expected = sorted(((*row, n) for row, n in rows.items()), key=lambda row: [(x is None, x) for x in row])
+    with tallytree.connect(service.url) as client:
+        cells = client.upload(name, frame.write_csv().encode()).crosstab(frame.columns).to_polars()
+    assert (cells.rows(), cells.dtypes) == (expected, [*frame.dtypes, pl.Int64])
+    ask = partial(http.post, f"/v1/datasets/{name}/crosstab", json={"by": frame.columns})
+    answer = ask().json()
+    assert list(zip(*answer["columns"].values(), answer["counts"], strict=True)) == expected
+    for format, read in ("parquet", pl.read_parquet), ("arrow", pl.read_ipc):
+        assert read(ask(params={"format": format}).content).rows() == expected
 
 
 def test_a_table_of_queries(people):

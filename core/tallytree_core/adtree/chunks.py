@@ -14,8 +14,8 @@ import orjson
 import polars as pl
 
 from tallytree_core.adtree.arrays import NONE, Bytes, Ints
+from tallytree_core.adtree.json_text import NotJson, list_terms, loads, split_queries
 from tallytree_core.adtree.keys import Keys
-from tallytree_core.kernel import kernel, step
 from tallytree_schemas import limits
 from tallytree_schemas.counts import CountsQuery
 from tallytree_schemas.errors import InvalidRequest, LimitExceeded, TallytreeError
@@ -25,8 +25,6 @@ _QUERIES = 1 << 15
 _TERMS = 1 << 17
 _TEXT_BYTES = 1 << 21
 """A chunk ends at whichever of these it reaches first, which bounds its memory and its hold on any lock."""
-_QUOTE, _BACKSLASH, _COMMA, _COLON, _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,:[]{}'
-_SPACE, _TAB, _NEWLINE, _RETURN = b" \t\n\r"
 _OPENING = re.compile(rb'[ \t\n\r]*\{[ \t\n\r]*"queries"[ \t\n\r]*:[ \t\n\r]*\[')
 _CLOSING = re.compile(rb"[ \t\n\r]*\}[ \t\n\r]*")
 
@@ -89,10 +87,7 @@ def of_body(body: bytes) -> Iterator[Chunk]:
 
 def parse_body(body: bytes) -> list[Any]:
     """The queries of a body that `of_body` found irregular, or what is wrong with all else in it."""
-    try:
-        fields = orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        raise InvalidRequest(f"The body is not valid JSON: {error}.") from None
+    fields = loads(body)
     listed = type(fields) is dict and type(fields.get("queries")) is list
     CountsQuery.parse(fields | {"queries": []} if listed else fields)
     return list(fields["queries"])
@@ -104,7 +99,7 @@ def _of_json(text: bytes, start: int, end: int, position: int) -> Iterator[Chunk
     while start < end:
         # A copy, since numba would compile each kernel again for read-only text.
         chunk, used = _cut(np.frombuffer(text, np.uint8, min(window, end - start), start).copy(), position)
-        if used and (text[start + used - 1] == _CLOSE_LIST) == (start + used == end):
+        if used and (text[start + used - 1] == ord("]")) == (start + used == end):
             yield chunk
             start, position, window = start + used, position + chunk.offsets.size - 1, _TEXT_BYTES
         elif not used and start + window < end:
@@ -122,24 +117,24 @@ def of_frame(queries: pl.DataFrame) -> Iterator[Chunk]:
         spellings: list[bytes] = []
         cells = np.empty((block.height, block.width), np.int64)
         for index, series in enumerate(block):
-            cells[:, index] = _spell(series, spellings)
+            cells[:, index] = _spell(series.name, series.alias("cell"), spellings)
         bounds = np.cumsum([0, *map(len, spellings)])
         terms = Keys(np.frombuffer(bytearray().join(spellings), np.uint8), bounds[:-1], bounds[1:])
         given = cells != NONE
         yield Chunk(terms.take(cells[given]), np.append(0, given.sum(axis=1).cumsum()), start)
 
 
-def _spell(series: pl.Series, spellings: list[bytes]) -> Ints:
+def _spell(name: str, series: pl.Series, spellings: list[bytes]) -> Ints:
     """Add the spellings of a column's different cells. Gives each row's place among them, or NONE for a null."""
     if series.dtype.is_float():
         series = series.fill_nan(None).cast(pl.String).cast(pl.Float64)  # The float32 that prints as 0.1 means 0.1.
     places = np.full(len(series), NONE)
     if series.null_count() < len(series):
         different, first = series.drop_nulls().unique(), len(spellings)
-        name = orjson.dumps(series.name) + b":"
-        spellings += [name + dumps(value) for value in different.to_list()]
-        numbered = different.rename("cell").to_frame().with_row_index("place", first)
-        found = series.rename("cell").to_frame().join(numbered, on="cell", how="left", maintain_order="left")
+        start = orjson.dumps(name) + b":"
+        spellings += [start + dumps(value) for value in different.to_list()]
+        numbered = different.to_frame().with_row_index("place", first)
+        found = series.to_frame().join(numbered, on="cell", how="left", maintain_order="left")
         places = found["place"].cast(pl.Int64).fill_null(NONE).to_numpy()
     return places
 
@@ -147,7 +142,7 @@ def _spell(series: pl.Series, spellings: list[bytes]) -> Ints:
 def _cut(text: Bytes, position: int | None) -> tuple[Chunk, int]:
     """As many whole queries as a chunk takes, and where the next one starts."""
     starts, ends, offsets = np.empty((3, min(text.size // 2 + 2, _TERMS)), np.int64)
-    queries, end = _split(text, starts, ends, offsets[: _QUERIES + 1])
+    queries, end = split_queries(text, starts, ends, offsets[: _QUERIES + 1])
     terms = offsets[queries]
     return Chunk(Keys(text, starts[:terms], ends[:terms]), offsets[: queries + 1], position), end
 
@@ -155,87 +150,8 @@ def _cut(text: Bytes, position: int | None) -> tuple[Chunk, int]:
 def parse_terms(terms: Keys) -> tuple[list[str], list[Any]]:
     """Each term's column and condition. They are parsed as one flat list, which gives the collector nothing to do."""
     listed = np.empty(terms.total_bytes() + terms.starts.size + 1, np.uint8)
-    with suppress(orjson.JSONDecodeError):
-        if _list_terms(*terms, listed):
-            items = orjson.loads(listed.data)
+    with suppress(NotJson):
+        if list_terms(*terms, listed):
+            items = loads(listed.data)
             return items[::2], items[1::2]
     raise Irregular
-
-
-@kernel
-def _list_terms(text: Bytes, starts: Ints, ends: Ints, listed: Bytes) -> bool:
-    """Write `["sex","female","age",18]`. False if a term does not start with a name and a colon."""
-    at = 0
-    for term in range(starts.size):
-        spelling = text[starts[term] : ends[term]]
-        colon = _skip_space(spelling, _string_end(spelling, 0) + 1)
-        if colon >= spelling.size or spelling[0] != _QUOTE or spelling[colon] != _COLON:
-            return False
-        listed[at] = _COMMA
-        for offset in range(spelling.size):
-            listed[at + 1 + offset] = _COMMA if offset == colon else spelling[offset]
-        at += 1 + spelling.size
-    listed[0], listed[at] = _OPEN_LIST, _CLOSE_LIST
-    return True
-
-
-@step
-def _string_end(text: Bytes, at: int) -> int:
-    """Where the quote stands that closes the one `at`, or at least `text.size` if there is none."""
-    at += 1
-    while at < text.size and text[np.uint64(at)] != _QUOTE:
-        at += 2 if text[np.uint64(at)] == _BACKSLASH else 1
-    return at
-
-
-@step
-def _skip_space(text: Bytes, at: int) -> int:
-    while at < text.size and text[at] in (_SPACE, _TAB, _NEWLINE, _RETURN):
-        at += 1
-    return at
-
-
-@step
-def _term_end(text: Bytes, at: int) -> int:
-    """Where the comma or brace that ends this term stands, or at least `text.size` if there is none."""
-    depth = 0
-    while at < text.size:
-        byte = text[np.uint64(at)]
-        if byte == _QUOTE:
-            at = _string_end(text, at)
-        elif byte in (_OPEN_LIST, _OPEN_OBJECT):
-            depth += 1
-        elif depth == 0 and byte in (_COMMA, _CLOSE_OBJECT):
-            break
-        elif byte in (_CLOSE_LIST, _CLOSE_OBJECT):
-            depth -= 1
-        at += 1
-    return at
-
-
-@kernel
-def _split(text: Bytes, starts: Ints, ends: Ints, offsets: Ints) -> tuple[int, int]:
-    """Stops before a query that is cut short, irregular or finds no room. Gives the number before it, and its start."""
-    queries = terms = at = offsets[0] = 0
-    while queries + 1 < offsets.size:
-        cursor = _skip_space(text, at)
-        if cursor >= text.size or text[cursor] != _OPEN_OBJECT:
-            break
-        inside = _skip_space(text, cursor + 1)
-        if inside < text.size and text[inside] == _CLOSE_OBJECT:
-            cursor = inside
-        while cursor < text.size and text[cursor] != _CLOSE_OBJECT and terms < starts.size:
-            starts[terms] = _skip_space(text, cursor + 1)
-            cursor = ends[terms] = _term_end(text, starts[terms])
-            terms += 1
-        if cursor >= text.size or text[cursor] != _CLOSE_OBJECT:
-            break
-        cursor = _skip_space(text, cursor + 1)
-        if cursor >= text.size or text[cursor] not in (_COMMA, _CLOSE_LIST):
-            break
-        queries += 1
-        offsets[queries] = terms
-        at = cursor + 1
-        if text[cursor] == _CLOSE_LIST:
-            break
-    return queries, at

@@ -15,7 +15,7 @@ from tallytree_core.table.dictionary import ABSENT, MISSING
 from tallytree_core.table.table import Column, Table
 from tallytree_core.table.values import is_ordered, read_values
 from tallytree_core.table.where import COMPARISONS, allowed, bounds_of
-from tallytree_schemas import limits
+from tallytree_schemas.base import check_listed
 from tallytree_schemas.errors import InvalidValue
 
 Edges: TypeAlias = NDArray[np.uint32]
@@ -61,7 +61,10 @@ def _mentioned(column: Column, condition: Any) -> list[Any]:
     if type(condition) is dict and condition.keys() != {"not"}:
         return list(bounds_of(condition, column.spec).values())
     listed = condition["not"] if type(condition) is dict else condition
-    return listed if type(listed) is list else [listed]
+    if type(listed) is not list:
+        return [listed]
+    check_listed(column.name, listed)
+    return listed
 
 
 class _Reader:
@@ -76,8 +79,6 @@ class _Reader:
         codes, spec = self._codes[mentions], self._column.spec
         if type(condition) not in (list, dict):
             return codes[0]
-        if len(codes) > limits.FILTER_VALUES:
-            return self._by_values(condition)
         if type(condition) is list:
             return np.array(sorted(edges_of(codes)), np.uint32)
         if "not" in condition:

@@ -78,8 +78,10 @@ class Crosstab:
 
     def containing(self, text: str, top: int) -> "Crosstab":
         """The `top` largest cells whose first column holds `text`, in any letter case."""
-        found = self.frame.to_series().cast(pl.String).str.to_lowercase().str.contains(text.lower(), literal=True)
-        cells = np.flatnonzero(found.fill_null(not text).to_numpy())
+        found = self.frame.select(
+            pl.first().cast(pl.String).str.to_lowercase().str.contains(text.lower(), literal=True)
+        )
+        cells = np.flatnonzero(found.fill_null(not text).to_series().to_numpy())
         cells = cells[largest(self.counts[cells], top)]
         columns = {series.name: CellValues(series) for series in self.frame[cells]}
         return Crosstab(columns, self.counts[cells], self.total, self.version, self.edges)

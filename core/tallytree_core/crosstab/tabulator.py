@@ -1,9 +1,9 @@
 """Cross-tables of one dataset, cached beside its ADtree and brought up to date from the appended rows alone."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -17,8 +17,9 @@ from tallytree_core.table.dictionary import Dictionary
 from tallytree_core.table.shard import Codes, code_type
 from tallytree_core.table.table import Column, Table
 from tallytree_core.table.values import to_wire
-from tallytree_schemas.base import Where
+from tallytree_schemas.base import Value, Where
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
+from tallytree_schemas.plain import dumps
 
 _ENTRY_BYTES = 1000
 """What a cached value takes in Python objects, for each of its columns."""
@@ -31,13 +32,12 @@ class Axis:
     column: Column
     edges: pl.Series | None = None
 
-    @property
-    def key(self) -> Hashable:
-        return self.column.name if self.edges is None else (self.column.name, *self.edges)
-
     @cached_property
     def values(self) -> pl.Series:
         return self.column.dictionary.values if self.edges is None else pl.concat([self.edges.clear(1), self.edges])
+
+    def spelled(self) -> tuple[str, list[Value] | None]:
+        return self.column.name, None if self.edges is None else to_wire(self.edges)
 
     def recode(self, codes: Codes) -> Codes:
         if self.edges is None:
@@ -57,10 +57,13 @@ class Axis:
             values = values.cast(pl.Enum(list(dict.fromkeys([*declared, *values.drop_nulls().sort()]))))
         return CellValues.of(values, codes)
 
-    def ranks(self, codes: Codes) -> Codes:
-        """Numbers below len(values) that sort as these codes' categories do."""
-        ranks = self.column.ranks if self.edges is None else np.roll(np.arange(len(self.values), dtype=np.uint32), 1)
-        return ranks.take(codes)
+    @cached_property
+    def ranks(self) -> Codes:
+        """Each code's place in category order."""
+        return self.column.ranks if self.edges is None else np.roll(np.arange(len(self.values), dtype=np.uint32), 1)
+
+    def sorts_by_code(self, codes: Codes) -> bool:
+        return bool(codes.all() and (self.ranks[1:-1] < self.ranks[2:]).all())
 
 
 CountCells: TypeAlias = Callable[[Table, Sequence[Axis], Where], Cells]
@@ -72,12 +75,12 @@ class Tabulator:
 
     def crosstab(self, query: CrosstabQuery) -> Crosstab:
         table, version = self._adtree.snapshot()
-        key = (Crosstab, *query.by, query.top, repr(query.where), repr(query.bins))
+        key = _key(Crosstab, vars(query))
         known: Crosstab | None = self._adtree.recall(key)
         if known and known.version == version:
             return known
         fresh = crosstab(table, version, query, self.cells)
-        self._adtree.remember(key, fresh, fresh.nbytes + len(repr(key)) + _ENTRY_BYTES * len(query.by))
+        self._adtree.remember(key, fresh, fresh.nbytes + len(key[1]) + _ENTRY_BYTES * len(query.by))
         return fresh
 
     def independence(self, query: IndependenceQuery) -> IndependenceResult:
@@ -85,7 +88,7 @@ class Tabulator:
         return independence(table, version, query, self.cells)
 
     def cells(self, table: Table, axes: Sequence[Axis], where: Where) -> Cells:
-        key = (Cells, *(axis.key for axis in axes), repr(where))
+        key = _key(Cells, {"axes": [axis.spelled() for axis in axes], "where": where})
         start, earlier = self._adtree.recall(key) or (0, None)
         if earlier and start == table.rows:
             return earlier  # type: ignore[no-any-return]
@@ -98,7 +101,7 @@ class Tabulator:
         rows = range(start, table.rows) if matching is None else matching[matching.searchsorted(np.uint32(start)) :]
         columns = [axis.recode(self._adtree.codes(table, axis.column.name)) for axis in axes]
         cells = tally(columns, sizes, rows, earlier)
-        self._adtree.remember(key, (table.rows, cells), cells.nbytes + len(repr(key)) + _ENTRY_BYTES * len(axes))
+        self._adtree.remember(key, (table.rows, cells), cells.nbytes + len(key[1]) + _ENTRY_BYTES * len(axes))
         return cells
 
 
@@ -116,18 +119,23 @@ def independence(table: Table, version: int, query: IndependenceQuery, count: Co
     return independence_test(cells, [len(table.column(name).dictionary) for name in names], query.statistic, version)
 
 
+def _key(kind: type, asked: dict[str, Any]) -> tuple[type, bytes]:
+    return kind, bytes(memoryview(dumps(asked)))  # A copy, since orjson's buffer has kilobytes to spare.
+
+
 def _axis(column: Column, bins: int | None) -> Axis:
     return Axis(column, lower_edges(column.dictionary.values, bins, column.name) if bins else None)
 
 
 def _presented(cells: Cells, axes: Sequence[Axis], top: int | None, version: int) -> Crosstab:
     """The cells as values, in category order, or the `top` largest."""
-    ranks = [axis.ranks(codes) for axis, codes in zip(axes, cells.codes, strict=True)]
-    order = np.argsort(sort_keys(ranks, [len(axis.values) for axis in axes]), kind="stable")
+    total = int(cells.counts.sum())
+    if not all(map(Axis.sorts_by_code, axes, cells.codes)):
+        ranks = [axis.ranks.take(codes) for axis, codes in zip(axes, cells.codes, strict=True)]
+        cells = cells.take(np.argsort(sort_keys(ranks, [len(axis.values) for axis in axes]), kind="stable"))
     if top:
-        order = order[largest(cells.counts[order], top)]
-    columns = {axis.column.name: axis.decode(codes.take(order)) for axis, codes in zip(axes, cells.codes, strict=True)}
-    counts = cells.counts[order]
-    counts.flags.writeable = False
+        cells = cells.take(largest(cells.counts, top))
+    cells.counts.flags.writeable = False
+    columns = {axis.column.name: axis.decode(codes) for axis, codes in zip(axes, cells.codes, strict=True)}
     edges = {axis.column.name: to_wire(axis.edges) for axis in axes if axis.edges is not None}
-    return Crosstab(columns, counts, int(cells.counts.sum()), version, edges)
+    return Crosstab(columns, cells.counts, total, version, edges)

@@ -32,6 +32,9 @@ class Cells:
     def nbytes(self) -> int:
         return self.counts.nbytes + sum(codes.nbytes for codes in self.codes)
 
+    def take(self, which: NDArray[np.intp]) -> "Cells":
+        return Cells([codes.take(which) for codes in self.codes], self.counts.take(which))
+
 
 def tally(
     columns: Sequence[Codes], sizes: Sequence[int], rows: NDArray[np.uint32] | range, earlier: Cells | None = None

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from tallytree_core.table.table import Table
 from tallytree_core.table.values import is_ordered, read_values
-from tallytree_schemas import limits
+from tallytree_schemas.base import check_listed
 from tallytree_schemas.datasets import ColumnSpec
-from tallytree_schemas.errors import InvalidRequest, InvalidValue, LimitExceeded
+from tallytree_schemas.errors import InvalidRequest, InvalidValue
 
 COMPARISONS = {"gt": operator.gt, "ge": operator.ge, "lt": operator.lt, "le": operator.le}
 _COLLECTIONS = (list, tuple, set, frozenset, range)
@@ -60,7 +60,7 @@ def check_where(table: Table, where: Mapping[str, Any]) -> None:
 
 def _among(values: pl.Series, spec: ColumnSpec, listed: Any) -> NDArray[np.bool_]:
     listed = listed if isinstance(listed, _COLLECTIONS) else [listed]
-    LimitExceeded.check(len(listed), limits.FILTER_VALUES, f"values in the filter on {spec.name!r}")
+    check_listed(spec.name, listed)
     wanted = read_values(list(listed), spec)
     return values.cast(wanted.dtype).is_in(wanted.implode(), nulls_equal=True).to_numpy()
 

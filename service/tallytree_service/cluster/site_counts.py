@@ -15,7 +15,6 @@ from tallytree_core.crosstab.cells import Crosstab
 from tallytree_core.crosstab.tabulator import Axis
 from tallytree_core.crosstab.tally import Cells, summed
 from tallytree_core.table.table import Table
-from tallytree_core.table.values import to_wire
 from tallytree_core.table.where import check_where
 from tallytree_schemas.base import Where
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
@@ -62,7 +61,7 @@ class SiteCounts:
         return np.sum([np.frombuffer(answer, "<i8") for answer in self._ask(question, body)], axis=0), self._version
 
     def _cells(self, table: Table, axes: Sequence[Axis], where: Where) -> Cells:
-        asked = [(axis.column.name, None if axis.edges is None else to_wire(axis.edges)) for axis in axes]
+        asked = [axis.spelled() for axis in axes]
         answers = pl.concat(map(pl.read_ipc, self._ask("cells", dumps({"axes": asked, "where": where}))))
         codes = [axis.find(answers[str(number)]) for number, axis in enumerate(axes)]
         return summed(codes, answers["count"].to_numpy(), [len(axis.values) for axis in axes])

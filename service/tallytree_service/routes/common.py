@@ -1,9 +1,11 @@
 """What the routes share."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import orjson
 from anyio import to_thread
@@ -11,10 +13,15 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
+from tallytree_core.adtree.json_text import PIECE_BYTES, loads
+from tallytree_schemas import base
 from tallytree_schemas.errors import Forbidden, InvalidRequest, TooLarge, Unauthorized
 from tallytree_schemas.trees import FileFormat
 from tallytree_service.engine import Engine
 from tallytree_service.problems import problems
+
+R = TypeVar("R")
+M = TypeVar("M", bound=base.Request)
 
 FILE_BODY: dict[str, Any] = {
     "requestBody": {
@@ -33,22 +40,54 @@ MEDIA_TYPES: dict[FileFormat | Literal["json"], str] = {
 }
 
 _WRITE_BYTES = 1 << 20
+_FEW_CHUNKS = 16
+_THREADS = ThreadPoolExecutor(40, "tallytree-route")
 
 
-class _StrictJsonRequest(Request):
+async def on_thread(work: Callable[..., R], *arguments: Any) -> R:
+    """For work that is often short. The hop costs half of anyio's, which FastAPI takes for a plain `def`."""
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)
+
+
+def parsed(body: bytes, model: type[M]) -> M:
+    """A checked request. On a thread, even a large one leaves turns to the event loop."""
+    fields = loads(body)
+    if type(fields) is not dict:
+        raise InvalidRequest("The body must be a JSON object, sent as application/json.")
+    # Pydantic would look at a list that is far too long in one go.
+    for column, condition in where.items() if type(where := fields.get("where")) is dict else ():
+        if type(listed := condition.get("not") if type(condition) is dict else condition) is list:
+            base.check_listed(column, listed)
+    return model.parse(fields)
+
+
+class _JsonRequest(Request):
+    model: Any
+
+    async def body(self) -> bytes:
+        if not hasattr(self, "_body"):
+            chunks = [chunk async for chunk in self.stream() if chunk]
+            self._body = await on_thread(b"".join, chunks) if len(chunks) > _FEW_CHUNKS else b"".join(chunks)
+        return self._body
+
     async def json(self) -> Any:
-        """Unlike the standard parser, orjson refuses NaN, lone surrogates and bottomless nesting."""
-        return orjson.loads(await self.body())
+        """FastAPI takes a model as it is, so a large body is checked here, off the event loop."""
+        body = await self.body()
+        return loads(body) if len(body) <= PIECE_BYTES else await on_thread(parsed, body, self.model)
 
 
-class _StrictJsonRoute(APIRoute):
+class _JsonRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        kind = self.body_field and self.body_field.field_info.annotation
+        model = kind if isinstance(kind, type | None) else get_args(kind)[0]  # Without its `| None`.
 
-        async def handle_strictly(request: Request) -> Response:
-            return await handle(_StrictJsonRequest(request.scope, request.receive))
+        async def handle_json(plain: Request) -> Response:
+            request = _JsonRequest(plain.scope, plain.receive)
+            request.model = model
+            return await handle(request)
 
-        return handle_strictly
+        return handle_json
 
 
 def v1_router(tag: str) -> APIRouter:
@@ -57,7 +96,7 @@ def v1_router(tag: str) -> APIRouter:
         prefix="/v1",
         tags=[tag],
         responses=responses,
-        route_class=_StrictJsonRoute,
+        route_class=_JsonRoute,
         strict_content_type=False,
         generate_unique_id_function=lambda route: route.name,
     )

@@ -3,9 +3,9 @@
 import re
 from typing import Annotated, Literal
 
-from anyio import to_thread
 from fastapi import Query, Request, Response
 
+from tallytree_core.adtree.json_text import PIECE_BYTES
 from tallytree_core.crosstab.cells import ABOUT_HEADER, ARROW_MEDIA_TYPE, CODED_MEDIA_TYPE, Crosstab
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
 from tallytree_schemas.counts import (
@@ -35,6 +35,7 @@ from tallytree_service.routes.common import (
     CurrentEngine,
     json_or_file_body,
     json_response,
+    on_thread,
     says_json,
     v1_router,
 )
@@ -51,14 +52,15 @@ async def count(name: str, query: CountQuery, request: Request) -> CountResult:
     """Count the rows that match a filter."""
     # A warm count costs less than a hop to a thread, or even than a dependency.
     counting = request.app.state.engine.counting
-    found = counting.warm_count(name, query.where) or await to_thread.run_sync(counting.count, name, query.where)
+    found = counting.warm_count(name, query.where) if len(await request.body()) <= PIECE_BYTES else None
+    found = found or await on_thread(counting.count, name, query.where)
     return CountResult(count=found[0], version=found[1])
 
 
 @router.post("/datasets/{name}/counts", response_model=CountsResult, responses=_ERRORS, openapi_extra=_BATCH_BODY)
 async def counts(name: str, request: Request, engine: CurrentEngine) -> Response:
     """Count many filters on one version. In a table as the body, a row is a query and an empty cell any value."""
-    return await to_thread.run_sync(_count_batch, engine, name, await request.body(), says_json(request))
+    return await on_thread(_count_batch, engine, name, await request.body(), says_json(request))
 
 
 def _count_batch(engine: Engine, name: str, body: bytes, is_json: bool) -> Response:
@@ -76,7 +78,7 @@ def _count_batch(engine: Engine, name: str, body: bytes, is_json: bool) -> Respo
     response_model=CrosstabResult,
     responses=_ERRORS | {200: {"content": {kind: {} for kind in (ARROW_MEDIA_TYPE, *MEDIA_TYPES.values())}}},
 )
-def crosstab(
+async def crosstab(
     name: str,
     query: CrosstabQuery,
     request: Request,
@@ -87,7 +89,7 @@ def crosstab(
 
     `format` gives a file; without it, Accept may ask for an Arrow stream.
     """
-    return _cells_response(engine.counting.crosstab(name, query), request, format)
+    return await on_thread(lambda: _cells_response(engine.counting.crosstab(name, query), request, format))
 
 
 @router.get("/datasets/{name}/values", response_model=CrosstabResult, responses=_ERRORS)
@@ -105,9 +107,9 @@ def _cells_response(cells: Crosstab, request: Request, format: FileFormat | Lite
 
 
 @router.post("/datasets/{name}/independence", responses=_ERRORS)
-def independence(name: str, query: IndependenceQuery, engine: CurrentEngine) -> IndependenceResult:
+async def independence(name: str, query: IndependenceQuery, engine: CurrentEngine) -> IndependenceResult:
     """Test whether two columns are independent, given others."""
-    return engine.counting.independence(name, query)
+    return await on_thread(engine.counting.independence, name, query)
 
 
 @router.get("/datasets/{name}/adtree", responses=problems(UnknownDataset))

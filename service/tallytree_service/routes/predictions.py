@@ -6,7 +6,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import orjson
 from anyio import to_thread
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
@@ -19,7 +18,6 @@ from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadQuery
 from tallytree_schemas.errors import (
     DoesNotFit,
-    InvalidRequest,
     InvalidValue,
     LimitExceeded,
     TooLarge,
@@ -35,6 +33,7 @@ from tallytree_service.routes.common import (
     CurrentEngine,
     json_or_file_body,
     json_response,
+    parsed,
     says_json,
     spooled,
     v1_router,
@@ -92,10 +91,7 @@ def _is_json(body: Path, request: Request) -> bool:
 
 def _parsed(body: Path) -> PredictRequest:
     TooLarge.check(body.stat().st_size, limits.JSON_BYTES, "bytes of JSON", "Send the rows as a file.")
-    try:
-        return PredictRequest.parse(orjson.loads(body.read_bytes()))
-    except orjson.JSONDecodeError as error:
-        raise InvalidRequest(f"The body is not valid JSON: {error}.") from None
+    return parsed(body.read_bytes(), PredictRequest)
 
 
 def _check_size(scores: Scores, given_columns: int, only: Collection[str], as_json: bool) -> None:

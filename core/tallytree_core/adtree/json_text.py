@@ -1,0 +1,170 @@
+"""JSON as bytes: cutting it up without parsing it, and parsing it without holding up other threads."""
+
+from typing import Any
+
+import numpy as np
+import orjson
+
+from tallytree_core.adtree.arrays import NONE, Bytes, Ints
+from tallytree_core.kernel import kernel, step
+from tallytree_schemas.errors import InvalidRequest
+
+PIECE_BYTES = 1 << 17
+"""orjson holds the GIL while it parses, so it gets this much at a time."""
+_DEEPEST = 16
+_QUOTE, _BACKSLASH, _COMMA, _COLON, _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,:[]{}'
+_SPACE, _TAB, _NEWLINE, _RETURN = b" \t\n\r"
+
+
+class NotJson(InvalidRequest):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"The body is not valid JSON: {reason}.")
+
+
+def loads(text: bytes | memoryview) -> Any:
+    """Unlike the standard parser, orjson refuses NaN, lone surrogates and bottomless nesting."""
+    try:
+        return orjson.loads(text) if len(text) <= PIECE_BYTES else _in_pieces(memoryview(text).toreadonly(), 0)
+    except orjson.JSONDecodeError as error:
+        raise NotJson(error.msg) from None
+
+
+def _in_pieces(text: memoryview, depth: int) -> Any:
+    first, last = _trimmed(np.frombuffer(text, np.uint8))
+    if last - first <= PIECE_BYTES or text[first] not in (_OPEN_LIST, _OPEN_OBJECT):
+        return orjson.loads(text[first:last])
+    brackets, members = bytes([text[first], text[last - 1]]), text[first + 1 : last - 1]
+    if brackets not in (b"[]", b"{}") or depth > _DEEPEST:
+        raise NotJson("it is cut short, or nests too deeply")
+    whole, start = orjson.loads(brackets), 0
+    while start <= len(members):
+        end = _piece_end(np.frombuffer(members, np.uint8), start, PIECE_BYTES)
+        part = _members(members[start:end], brackets, depth)
+        if not part and end - start < len(members):
+            raise NotJson("a comma is out of place")
+        (whole.extend if type(whole) is list else whole.update)(part)
+        start = end + 1
+    return whole
+
+
+def _members(text: memoryview, brackets: bytes, depth: int) -> Any:
+    """A list or an object of these members. If they are too long for one piece, there is only one."""
+    first, last = _trimmed(np.frombuffer(text, np.uint8))
+    if last - first <= PIECE_BYTES:
+        return orjson.loads(b"%c%b%c" % (brackets[0], text[first:last], brackets[1]))
+    if brackets == b"[]":
+        return [_in_pieces(text, depth + 1)]
+    colon = _colon(np.frombuffer(text, np.uint8))
+    if colon == NONE:
+        raise NotJson("a member has no name")
+    return {orjson.loads(text[:colon]): _in_pieces(text[colon + 1 :], depth + 1)}
+
+
+@kernel
+def _trimmed(text: Bytes) -> tuple[int, int]:
+    first, last = _skip_space(text, 0), text.size
+    while last > first and text[last - 1] in (_SPACE, _TAB, _NEWLINE, _RETURN):
+        last -= 1
+    return first, last
+
+
+@kernel
+def _piece_end(members: Bytes, start: int, size: int) -> int:
+    """Where the members from `start` on end that fit in `size` bytes together. The first always counts."""
+    end = _member_end(members, start)
+    while end < members.size and members[end] == _COMMA:
+        further = _member_end(members, end + 1)
+        if further - start > size:
+            return end
+        end = further
+    return members.size
+
+
+@kernel
+def _colon(member: Bytes) -> int:
+    """Where the colon after the member's name stands, or NONE."""
+    name = _skip_space(member, 0)
+    colon = _skip_space(member, _string_end(member, name) + 1)
+    return colon if colon < member.size and member[name] == _QUOTE and member[colon] == _COLON else NONE
+
+
+@kernel
+def list_terms(text: Bytes, starts: Ints, ends: Ints, listed: Bytes) -> bool:
+    """Write `["sex","female","age",18]`. False if a term does not start with a name and a colon."""
+    at = 0
+    for term in range(starts.size):
+        spelling = text[starts[term] : ends[term]]
+        colon = _colon(spelling)
+        if colon == NONE:
+            return False
+        listed[at] = _COMMA
+        for offset in range(spelling.size):
+            listed[at + 1 + offset] = _COMMA if offset == colon else spelling[offset]
+        at += 1 + spelling.size
+    listed[0], listed[at] = _OPEN_LIST, _CLOSE_LIST
+    return True
+
+
+@step
+def _string_end(text: Bytes, at: int) -> int:
+    """Where the quote stands that closes the one `at`, or at least `text.size` if there is none."""
+    at += 1
+    while at < text.size and text[np.uint64(at)] != _QUOTE:
+        at += 2 if text[np.uint64(at)] == _BACKSLASH else 1
+    return at
+
+
+@step
+def _skip_space(text: Bytes, at: int) -> int:
+    while at < text.size and text[at] in (_SPACE, _TAB, _NEWLINE, _RETURN):
+        at += 1
+    return at
+
+
+@step
+def _member_end(text: Bytes, at: int) -> int:
+    """Where the comma or brace that ends this member stands, or at least `text.size` if there is none."""
+    depth = 0
+    while at < text.size:
+        byte = text[np.uint64(at)]
+        if byte == _QUOTE:
+            at = _string_end(text, at)
+        elif byte in (_OPEN_LIST, _OPEN_OBJECT):
+            depth += 1
+        elif depth == 0 and byte in (_COMMA, _CLOSE_OBJECT):
+            break
+        elif byte in (_CLOSE_LIST, _CLOSE_OBJECT):
+            depth -= 1
+        at += 1
+    return at
+
+
+@kernel
+def split_queries(text: Bytes, starts: Ints, ends: Ints, offsets: Ints) -> tuple[int, int]:
+    """Cut a list of objects, less its opening bracket, into their members.
+
+    Stops before a query that is cut short, irregular or finds no room. Gives the number before it, and its start.
+    """
+    queries = terms = at = offsets[0] = 0
+    while queries + 1 < offsets.size:
+        cursor = _skip_space(text, at)
+        if cursor >= text.size or text[cursor] != _OPEN_OBJECT:
+            break
+        inside = _skip_space(text, cursor + 1)
+        if inside < text.size and text[inside] == _CLOSE_OBJECT:
+            cursor = inside
+        while cursor < text.size and text[cursor] != _CLOSE_OBJECT and terms < starts.size:
+            starts[terms] = _skip_space(text, cursor + 1)
+            cursor = ends[terms] = _member_end(text, starts[terms])
+            terms += 1
+        if cursor >= text.size or text[cursor] != _CLOSE_OBJECT:
+            break
+        cursor = _skip_space(text, cursor + 1)
+        if cursor >= text.size or text[cursor] not in (_COMMA, _CLOSE_LIST):
+            break
+        queries += 1
+        offsets[queries] = terms
+        at = cursor + 1
+        if text[cursor] == _CLOSE_LIST:
+            break
+    return queries, at
