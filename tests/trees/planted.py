@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from tallytree_core.scoring.finish import finish
+from tallytree_core.scoring.finish import finish, predicting
 from tallytree_core.scoring.risk import risk
 from tallytree_core.scoring.tally import tally
 from tallytree_core.table.load import load
@@ -93,7 +93,7 @@ def plant(frame, seed, target="class", depth=4, chain=False, **settings):
     ]
     scale = "continuous" if classes is None else "nominal"
     described = Variable(name=target, type=scale, column=table.column(target).spec, categories=classes)
-    tree = finish(settings, described, predictors, nodes)
+    tree = finish(predicting(settings, described, predictors, nodes))
     if classes is None:
         tree.risk = risk(tree, tally(tree, table))
     return tree

@@ -21,6 +21,13 @@ class Cache:
             self._entries.move_to_end((job, key))
             return self._entries[job, key][0]
 
+    def take(self, job: str, key: Hashable) -> Any:
+        """A value that the caller may change, since it is no longer here."""
+        with self._lock:
+            value, size = self._entries.pop((job, key), (None, 0))
+            self._room += size
+            return value
+
     def put(self, job: str, key: Hashable, value: Any, size: int) -> None:
         with self._lock:
             self._room += self._entries.pop((job, key), (None, 0))[1] - size

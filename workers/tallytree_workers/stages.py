@@ -18,6 +18,7 @@ from tallytree_core.chaid.sample import Sample
 from tallytree_core.chaid.sapling import Sapling
 from tallytree_core.chaid.shuffle import Keys, add_up, batches, reducers
 from tallytree_core.chaid.survey import Census, Questions
+from tallytree_core.scoring.structure import splitting_predictors
 from tallytree_core.scoring.tally import Tally
 from tallytree_schemas import limits
 from tallytree_schemas.errors import TrainingFailed
@@ -37,7 +38,7 @@ SHUFFLE_BYTES = 128 << 20
 _ROW_CELLS = 16  # Placing a row costs about as much as counting so many cells.
 _FEWEST_COMPETITORS = 10
 _ATTEMPTS = 100
-_NOT_FOR_ROUTING = {"nodes": {"__all__": {"where", "label", "rule", "intervals"}}}  # They are most of a tree's JSON.
+
 
 _SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 _LEVELS = Histogram("tallytree_level_seconds", "Time to map and reduce one level.", buckets=_SECONDS)
@@ -99,9 +100,10 @@ class Stages:
 
     def evaluate(self, tree: Tree, sample: Sample) -> Tally:
         """The tally of the rows that `sample` holds out."""
+        lean = tree.model_copy(update={"predictors": splitting_predictors(tree), "decisions": []})
 
         def attempt() -> Tally:
-            with self._held(tree.model_dump_json(exclude=_NOT_FOR_ROUTING).encode()) as key:
+            with self._held(lean.model_dump_json(serialize_as_any=True).encode()) as key:
                 mappers = self._mappers(_ROW_CELLS, whole=True)
                 orders = [EvaluateOrder(spans=spans, sample=sample) for spans in mappers]
                 values = self._gather(self._tasks("evaluate", orders, (key,)), "scoring", tree.nodes[-1].depth)

@@ -1,13 +1,12 @@
 """The tasks of a training. Each is a pure function, whatever it finds in the cache."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tallytree_core.chaid.counting import Indices
-from tallytree_core.chaid.mapper import Counting, Frontier, ShardMapper
+from tallytree_core.chaid.mapper import Counting, Frontier, Placed, ShardMapper
 from tallytree_core.chaid.merging import Rules
 from tallytree_core.chaid.packing import Record, pack, unpack
 from tallytree_core.chaid.plan import Plan
@@ -87,16 +86,17 @@ class _Bench:
             self.cache.put(self.task.job, self.task.inputs[0], plan, 20 * len(packed))
         return plan
 
-    def placed(self, plan: Plan, frontier: Frontier, span: Span) -> tuple[ShardMapper, Indices]:
-        """The mapper of a span's shard, and the node of each of its rows."""
+    def placed(self, plan: Plan, frontier: Frontier, spans: list[Span]) -> Iterator[tuple[ShardMapper, Placed]]:
+        """For each span: the mapper of its shard, and the nodes of its rows."""
         job, plan_key = self.task.job, self.task.inputs[0]
-        mapper: ShardMapper | None = self.cache.get(job, (plan_key, span.shard))
-        if mapper is None:
-            mapper = ShardMapper(plan, self.open_shard(span.shard), span.first_row)
-            self.cache.put(job, (plan_key, span.shard), mapper, mapper.nbytes)
-        placed = mapper.place(frontier, span.start, span.stop, self.cache.get(job, (plan_key, span)))
-        self.cache.put(job, (plan_key, span), placed, placed.nodes.nbytes)
-        return mapper, placed.nodes
+        for span in spans:
+            mapper: ShardMapper | None = self.cache.get(job, (plan_key, span.shard))
+            if mapper is None:
+                mapper = ShardMapper(plan, self.open_shard(span.shard), span.first_row)
+                self.cache.put(job, (plan_key, span.shard), mapper, mapper.nbytes)
+            placed = mapper.place(frontier, span.start, span.stop, self.cache.take(job, (plan_key, span)))
+            yield mapper, placed
+            self.cache.put(job, (plan_key, span), placed, placed.nodes.nbytes)
 
 
 def execute(
@@ -127,9 +127,8 @@ def _map(bench: _Bench) -> list[Packed]:
     parents = last[1][batch.within(level, plan)[0]] if last and last[0] == frontier.depth - 1 else None
 
     counting = Counting(plan, frontier, batch, parents)
-    for span in order.spans:
-        mapper, nodes = bench.placed(plan, frontier, span)
-        mapper.count(batch, span.start, nodes, counting)
+    for mapper, placed in bench.placed(plan, frontier, order.spans):
+        mapper.count(batch, placed, counting)
     tables = counting.finish()
     if batch == level:
         cache.put(task.job, tables_key, (frontier.depth, tables), tables.nbytes)
@@ -146,9 +145,8 @@ def _spread(bench: _Bench) -> list[Packed]:
     order, plan = SpreadOrder.model_validate_json(bench.task.arguments), bench.plan()
     packed_frontier, packed_means = bench.fetch(bench.task.inputs[1:])
     frontier, (risk, (means,)), sums = Frontier.from_bytes(packed_frontier), unpack(packed_means), list[float]()
-    for span in order.spans:
-        mapper, nodes = bench.placed(plan, frontier, span)
-        sums += mapper.loss_spread(span.start, nodes, means, risk)
+    for mapper, placed in bench.placed(plan, frontier, order.spans):
+        sums += mapper.loss_spread(placed, means, risk)
     return [pack(None, [np.array(sums)])]
 
 

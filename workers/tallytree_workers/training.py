@@ -10,6 +10,7 @@ from tallytree_core.chaid.planning import Planner
 from tallytree_core.chaid.sample import Fold
 from tallytree_core.chaid.sapling import Sapling
 from tallytree_core.scoring.evaluation import cross_validated, held_out
+from tallytree_core.scoring.finish import finish
 from tallytree_core.scoring.tally import Tally
 from tallytree_core.table.table import Table
 from tallytree_schemas.datasets import ColumnSpec
@@ -74,15 +75,17 @@ class Growth:
         """Grow what is left to grow, and validate."""
         sapling, validation = self._grow(self._sapling), self._settings.validation
         tree = sapling.tree()
-        if tree.target.categories is None:
-            std_error = math.sqrt(self._stages.loss_spread(sapling, tree.risk.estimate)) / sapling.total
-            tree.risk.std_error = float(f"{std_error:.11g}")  # Else a frequency of 3 would differ from 3 equal rows.
         if validation and validation.folds:
             tree.validation = cross_validated(
                 [self._fold(tree, fold, validation.folds) for fold in range(validation.folds)]
             )
         elif validation:
             tree.validation = held_out(tree, self._stages.evaluate(tree, sapling.plan.sample))
+        finish(tree)
+        if tree.target.categories is None:
+            tree.risk.estimate = sapling.variance()
+            std_error = math.sqrt(self._stages.loss_spread(sapling, tree.risk.estimate)) / sapling.total
+            tree.risk.std_error = float(f"{std_error:.11g}")  # Else a frequency of 3 would differ from 3 equal rows.
         return tree
 
     def _first_plan(self) -> Sapling:
@@ -125,7 +128,8 @@ class Growth:
         sapling = self._grow(self._plan(settings.model_copy(update=same), fold))
         sapling.settings = settings
         grown = sapling.tree(target)
-        return grown, self._stages.evaluate(grown, sapling.plan.sample)
+        tally, self._stages.prefix = self._stages.evaluate(grown, sapling.plan.sample), ""
+        return grown, tally
 
 
 def merge_level(checkpoint: bytes, contests: bytes, choose: Mapping[int, str | None]) -> bytes:

@@ -1,40 +1,37 @@
 """From a grouping of a predictor's categories to the conditions of the children."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from tallytree_core.chaid.checks import DATES, NUMBERS
+from tallytree_core.scoring.structure import last_branch
 from tallytree_schemas.base import Value
-from tallytree_schemas.trees import Condition, Variable
+from tallytree_schemas.trees import Condition, Node, Variable
 
 
-def conditions(predictor: Variable, group_of: Sequence[int], reaching: Collection[Value] | None) -> list[Condition]:
-    """A condition for each group. `reaching` has the categories that the splits above let through, if they list any."""
-    *placed, of_missing = group_of
-    members: list[list[int]] = [[] for _ in range(max(group_of) + 1)]
-    for place, group in enumerate(placed):
-        if group >= 0:
-            members[group].append(place)
-    found = [
-        Condition(predictor=predictor.name, missing=group == of_missing, values=[]) for group in range(len(members))
-    ]
-    values = predictor.categories or predictor.cuts or []
+def conditions(predictor: Variable, group_of: Sequence[int], node: Node, nodes: Sequence[Node]) -> list[Condition]:
+    """A condition for each group into which `predictor` would split `node`."""
+    name, values, of_missing = predictor.name, predictor.categories or predictor.cuts or [], group_of[-1]
+    groups = range(max(group_of) + 1)
     if predictor.type == "nominal":
-        for condition, places in zip(found, members, strict=True):
-            condition.values = [values[place] for place in places]
-        return found
+        members: list[list[Value]] = [[] for _ in groups]
+        for value, group in zip(values, group_of, strict=False):
+            if group >= 0:
+                members[group].append(value)
+        return [Condition(predictor=name, missing=group == of_missing, values=members[group]) for group in groups]
 
     # Categories that the node lacks belong to the child above them, and both ends are open.
-    ends = [places[-1] for places in members if places][:-1]
-    in_ranges = predictor.type == "continuous" or _ascends(predictor)
-    for condition, (lower, upper) in zip(found, pairwise([None, *ends, None]), strict=False):
-        if in_ranges:
-            condition.values = None
-            condition.gt, condition.le = (None if end is None else values[end] for end in (lower, upper))
-        else:
-            covered = values[0 if lower is None else lower + 1 : None if upper is None else upper + 1]
-            condition.values = [value for value in covered if reaching is None or value in reaching]
-    return found
+    ends = list({group: place for place, group in enumerate(group_of[:-1]) if group >= 0}.values())[:-1]
+    if predictor.type == "continuous" or _ascends(predictor):
+        ranges = enumerate(pairwise([None, *(values[end] for end in ends), None]))
+        found = [Condition(predictor=name, missing=group == of_missing, gt=gt, le=le) for group, (gt, le) in ranges]
+    else:
+        above = last_branch(nodes, node, name)
+        reaching = set(above.condition.values or () if above and above.condition else values)
+        stretches = pairwise([0, *(end + 1 for end in ends), None])
+        members = [[value for value in values[first:end] if value in reaching] for first, end in stretches]
+        found = [Condition(predictor=name, missing=g == of_missing, values=each) for g, each in enumerate(members)]
+    return found + [Condition(predictor=name, missing=True, values=[]) for _ in groups[len(found) :]]
 
 
 def _ascends(predictor: Variable) -> bool:

@@ -108,11 +108,12 @@ class Layout(Record):
         return 1 << (used - 1).bit_length() if used <= 8 else used + -used % 8
 
     def step(self, product: str) -> Ratio:
-        numerator = denominator = 1
-        for factor in self.sums[product].factors:
-            each, per = self.grids[factor].step
-            numerator, denominator = numerator * each, denominator * per
-        return numerator, denominator
+        return self._steps[product]
+
+    @cached_property
+    def _steps(self) -> dict[str, Ratio]:
+        steps = {product: [self.grids[factor].step for factor in each.factors] for product, each in self.sums.items()}
+        return {key: (math.prod(a for a, _ in each), math.prod(b for _, b in each)) for key, each in steps.items()}
 
     def total(self, cell: Sequence[int], product: str) -> int:
         """One of a cell's sums, in steps."""

@@ -39,8 +39,9 @@ class Frontier(NamedTuple):
 
 
 class Placed(NamedTuple):
-    """The node that each of some rows has reached by `depth`."""
+    """The node that each of a shard's rows, from `start` on, has reached by `depth`."""
 
+    start: int
     depth: int
     nodes: Indices
 
@@ -61,32 +62,29 @@ class ShardMapper:
         self.nbytes = self._reader.nbytes + (0 if self._chosen is None else self._chosen.nbytes)
 
     def place(self, frontier: Frontier, start: int, stop: int, known: Placed | None) -> Placed:
-        """Where the rows from `start` to `stop` are at the frontier, going on from where they were `known` to be."""
+        """Move the rows from `start` to `stop` down to the frontier, from where they were `known` to be."""
         if not 0 <= start <= stop <= self._shard.rows:
             raise IndexError("the rows reach past the end of the shard")
         if known is None or known.depth > frontier.depth:
-            chosen = self._chosen
-            known = Placed(0, np.ones(stop - start, np.uint32) if chosen is None else chosen[start:stop] + np.uint32(0))
-        nodes = known.nodes
+            chosen = np.ones(stop - start, np.bool_) if self._chosen is None else self._chosen[start:stop]
+            known = Placed(start, 0, chosen.astype(np.uint32))
         for _ in range(known.depth, frontier.depth):
-            above, nodes = nodes, np.empty_like(nodes)
-            _descend(self._axes, frontier.splits, frontier.branches, start, above, nodes)
-        return Placed(frontier.depth, nodes)
+            _descend(self._axes, frontier.splits, frontier.branches, start, known.nodes)
+        return Placed(start, frontier.depth, known.nodes)
 
-    def count(self, keys: Keys, start: int, nodes: Indices, counting: "Counting") -> None:
-        """Add the rows from `start` on, which are in `nodes`, to the tables."""
-        plan = self._plan
+    def count(self, keys: Keys, placed: Placed, counting: "Counting") -> None:
+        plan, (start, _, nodes) = self._plan, placed
         rows = Rows(start, nodes, counting.places, self._axes[-1], plan.classes, self._factors, plan.layout.recipes)
         starts = plan.starts[keys.predictors] - plan.starts[keys.first_predictor]
         count_rows(self._axes[keys.predictors], rows, int(counting.share * len(nodes)), counting.tables, starts)
 
-    def loss_spread(self, start: int, nodes: Indices, means: NDArray[np.float64], risk: float) -> tuple[float, float]:
+    def loss_spread(self, placed: Placed, means: NDArray[np.float64], risk: float) -> tuple[float, float]:
         """The sum of f (L - risk)², where a row's loss L is its squared error; and what rounding took from the sum."""
         sample, reader = self._plan.sample, Reader(self._shard)
         numbers = reader.numbers(
             [sample.numbers(self._shard, factor) for factor in ("yf" if sample.frequency else "y")]
         )
-        return _loss_spread(numbers, start, nodes, means, risk)
+        return _loss_spread(numbers, placed.start, placed.nodes, means, risk)
 
 
 class Counting:
@@ -139,11 +137,11 @@ def _derive(tables: Sums, parents: Sums, derived: NDArray[np.int64]) -> None:
 
 
 @kernel
-def _descend(columns: Columns, splits: Indices, branches: Indices, start: int, above: Indices, below: Indices) -> None:
-    for row in range(above.size):
-        node = above[row]
+def _descend(columns: Columns, splits: Indices, branches: Indices, start: int, nodes: Indices) -> None:
+    for row in range(nodes.size):
+        node = nodes[row]
         category = np.uint32(category_at(columns, splits[node, 0], start + row))
-        below[row] = branches[splits[node, 1] + splits[node, 2] * category]
+        nodes[row] = branches[np.uint32(splits[node, 1] + splits[node, 2] * category)]
 
 
 @kernel

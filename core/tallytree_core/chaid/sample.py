@@ -1,6 +1,7 @@
 """Which of a shard's rows a tree is grown on, and why the others are left out."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from tallytree_schemas.errors import InvalidValue
 
 Mask = NDArray[np.bool_]
 
+_STRIP_ROWS = 1024
+
 
 class Fold(NamedTuple):
     """The rows whose places, in a seeded shuffle of all the dataset's `rows`, are from `first` up to `end`."""
@@ -27,8 +30,7 @@ class Fold(NamedTuple):
 
     def holds(self, first_row: int, rows: int) -> Mask:
         held = np.empty(rows, np.bool_)
-        keys = np.random.SeedSequence(self.seed).generate_state(4).astype(np.uint32)
-        _mark_fold(keys, self.rows, self.first, self.end, first_row, held)
+        _mark_fold(_keys(self.seed), self.rows, self.first, self.end, first_row, held)
         return held
 
 
@@ -121,6 +123,11 @@ def _narrow(chosen: Mask | None, passes: Mask, reason: str, left_out: dict[str, 
     return passes if chosen is None else chosen & passes
 
 
+@lru_cache(16)
+def _keys(seed: int) -> NDArray[np.uint32]:
+    return np.random.SeedSequence(seed).generate_state(4).astype(np.uint32)
+
+
 @kernel
 def _mark_fold(keys: NDArray[np.uint32], rows: int, first: int, end: int, first_row: int, held: Mask) -> None:
     """Each round permutes the numbers of so many bits, and a place past the last row is shuffled again.
@@ -130,13 +137,20 @@ def _mark_fold(keys: NDArray[np.uint32], rows: int, first: int, end: int, first_
     bits = 1
     while 1 << bits < rows:
         bits += 1
-    mask, shift = (1 << bits) - 1, (bits + 1) // 2
-    for row in range(held.size):
-        place = first_row + row
-        while True:
+    mask, shift = np.uint32((1 << bits) - 1), np.uint32((bits + 1) // 2)
+    places, owners = np.empty(_STRIP_ROWS, np.uint32), np.empty(_STRIP_ROWS, np.uint32)
+    for start in range(0, held.size, _STRIP_ROWS):
+        waiting = min(_STRIP_ROWS, held.size - start)
+        for i in range(waiting):
+            places[i], owners[i] = first_row + start + i, start + i
+        while waiting:
             for key in keys:
-                place = (place + key) * (key >> 7 | 1) & mask
-                place ^= place >> shift
-            if place < rows:
-                break
-        held[row] = first <= place < end
+                for i in range(waiting):
+                    place = np.uint32((places[i] + key) * (key >> 7 | 1) & mask)
+                    places[i] = place ^ place >> shift
+            past = np.uint64(0)
+            for i in range(waiting):
+                place, owner = places[i], owners[i]
+                held[owner], places[past], owners[past] = (first <= place) & (place < end), place, owner
+                past += np.uint64(place >= rows)
+            waiting = np.int64(past)  # type: ignore[assignment]

@@ -10,19 +10,18 @@ import numpy as np
 from tallytree_core.chaid.checks import refuse, size_limit
 from tallytree_core.chaid.conditions import conditions
 from tallytree_core.chaid.counting import Sums
+from tallytree_core.chaid.figures import Describer, Figures
 from tallytree_core.chaid.mapper import Frontier
 from tallytree_core.chaid.merging import Rules
 from tallytree_core.chaid.offers import Ballot, Offer, Offers
 from tallytree_core.chaid.packing import Record
 from tallytree_core.chaid.plan import Plan
 from tallytree_core.chaid.stopping import StoppingRules
-from tallytree_core.chaid.ties import exceeds
 from tallytree_core.export.wording import label
 from tallytree_core.scoring.collector import collector_paused
-from tallytree_core.scoring.finish import finish
+from tallytree_core.scoring.finish import finish, predicting
 from tallytree_core.scoring.structure import whole
 from tallytree_schemas import limits
-from tallytree_schemas.base import Value
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import LimitExceeded
 from tallytree_schemas.settings import TreeSettings
@@ -75,9 +74,9 @@ class Sapling(Record):
 
     def plant(self, cells: Sums) -> None:
         """Add the root, given its sums."""
-        layout = self.plan.layout
-        self.total = _weight(sum(layout.total(cell, "f") for cell in cells.tolist()), *layout.step("f"))
-        self._add_node(None, None, cells.tolist())
+        figures = self._describer.figures(cells.tolist())
+        self.total = float(figures.n)
+        self._add_node(None, None, figures)
         self.contested.append([node.id for node in self.nodes if not node.stop_reason])
 
     def rules(self) -> Rules:
@@ -129,15 +128,9 @@ class Sapling(Record):
         for node, pick in zip(nodes, picks, strict=True):
             if isinstance(pick, str):
                 node.stop_reason = pick
-                continue
-            split = self._competitor(pick, node)
-            node.split_predictor = split.predictor
-            node.forced = node.id in choose or (node.id == 0 and self.settings.force_first is not None)
-            for field in ("statistic", "df", "df2", "adj_p", "log10_adj_p"):
-                setattr(node, field, getattr(split, field))
-            self.splits[node.id] = Split(pick.predictor, pick.group_of)
-            for condition, cells in zip(split.groups, pick.cells, strict=True):
-                self._add_node(node, condition, cells)
+            else:
+                self._split(node, pick)
+                node.forced = node.id in choose or (node.id == 0 and self.settings.force_first is not None)
         self.contested.append([node.id for node in self.nodes[self.levels[-1] :] if not node.stop_reason])
 
     def level(self, depth: int, offers: Offers) -> Level:
@@ -147,26 +140,27 @@ class Sapling(Record):
             chosen = node.split_predictor
             if not merged and isinstance(pick := self._pick(ballot, place, node, {}), Offer):
                 chosen = self.plan.predictors[pick.predictor].name
-            competitors = [self._competitor(offer, node, labelled=True) for offer in ballot.ranked(place)]
+            competitors = [self._competitor(offer, node) for offer in ballot.ranked(place)]
             contests.append(Contest(node=node.id, competitors=competitors, chosen=chosen))
         shown = [node.model_copy() for node in self.nodes if node.depth <= depth]
         shown += [self._unsplit(node) for node in self.nodes if node.depth == depth + 1]
-        tree = finish(self.settings, self.target, self.variables, shown)
+        tree = finish(predicting(self.settings, self.target, self.variables, shown))
         return Level(depth=depth, merged=merged, target=tree.target, nodes=contests, tree=tree.nodes)
 
     def tree(self, target: Variable | None = None) -> Tree:
-        """The finished tree. A wider `target` adds classes that its rows lack, so that their costs still count."""
+        """The tree, able to score. A wider `target` adds classes that its rows lack, so that their costs count."""
         own = self.target
         if target and target.categories and own.categories != target.categories:
             for node in self.nodes:
                 counts = dict(zip(own.categories or [], node.counts or [], strict=True))
                 node.counts = [counts.get(category, 0) for category in target.categories]
-        tree = finish(self.settings, target or own, self.variables, self.nodes)
+        tree = predicting(self.settings, target or own, self.variables, self.nodes)
         tree.decisions, tree.left_out = self.decisions, self.left_out
-        if self.squares:
-            leaves = (squares for node, squares in enumerate(self.squares) if node not in self.splits)
-            tree.risk.estimate = math.fsum(leaves) / self.total
         return tree
+
+    def variance(self) -> float:
+        """Of a continuous target within the leaves, which is its risk."""
+        return math.fsum(squares for node, squares in enumerate(self.squares) if node not in self.splits) / self.total
 
     def _pick(self, ballot: Ballot, place: int, node: Node, choose: Mapping[int, str | None]) -> Offer | str:
         """The offer that splits a node, or why none does."""
@@ -191,56 +185,57 @@ class Sapling(Record):
     def _numbers(self) -> dict[str, int]:
         return {axis.name: number for number, axis in enumerate(self.plan.predictors)}
 
-    def _competitor(self, offer: Offer, node: Node, labelled: bool = False) -> Competitor:
-        variable = self.variables[offer.predictor]
-        groups = conditions(variable, offer.group_of, self._reaching(node, variable))
-        return Competitor(
-            predictor=variable.name,
-            groups=groups,
-            labels=[label(group, variable) for group in groups if labelled],
-            statistic=offer.statistic,
-            df=round(offer.df),
-            df2=whole(offer.df2) if self.squares else None,
-            adj_p=math.exp(offer.log_adj_p),
-            log10_adj_p=offer.log_adj_p / math.log(10),
-        )
+    @cached_property
+    def _describer(self) -> Describer:
+        return Describer(self.plan.layout)
 
-    def _reaching(self, node: Node, variable: Variable) -> set[Value] | None:
-        while variable.type == "ordinal" and node.condition and node.parent is not None:
-            if node.condition.predictor == variable.name:
-                return None if node.condition.values is None else set(node.condition.values)
-            node = self.nodes[node.parent]
-        return None
+    def _split(self, node: Node, offer: Offer) -> None:
+        variable, figures = self.variables[offer.predictor], self._describer.figures
+        node.split_predictor = variable.name
+        for field, value in self._test(offer).items():
+            setattr(node, field, value)
+        self.splits[node.id] = Split(offer.predictor, offer.group_of)
+        for condition, cells in zip(conditions(variable, offer.group_of, node, self.nodes), offer.cells, strict=True):
+            self._add_node(node, condition, figures(cells))
+
+    def _competitor(self, offer: Offer, node: Node) -> Competitor:
+        variable = self.variables[offer.predictor]
+        groups = conditions(variable, offer.group_of, node, self.nodes)
+        labels = [label(group, variable) for group in groups]
+        return Competitor(predictor=variable.name, groups=groups, labels=labels, **self._test(offer))
+
+    def _test(self, offer: Offer) -> dict[str, Any]:
+        return {
+            "statistic": offer.statistic,
+            "df": round(offer.df),
+            "df2": whole(offer.df2) if self.squares else None,
+            "adj_p": math.exp(offer.log_adj_p),
+            "log10_adj_p": offer.log_adj_p / math.log(10),
+        }
 
     def _unsplit(self, node: Node) -> Node:
         kept = node.model_dump(include={"id", "parent", "depth", "n", "counts", "mean", "std_dev"})
         stop_reason = None if node.id in self.contested[node.depth] else node.stop_reason
         return Node(**kept, condition=node.condition, default_child=None, predicted=None, stop_reason=stop_reason)
 
-    def _add_node(self, parent: Node | None, condition: Condition | None, cells: list[list[int]]) -> None:
-        layout, facts = self.plan.layout, dict[str, Any]()
-        steps, (each, per) = [layout.total(cell, "f") for cell in cells], layout.step("f")
-        n = _weight(sum(steps), each, per)
-        if "y" in layout.grids:
-            size, total, (rise, run) = steps[0], layout.total(cells[0], "fy"), layout.grids["y"].step
-            spread = (size * layout.total(cells[0], "fyy") - total * total) * each * rise * rise
-            facts["mean"], facts["std_dev"] = total * rise / (size * run), None if spread else 0.0
-            if exceeds(n, 1):
-                facts["std_dev"] = math.sqrt(spread / (size * run * run * (size * each - per)))
-            self.squares.append(spread / (size * run * run * per))
-            pure = not spread
-        else:
-            facts["counts"] = [_weight(count, each, per) for count in steps]
-            pure = max(steps) == sum(steps)
+    def _add_node(self, parent: Node | None, condition: Condition | None, figures: Figures) -> None:
+        n, pure, counts, mean, std_dev, squares = figures
         depth = parent.depth + 1 if parent else 0
-        facts |= {"id": len(self.nodes), "parent": parent and parent.id, "depth": depth, "n": n}
-        facts |= {"where": {}, "rule": []}  # Pydantic is slow to copy its defaults.
-        stop_reason = self._stopping.before_counting(n, depth, pure)
-        self.nodes.append(
-            Node(**facts, condition=condition, default_child=None, predicted=None, stop_reason=stop_reason)
+        node = Node(
+            id=len(self.nodes),
+            parent=parent.id if parent else None,
+            depth=depth,
+            condition=condition,
+            default_child=None,
+            n=n,
+            predicted=None,
+            counts=counts,
+            mean=mean,
+            std_dev=std_dev,
+            stop_reason=self._stopping.before_counting(n, depth, pure),
+            where={},  # Pydantic is slow to copy its defaults.
+            rule=[],
         )
-
-
-def _weight(steps: int, each: int, per: int) -> int | float:
-    count, rest = divmod(steps * each, per)
-    return whole(steps * each / per) if rest else count
+        self.nodes.append(node)
+        if squares is not None:
+            self.squares.append(squares)

@@ -1,25 +1,25 @@
 """Why a node is a leaf, in sentences that name the limit, its value and the node's size."""
 
 import math
-from dataclasses import dataclass
 
 from tallytree_core.chaid.checks import size_limit
 from tallytree_core.chaid.ties import exceeds
 from tallytree_core.export.wording import size
-from tallytree_schemas.settings import TreeSettings
+from tallytree_schemas.settings import Size, TreeSettings
 
 
-@dataclass(frozen=True)
 class StoppingRules:
-    settings: TreeSettings
-    total: float
-    """The size of the root."""
+    def __init__(self, settings: TreeSettings, total: float) -> None:
+        """`total` is the size of the root."""
+        self.settings = settings
+        self._least = size_limit(settings.min_parent, total)
+        self._min_parent = _limit("min_parent", settings.min_parent, total)
+        self._children = f"children of at least {_limit('min_child', settings.min_child, total)}"
 
     def before_counting(self, n: float, depth: int, pure: bool) -> str | None:
-        least = size_limit(self.settings.min_parent, self.total)
-        if exceeds(least, n):
-            shown = size(n) if n < 0.99 * least - 0.1 else _exactly(n)
-            return f"Its size, {shown}, is below {self._limit('min_parent')}."
+        if exceeds(self._least, n):
+            shown = size(n) if n < 0.99 * self._least - 0.1 else _exactly(n)
+            return f"Its size, {shown}, is below {self._min_parent}."
         if pure:
             return f"The target is constant in it (size {size(n)})."
         if depth >= self.settings.max_depth:
@@ -37,24 +37,21 @@ class StoppingRules:
 
     def no_offer(self, n: float, cramped: bool) -> str:
         if cramped:
-            return f"No predictor's groups divide its size, {size(n)}, into {self._children()}."
+            return f"No predictor's groups divide its size, {size(n)}, into {self._children}."
         return f"Every predictor is constant in it (size {size(n)})."
 
     def cannot_force(self, n: float) -> str:
         return (
-            f"`force_first` ({self.settings.force_first}) does not divide its size, {size(n)}, into {self._children()}."
+            f"`force_first` ({self.settings.force_first}) does not divide its size, {size(n)}, into {self._children}."
         )
 
     def declined(self, n: float) -> str:
         return f"The caller chose not to split it (size {size(n)})."
 
-    def _children(self) -> str:
-        return f"children of at least {self._limit('min_child')}"
 
-    def _limit(self, field: str) -> str:
-        given = getattr(self.settings, field)
-        limit = _exactly(size_limit(given, self.total))
-        return f"`{field}` ({given} of the rows, or {limit})" if isinstance(given, str) else f"`{field}` ({limit})"
+def _limit(field: str, given: Size, total: float) -> str:
+    limit = _exactly(size_limit(given, total))
+    return f"`{field}` ({given} of the rows, or {limit})" if isinstance(given, str) else f"`{field}` ({limit})"
 
 
 def _exactly(n: float) -> str:

@@ -4,7 +4,7 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from tallytree_core.export.printable import printable
 from tallytree_core.scoring.regions import Listed, Range, Region, magnitude, path_regions, stated_region
@@ -20,27 +20,29 @@ _NEEDS_QUOTES = re.compile(rf'\A(\s|"|{MISSING}\Z|\Z)|\s\Z|, ')
 def name_nodes(nodes: Sequence[Node], predictors: Sequence[Variable]) -> None:
     """Fill in each node's `label` and `rule`. The tree may be half grown."""
     named = {predictor.name: predictor for predictor in predictors}
+    words = cache(lambda name, region: _label(region, named[name], _MOST_VALUES))  # Many nodes branch alike.
     for node, rule in zip(nodes, rules_of(nodes, predictors, _MOST_VALUES), strict=True):
-        node.label = label(node.condition, named[node.condition.predictor]) if node.condition else ""
+        node.label = words(node.condition.predictor, stated_region(node.condition)) if node.condition else ""
         node.rule = rule
 
 
 def rules_of(nodes: Sequence[Node], predictors: Sequence[Variable], most: int | None = None) -> list[list[str]]:
     """Each node's path as a clause for each predictor, listing at `most` that many values."""
     named = {predictor.name: predictor for predictor in predictors}
-    clauses: list[dict[str, str]] = []
-    for node, path in zip(nodes, path_regions(nodes, routed=False), strict=True):
-        if node.condition is None or node.parent is None:
-            clauses.append({})
-        else:
-            name = node.condition.predictor
-            clauses.append(clauses[node.parent] | {name: _clause(path[name], named[name], most)})
+    clause = cache(lambda name, region: _clause(region, named[name], most))
+    clauses: list[dict[str, str]] = [{}] * len(nodes)
+    for node, parent, name, region in path_regions(nodes, routed=False):
+        clauses[node.id] = {**clauses[parent.id], name: clause(name, region)}
     return [list(each.values()) for each in clauses]
 
 
 def label(condition: Condition, predictor: Variable, most: int | None = _MOST_VALUES) -> str:
     """The values that a branch takes, such as "≤ 25" or "mid, high or missing"."""
-    region = _simplest(stated_region(condition), predictor)
+    return _label(stated_region(condition), predictor, most)
+
+
+def _label(region: Region, predictor: Variable, most: int | None) -> str:
+    region = _simplest(region, predictor)
     if isinstance(region, Listed):
         return _or_missing(listing(region.values, most), region)
     return _or_missing(_interval(region, predictor, "> {}", "≤ {}", ", "), region)
@@ -90,7 +92,9 @@ def listing(values: Sequence[Value], most: int | None) -> str:
 
 
 def _or_missing(words: str, region: Region) -> str:
-    return " or ".join(filter(None, [words, MISSING * region.missing])) or "nothing"
+    if region.missing:
+        return f"{words} or {MISSING}" if words else MISSING
+    return words or "nothing"
 
 
 def as_text(value: Value) -> str:

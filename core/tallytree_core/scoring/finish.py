@@ -11,85 +11,80 @@ from tallytree_core.export.wording import name_nodes
 from tallytree_core.scoring.collector import collector_paused
 from tallytree_core.scoring.regions import fill_wheres
 from tallytree_core.scoring.risk import cost_matrix, risk
-from tallytree_core.scoring.structure import children_of, class_shares, leaves_of
+from tallytree_core.scoring.structure import children_of, leaves_of
 from tallytree_schemas.settings import TreeSettings
 from tallytree_schemas.trees import Node, Risk, Tree, Variable
 
 _Z = 1.959963984540054  # The normal quantile that leaves 2.5% above it.
 
 
-@collector_paused()
-def finish(settings: TreeSettings, target: Variable, predictors: Sequence[Variable], nodes: Sequence[Node]) -> Tree:
-    """Give `nodes` their default children, predictions, intervals, `where` and wording; add the risk and importance.
-
-    The standard error of a continuous target's risk takes a pass over the rows: it is NaN until then.
-    """
-    tree = Tree(
-        settings=settings,
-        target=target,
-        predictors=list(predictors),
-        nodes=list(nodes),
-        risk=Risk(estimate=math.nan, std_error=math.nan),
-    )
-    children = children_of(tree.nodes)
-    for siblings in filter(None, children):
-        least = min(1 / child.n for child in siblings)
-        largest = next(child for child in siblings if not exceeds(1 / child.n, least))
+def predicting(settings: TreeSettings, target: Variable, predictors: Sequence[Variable], nodes: Sequence[Node]) -> Tree:
+    """A tree that can score: `nodes` are given their default children and predictions."""
+    for siblings in filter(None, children_of(nodes)):
+        most = max([child.n for child in siblings])
+        largest = next(child for child in siblings if not exceeds(most, child.n))
         for child in siblings:
             child.default_child = child is largest
-    fill_wheres(tree.nodes)
-    name_nodes(tree.nodes, predictors)
     if target.categories is None:
-        _predict_means(tree)
+        for node in nodes:
+            node.predicted = node.mean
     else:
-        _predict_classes(tree)
-    tree.importance = _importance(tree, children)
+        costs = np.array([node.counts for node in nodes], np.float64) @ cost_matrix(settings, target)
+        cheapest = exceeds(costs, costs.min(axis=1, keepdims=True)).argmin(axis=1)
+        for node, place in zip(nodes, cheapest.tolist(), strict=True):
+            node.predicted = target.categories[place]
+    unknown = Risk(estimate=math.nan, std_error=math.nan)
+    return Tree(settings=settings, target=target, predictors=list(predictors), nodes=list(nodes), risk=unknown)
+
+
+@collector_paused()
+def finish(tree: Tree) -> Tree:
+    """Give a tree from `predicting` its nodes' `where`, wording and intervals, its risk and its importance.
+
+    The standard error of a continuous target's risk takes a pass over the rows, and stays NaN.
+    """
+    nodes, sizes = tree.nodes, np.array([[node.n] for node in tree.nodes], np.float64)
+    fill_wheres(nodes)
+    name_nodes(nodes, tree.predictors)
+    if tree.target.categories is None:
+        centres = np.array([[node.mean] for node in nodes], np.float64)
+        _bound_means([node for node in nodes if node.n >= 2 and node.std_dev is not None])
+        tree.risk.estimate = sum((leaf.std_dev or 0) ** 2 * max(leaf.n - 1, 0) for leaf in leaves_of(tree)) / nodes[0].n
+    else:
+        tally = np.array([[*(node.counts or ()), 0] for node in nodes], np.float64)
+        centres = tally[:, :-1] / sizes
+        _bound_rates(nodes, tally[:, :-1])
+        tally[[node.split_predictor is not None for node in nodes]] = 0
+        tree.risk = risk(tree, tally)
+    tree.importance = _importance(nodes, sizes, centres)
     return tree
 
 
-def _first_least(values: NDArray[np.float64]) -> NDArray[np.intp]:
-    """The place of the least value along the last axis, the first of those that differ only by rounding."""
-    return np.asarray(exceeds(values, values.min(axis=-1, keepdims=True)).argmin(axis=-1))
-
-
-def _predict_classes(tree: Tree) -> None:
-    classes = tree.target.categories or []
-    counts = np.array([node.counts for node in tree.nodes], np.float64)
-    cheapest = _first_least(counts @ cost_matrix(tree.settings, tree.target))
-    lower, upper = _wilson_intervals(counts)
-    for node, place, lows, highs in zip(tree.nodes, cheapest.tolist(), lower.tolist(), upper.tolist(), strict=True):
-        node.predicted = classes[place]
-        node.intervals = list(zip(lows, highs, strict=True))
-    counts[[node.split_predictor is not None for node in tree.nodes]] = 0
-    tree.risk = risk(tree, np.pad(counts, ((0, 0), (0, 1))))
-
-
-def _wilson_intervals(counts: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _bound_rates(nodes: Sequence[Node], counts: NDArray[np.float64]) -> None:
+    """Wilson's intervals."""
     n = counts.sum(axis=1, keepdims=True)
     centre = (counts + _Z**2 / 2) / (n + _Z**2)
     reach = _Z * np.sqrt(counts * (1 - counts / n) + _Z**2 / 4) / (n + _Z**2)
-    return np.where(counts > 0, centre - reach, 0), np.where(counts < n, centre + reach, 1)
+    lower, upper = np.where(counts > 0, centre - reach, 0), np.where(counts < n, centre + reach, 1)
+    for node, lows, highs in zip(nodes, lower.tolist(), upper.tolist(), strict=True):
+        node.intervals = list(zip(lows, highs, strict=True))
 
 
-def _predict_means(tree: Tree) -> None:
+def _bound_means(nodes: Sequence[Node]) -> None:
     from scipy.special import stdtrit
 
-    for node in tree.nodes:
-        node.predicted = node.mean
-        if node.mean is not None and node.std_dev is not None and node.n >= 2:
-            reach = float(stdtrit(node.n - 1, 0.975)) * node.std_dev / math.sqrt(node.n)
-            node.intervals = [(node.mean - reach, node.mean + reach)]
-    squares = sum((leaf.std_dev or 0) ** 2 * max(leaf.n - 1, 0) for leaf in leaves_of(tree))
-    tree.risk.estimate = squares / tree.nodes[0].n
+    n, mean, std_dev = np.array([(node.n, node.mean, node.std_dev) for node in nodes], np.float64).reshape(-1, 3).T
+    reach = stdtrit(n - 1, 0.975) * std_dev / np.sqrt(n)
+    for node, low, high in zip(nodes, (mean - reach).tolist(), (mean + reach).tolist(), strict=True):
+        node.intervals = [(low, high)]
 
 
-def _importance(tree: Tree, children: list[list[Node]]) -> dict[str, float]:
+def _importance(nodes: Sequence[Node], sizes: NDArray[np.float64], centres: NDArray[np.float64]) -> dict[str, float]:
     """Each predictor's share of the sum of squares between children. For classes, that is the fall in Gini impurity."""
-    centres = [class_shares(node) or [node.mean or 0] for node in tree.nodes]
+    between = (sizes * (centres - centres[[node.parent or 0 for node in nodes]]) ** 2).sum(axis=1)
     explained: dict[str, float] = {}
-    for node in tree.nodes:
-        if node.split_predictor is not None:
-            between = sum(child.n * math.dist(centres[child.id], centres[node.id]) ** 2 for child in children[node.id])
-            explained[node.split_predictor] = explained.get(node.split_predictor, 0) + between
+    for node, squares in zip(nodes, between.tolist(), strict=True):
+        if node.condition:
+            explained[node.condition.predictor] = explained.get(node.condition.predictor, 0) + squares
     total = sum(explained.values()) or 1
     return {name: explained[name] / total for name in sorted(explained, key=lambda name: -explained[name])}

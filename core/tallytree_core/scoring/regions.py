@@ -4,17 +4,15 @@ Routing, each node's `where` and the exports all start from here, so they cannot
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
-from tallytree_core.scoring.structure import children_of
+from tallytree_core.scoring.structure import children_of, last_branch
 from tallytree_schemas.base import Value
 from tallytree_schemas.trees import Condition, Node
 
 
-@dataclass(frozen=True)
-class Listed:
+class Listed(NamedTuple):
     """These values or, if `excluded`, all but these. Either way `missing` says whether missing belongs."""
 
     values: tuple[Value, ...]
@@ -22,8 +20,7 @@ class Listed:
     excluded: bool = False
 
 
-@dataclass(frozen=True)
-class Range:
+class Range(NamedTuple):
     """The interval (`gt`, `le`], where None is an open end."""
 
     gt: Any
@@ -33,10 +30,12 @@ class Range:
 
 Region: TypeAlias = Listed | Range
 
+_INFINITIES = {"Infinity": math.inf, "-Infinity": -math.inf}
+
 
 def magnitude(bound: Any) -> Any:
     """A number or date of a tree in a form that compares rightly. JSON has no infinity, so that is text in a tree."""
-    return {"Infinity": math.inf, "-Infinity": -math.inf}.get(bound, bound)
+    return _INFINITIES.get(bound, bound)
 
 
 def stated_region(condition: Condition) -> Region:
@@ -57,42 +56,39 @@ def routed_regions(siblings: Sequence[Node]) -> list[Region]:
     others = regions[:default] + regions[default + 1 :]
     missing = not any(region.missing for region in others)
     if any(isinstance(region, Range) for region in regions):
-        regions[default] = replace(regions[default], missing=missing)
+        regions[default] = regions[default]._replace(missing=missing)
     else:
         named = tuple(value for region in others if isinstance(region, Listed) for value in region.values)
         regions[default] = Listed(named, missing, excluded=True)
     return regions
 
 
-def path_regions(nodes: Sequence[Node], routed: bool) -> list[dict[str, Region]]:
-    """For each node, the one region that its path leaves of each predictor, in order of first use."""
-    paths: list[dict[str, Region]] = [{} for _ in nodes]
+def path_regions(nodes: Sequence[Node], routed: bool) -> Iterator[tuple[Node, Node, str, Region]]:
+    """Each node below the root, its parent, the predictor between them, and the region that its path leaves of that."""
+    found: dict[int, Region] = {}
     for parent, siblings in zip(nodes, children_of(nodes), strict=True):
-        if (name := parent.split_predictor) is None:
-            continue
-        above = paths[parent.id]
-        regions = routed_regions(siblings) if routed else stated_regions(siblings)
-        for child, region in zip(siblings, regions, strict=True):
-            paths[child.id] = above | {name: _overlap(above[name], region) if name in above else region}
-    return paths
+        if (name := parent.split_predictor) is not None:
+            above = last_branch(nodes, parent, name)
+            regions = routed_regions(siblings) if routed else stated_regions(siblings)
+            for child, region in zip(siblings, regions, strict=True):
+                found[child.id] = _overlap(found[above.id], region) if above else region
+                yield child, parent, name, found[child.id]
 
 
 def fill_wheres(nodes: Sequence[Node]) -> None:
     """Give each node the filter for the rows that `predict` sends there: its parent's, with one condition new."""
-    for node, path in zip(nodes, path_regions(nodes, routed=True), strict=True):
-        if node.condition is None or node.parent is None:
-            node.where = {}
-        else:
-            name = node.condition.predictor
-            node.where = nodes[node.parent].where | {name: _as_condition(path[name])}
+    for node, parent, name, region in path_regions(nodes, routed=True):
+        node.where = {**parent.where, name: _as_condition(region)}
 
 
 def _as_condition(region: Region) -> Value | list[Value] | dict[str, Value | list[Value]]:
     if isinstance(region, Range):
-        bounds = {name: bound for name, bound in (("gt", region.gt), ("le", region.le)) if bound is not None}
-        if not bounds:
-            return _as_condition(Listed((), region.missing, excluded=True))
-        return bounds | {"missing": True} if region.missing else bounds
+        bounds: dict[str, Value | list[Value]] = {} if region.gt is None else {"gt": region.gt}
+        if region.le is not None:
+            bounds["le"] = region.le
+        if bounds:
+            return bounds | {"missing": True} if region.missing else bounds
+        region = Listed((), region.missing, excluded=True)
     listed = [*region.values, None] if region.missing != region.excluded else [*region.values]
     return {"not": listed} if region.excluded else listed
 

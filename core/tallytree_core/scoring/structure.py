@@ -15,6 +15,13 @@ def children_of(nodes: Sequence[Node]) -> list[list[Node]]:
     return children
 
 
+def last_branch(nodes: Sequence[Node], node: Node, predictor: str) -> Node | None:
+    """Of `node` and those above it, the lowest whose condition is on `predictor`."""
+    while node.condition and node.condition.predictor != predictor:
+        node = nodes[node.parent or 0]
+    return node if node.condition else None
+
+
 def leaves_of(tree: Tree) -> list[Node]:
     return [node for node in tree.nodes if node.split_predictor is None]
 
