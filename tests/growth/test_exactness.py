@@ -32,7 +32,7 @@ def test_sums_and_moments_are_those_of_exact_arithmetic(rows, most_rows):
     layout, steps = Layout(grids=grids, rows=most_rows), {k: grids[k].steps(columns[k]) for k in columns}
     for factor, values in columns.items():
         assert [float(int(step) * Fraction(*grids[factor].step)) for step in steps[factor]] == values.tolist()
-    terms, work = np.empty((len(rows), layout.lanes), np.int64), np.empty((WORK_ROWS, len(rows)))
+    terms, work = np.zeros((len(rows), layout.lanes), np.int64), np.empty((WORK_ROWS, len(rows)))
     work[:3] = list(steps.values())
     compiled(layout.recipes, work, len(rows), terms.reshape(-1), layout.lanes)
     assert int(np.abs(terms).max()) * most_rows < 2**63

@@ -105,7 +105,7 @@ def _add_rows(packs: _Packs, counts: Indices, sums: Sums, lanes: int, rows: Rows
     block_rows, skip = strips * _STRIP_ROWS, _to_line(sums)
     joints, ends = np.zeros((2, _STRIP_ROWS), np.uint16), np.zeros(strips + 1, np.int64)
     places, cells = np.empty(block_rows, np.uint16), np.empty(block_rows, np.uint32)
-    terms, work = np.empty(block_rows * lanes + _LINE_WORDS, np.int64), np.empty((WORK_ROWS, _STRIP_ROWS))
+    terms, work = np.zeros(block_rows * lanes + _LINE_WORDS, np.int64), np.empty((WORK_ROWS, _STRIP_ROWS))
     terms, cell_of = terms[_to_line(terms) :], np.zeros(rows.target[RADIX], np.uint32)
     for digit in range(len(cell_of) * (rows.classes > 1)):
         cell_of[digit] = category_of(rows.target, digit) * max(lanes, 1)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.packing import Record
-from tallytree_core.intrinsics import fma
+from tallytree_core.intrinsics import array_at, fma
 from tallytree_core.kernel import kernel, subkernel
 
 Floats = NDArray[np.float64]
@@ -24,7 +24,7 @@ Ratio = tuple[int, int]
 _MOST_DECIMALS = 15
 _DECIMAL_STEPS = 2.0**50  # Below this, a decimal times its power of ten rounds to the right whole number.
 _FACTORS, _PARTS = 3, 8
-WORK_ROWS = _FACTORS + _PARTS
+WORK_ROWS = _FACTORS + _PARTS + 1
 
 
 class Extent(NamedTuple):
@@ -150,24 +150,26 @@ def _measure(values: Floats) -> tuple[float, int, int]:
 def write_terms(recipes: NDArray[np.int64], work: Floats, rows: int, terms: NDArray[np.int64], lanes: int) -> None:
     """Write what each of `rows` rows adds to its cell's `lanes`. The first rows of `work` hold the factors, in steps.
 
-    A product is held exactly as a sum of floats, its parts, and each part gives up a share of each limb.
+    A product is held exactly as a sum of floats, its parts, and each gives up a share of each limb. Spare lanes are
+    left as they are.
     """
-    for word in range(rows * lanes):
-        terms[word] = 0
+    limb = array_at(work[-1].ctypes.data, rows, np.int64)
     for recipe in recipes:
         product, parts = work[_FACTORS][:rows], 1
+        first = work[max(recipe[4], 0)]
         for row in range(rows):
-            product[row] = work[recipe[4], row] if recipe[4] >= 0 else 1.0
+            product[row] = first[row] if recipe[4] >= 0 else 1.0
         for factor in recipe[5:]:
             if factor >= 0:
                 for part in range(parts):
                     _multiply(work[_FACTORS + part][:rows], work[_FACTORS + parts + part], work[factor])
                 parts = min(2 * parts, recipe[3])
-        for part in range(parts):
-            for limb in range(recipe[1] - 1, -1, -1):
-                _take_limb(
-                    work[_FACTORS + part][:rows], math.ldexp(1.0, limb * recipe[2]), terms[recipe[0] + limb :], lanes
-                )
+        for number in range(recipe[1] - 1, -1, -1):
+            for part in range(parts):
+                _take_limb(work[_FACTORS + part], math.ldexp(1.0, number * recipe[2]), limb, part > 0)
+            lane = terms[recipe[0] + number :]
+            for row in range(rows):
+                lane[np.uint64(row * lanes)] = limb[row]
 
 
 @subkernel
@@ -180,9 +182,9 @@ def _multiply(part: Floats, error: Floats, factor: Floats) -> None:
 
 
 @subkernel
-def _take_limb(part: Floats, worth: float, terms: NDArray[np.int64], lanes: int) -> None:
+def _take_limb(part: Floats, worth: float, limb: NDArray[np.int64], begun: bool) -> None:
     inverse = 1 / worth
-    for row in range(part.size):
+    for row in range(limb.size):
         taken = np.rint(part[row] * inverse)
         part[row] -= taken * worth
-        terms[np.uint64(row * lanes)] += np.int64(taken)
+        limb[row] = limb[row] * begun + np.int64(taken)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from tallytree_core.chaid.binning import Bracket, find_cuts
+from tallytree_core.chaid.binning import Bins, Bracket, find_cuts
 from tallytree_core.chaid.checks import DATES, NUMBERS, check_target_options, refuse, stated_values
 from tallytree_core.chaid.columns import CONSTANT, FEW_WHOLE_NUMBERS, Surveyed, settled_scale
 from tallytree_core.chaid.exact import Grid, Layout
@@ -85,7 +85,10 @@ class Planner:
             self._scales[target] in numeric and self._specs[target].type in NUMBERS
         )
         runs = min(max(_RUNS_AT_ONCE // max(len(ranked) * self._shards, 1), 16), _RUNS)
-        census = self._ask(Questions(sample=sample, listed=listed, ranked=ranked, runs=runs, measured=measured))
+        bins = Bins(self._settings.bins)
+        census = self._ask(
+            Questions(sample=sample, listed=listed, ranked=ranked, runs=runs, bins=bins, measured=measured)
+        )
         if not census.rows:
             self._refuse_no_rows(census)
         return census, {name: Surveyed(self._specs[name], found) for name, found in census.columns.items()}
@@ -176,12 +179,12 @@ class Planner:
         """The cuts of each continuous predictor."""
         cuts = {name: stated_values("cuts", given, self._specs[name]) for name, given in self._settings.cuts.items()}
         grid = Grid.holding(census.extents["f"], 60 - census.rows.bit_length()) if sample.frequency else None
-        step = grid.step if grid else (1, 1)
+        bins = Bins(self._settings.bins, grid.step if grid else (1, 1))
 
         def settle(found: Mapping[str, Surveyed]) -> dict[str, list[Bracket] | None]:
             unsettled: dict[str, list[Bracket] | None] = {}
             for name, column in found.items():
-                points, brackets = find_cuts(column.runs(), self._settings.bins, step)
+                points, brackets = find_cuts(column.runs(), bins)
                 if points is None:
                     unsettled[name] = brackets
                 else:
@@ -195,7 +198,7 @@ class Planner:
             runs = _RUNS
             while ranked:
                 runs *= 2
-                found = self._ask(Questions(sample=sample, ranked=ranked, runs=runs, frequency=grid)).columns
+                found = self._ask(Questions(sample=sample, ranked=ranked, runs=runs, bins=bins, frequency=grid)).columns
                 ranked = settle({name: Surveyed(self._specs[name], found[name]) for name in ranked})
         return cuts
 

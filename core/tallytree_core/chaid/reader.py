@@ -24,7 +24,7 @@ CODES, WIDTH, WAY, KEY, RADIX, CATEGORIES, _FIELDS = range(7)
 digits, and the address of the category of each."""
 
 AS_IS, BY_STEPS, BY_LOOKUP = range(3)
-"""The digit is the code; or the number of steps in the key that the code has reached; or the key's entry for it."""
+"""The digit is the code; or the number of steps in the key that the code has passed; or the key's entry for it."""
 
 _FEW_CODES = 32
 _FEW_STEPS = 16
@@ -88,7 +88,7 @@ def _way_to_bins(piece: Piece, axis: Axis) -> tuple[int, NDArray[Any], list[int]
         stretches = zip(firsts, [*firsts[1:], len(piece.counts)], [missing, *range(missing), missing], strict=True)
         used = [(first, category) for first, end, category in stretches if first < end]
         steps = np.full(_FEW_STEPS, np.iinfo(np.uint32).max, np.uint32)
-        steps[: len(used) - 1] = [first for first, _ in used[1:]]
+        steps[: len(used) - 1] = [first - 1 for first, _ in used[1:]]
         return BY_STEPS, steps, [category for _, category in used]
     lookup = np.full(len(piece.counts), missing, np.uint16)
     lookup[codes] = np.repeat(np.arange(missing, dtype=np.uint16), np.diff(edges))
@@ -123,7 +123,7 @@ def category_at(columns: Columns, column: int, row: int) -> int:
     elif way == BY_STEPS:
         steps, digit = array_at(key, _FEW_STEPS, np.uint32), np.int64(0)
         for half in (8, 4, 2, 1):
-            digit += half * (code >= steps[np.uint64(digit + half - 1)])
+            digit += half * (code > steps[np.uint64(digit + half - 1)])
     return int(array_at(columns[column, CATEGORIES] + 2 * digit, 1, np.uint16)[0])
 
 
@@ -157,9 +157,16 @@ def _append_recoded(column: Columns, codes: NDArray[Any], joint: NDArray[np.uint
         for i in range(joint.size):
             joint[i] = joint[i] * scale + lookup[codes[i]]
         return
-    for i in range(joint.size):
-        joint[i] *= scale
-    for wide in array_at(column[KEY], column[RADIX] - 1, np.uint32):
-        step = codes.dtype.type(wide)
+    steps, kind = array_at(column[KEY], _FEW_STEPS, np.uint32), codes.dtype.type
+    for first in range(0, max(column[RADIX] - 1, 1), 5):  # Five steps stay in registers through one pass.
+        a, b, c, d, e = (
+            kind(steps[first]),
+            kind(steps[first + 1]),
+            kind(steps[first + 2]),
+            kind(steps[first + 3]),
+            kind(steps[first + 4]),
+        )
+        times = np.uint16(1) if first else scale
         for i in range(joint.size):
-            joint[i] += codes[i] >= step
+            code = codes[i]
+            joint[i] = joint[i] * times + (code > a) + (code > b) + (code > c) + (code > d) + (code > e)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.binning import Bracket, Runs, summarize
+from tallytree_core.chaid.binning import Bins, Bracket, Runs, summarize
 from tallytree_core.chaid.exact import Extent, Grid
 from tallytree_core.chaid.packing import Record, pack, unpack
 from tallytree_core.chaid.ranking import ranking
@@ -26,6 +26,7 @@ class Questions(Record):
     ranked: dict[str, list[Bracket] | None] = {}
     """Columns whose values are wanted in runs, within these brackets."""
     runs: int = 512
+    bins: Bins = Bins(10)
     measured: str = ""
     """The factors whose extents are wanted."""
     frequency: Grid | None = None
@@ -74,7 +75,7 @@ class Census:
             if len(piece.counts) <= _FEW_VALUES:
                 _list_values(self._found(name), piece, counter.count(piece), _FEW_VALUES)
             else:
-                _rank_values(self._found(name), piece, counter.count(piece), brackets, questions.runs)
+                _rank_values(self._found(name), piece, counter.count(piece), brackets, questions)
 
     def to_bytes(self) -> bytes:
         columns = [
@@ -122,15 +123,16 @@ def _list_values(found: Found, piece: Piece, counts: NDArray[np.int64], most: in
 
 
 def _rank_values(
-    found: Found, piece: Piece, counts: NDArray[np.int64], brackets: list[Bracket] | None, most: int
+    found: Found, piece: Piece, counts: NDArray[np.int64], brackets: list[Bracket] | None, questions: Questions
 ) -> None:
     found.add([(None, _missing(piece, counts))])
     values, codes = ranking(piece)
     weights = counts[codes]
     if counts is not piece.counts:
-        values, weights = values[weights > 0], weights[weights > 0]
+        kept = (weights > 0).nonzero()[0]
+        values, weights = values.take(kept), weights.take(kept)
     if len(values):
-        found.runs.append(summarize(values, weights, brackets, most))
+        found.runs.append(summarize(values, weights, brackets, questions.runs, questions.bins))
         found.unlisted += len(values) - len(found.runs[-1].single_values())
 
 
