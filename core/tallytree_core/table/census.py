@@ -22,7 +22,8 @@ def describe_columns(table: Table) -> list[ColumnInfo]:
     stored = [(part, part.shard) for part in table.parts if isinstance(part.shard, StoredShard)]
     if len(stored) <= _FEW_PARTS or len(stored) < len(table.parts):
         # Threads gain nothing on small dictionaries, whose time goes to Python.
-        return for_columns(Column.info, table.columns.values(), table.rows // len(table.columns))
+        entries = sum(len(column.pieces[0].counts) for column in table.columns.values())
+        return for_columns(Column.info, table.columns.values(), entries // len(table.columns))
     with tempfile.TemporaryFile(dir=stored[0][1].path.parent) as spill:
         tallies = [_Tally(spill) for _ in table.specs]
         for part, shard in stored:

@@ -56,18 +56,19 @@ class Dictionary:
     def find(self, values: pl.Series) -> NDArray[np.int64]:
         """The code of each typed value: MISSING for null, ABSENT for a value that the column does not hold."""
         if self._size + len(values) <= _FEW and values.dtype == self.values.dtype:
-            return np.array([self._codes.get(value, ABSENT) for value in values.to_list()], np.int64)
-        codes = np.full(len(values), ABSENT)
+            codes = self._codes
+            return np.array([codes.get(value, ABSENT) for value in values.to_list()], np.int64)
+        found = np.full(len(values), ABSENT)
         if self._size > 1 and len(values):
             known = self._sorted
             if known.dtype == pl.Int64 and values.dtype == pl.Float64:
                 known = known.cast(pl.Float64)
             places = known.search_sorted(values, side="left").to_numpy().clip(max=len(known) - 1)
-            found = known[places].eq_missing(values).to_numpy()
-            codes[found] = places[found] + 1 if self._ascending is None else self._ascending[places[found]]
+            hits = known[places].eq_missing(values).to_numpy()
+            found[hits] = places[hits] + 1 if self._ascending is None else self._ascending[places[hits]]
         if values.has_nulls():
-            codes[values.is_null().to_numpy()] = MISSING
-        return codes
+            found[values.is_null().to_numpy()] = MISSING
+        return found
 
     def extended(self, values: pl.Series) -> tuple["Dictionary", Codes]:
         """This dictionary with any new `values` numbered after its own, and the code of each of `values`."""
@@ -77,9 +78,11 @@ class Dictionary:
             return self, codes.astype(code_type(self._size))
         added = encode_column(values[absent])
         codes[absent] = added.codes.astype(np.int64) + self._size
-        size = self._size + len(added.written)
-        places = self._sorted.search_sorted(added.written).to_numpy().astype(np.intp)
+        extended = Dictionary(pl.concat([self.values, added.written], rechunk=True), self._merged(added.written))
+        return extended, codes.astype(code_type(len(extended)))
+
+    def _merged(self, added: pl.Series) -> NDArray[np.int64]:
+        """`_ascending`, with the codes of these new values, which ascend, in their places."""
+        places = self._sorted.search_sorted(added).to_numpy().astype(np.intp)
         old = np.arange(1, self._size) if self._ascending is None else self._ascending
-        ascending = np.insert(old, places, np.arange(self._size, size))
-        extended = Dictionary(pl.concat([self.values, added.written], rechunk=True), ascending)
-        return extended, codes.astype(code_type(size))
+        return np.insert(old, places, np.arange(self._size, self._size + len(added)))

@@ -3,8 +3,9 @@
 Shards hold the values as they were written. Each is surveyed as it passes, and types are decided at the end.
 """
 
+import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import polars as pl
 
 from tallytree_core.table.encode import coded
 from tallytree_core.table.numerals import Numerals
+from tallytree_core.table.parallel import meanwhile
 from tallytree_core.table.read.formats import open_source
 from tallytree_core.table.read.source import Source, check_cells, counted, listed
 from tallytree_core.table.shard import Shard
@@ -126,12 +128,19 @@ def _keep_shards(source: Source, surveys: dict[str, Survey], keep: Callable[[Sha
     for shard in source.shards:
         rows += shard.rows
         LimitExceeded.check(rows, limits.ROWS, "rows")
-        kept.append(keep(_surveyed(shard, source, surveys)))
+        shard = _renamed(shard, source, surveys)
+        with meanwhile(functools.partial(_survey, shard, surveys.values()), shard.rows):
+            kept.append(keep(shard))
         del shard  # Or it would stay in memory while the next is built.
     return kept
 
 
-def _surveyed(shard: Shard, source: Source, surveys: dict[str, Survey]) -> Shard:
+def _survey(shard: Shard, surveys: Iterable[Survey]) -> None:
+    for survey in surveys:
+        survey.see(shard.columns[survey.spec.name])
+
+
+def _renamed(shard: Shard, source: Source, surveys: dict[str, Survey]) -> Shard:
     """`shard` under the table's names."""
     columns = {}
     for name, survey in surveys.items():
@@ -139,7 +148,6 @@ def _surveyed(shard: Shard, source: Source, surveys: dict[str, Survey]) -> Shard
         check_cells(name, column.stored.others if isinstance(column.stored, Numerals) else column.stored)
         if source.coded and survey.known and not survey.spec.labels and name in source.declared:
             column = coded(_decoded(column.written, source.declared[name], survey.spec), column.counts, column.codes)
-        survey.see(column)
         columns[survey.spec.name] = column
     return Shard(shard.rows, columns)
 

@@ -17,7 +17,7 @@ from tallytree_schemas.base import Answer
 from tallytree_schemas.datasets import ColumnInfo, ColumnSpec
 from tallytree_schemas.errors import InvalidRequest, UnknownColumn
 
-_VAST = 1 << 18
+_VAST = 1 << 16
 
 
 class Site(Answer, frozen=True):

@@ -61,6 +61,8 @@ def parse(written: pl.Series, spec: ColumnSpec, spelling: Spelling | None = None
 
 
 def _converted(written: pl.Series, kind: ColumnType, spelling: Spelling) -> pl.Series:
+    if written.dtype == DTYPES[kind]:
+        return written
     match kind:
         case "text":
             return convert.to_text(written)
@@ -121,14 +123,13 @@ def code_in(text: str, spec: ColumnSpec, decimal: DecimalMark = ".") -> str:
     return text if number is None else str(number)
 
 
-def misfits(written: pl.Series, values: pl.Series) -> NDArray[np.uint32]:
+def misfits(written: pl.Series, values: pl.Series) -> list[int]:
     """The positions at which `values` is null, though `written` holds something that does not mean missing."""
     if values.null_count() == written.null_count():
-        return np.empty(0, np.uint32)
-    lost = values.is_null() & written.is_not_null()
-    if written.dtype == pl.String:
-        lost &= ~written.str.strip_chars().str.to_lowercase().is_in(list(scalars.NO_VALUE))
-    return lost.arg_true().to_numpy()
+        return []
+    places = np.flatnonzero(values.is_null().to_numpy())
+    cells = zip(places.tolist(), written[places].to_list(), strict=True)
+    return [place for place, cell in cells if cell is not None and not scalars.means_missing(str(cell))]
 
 
 def read_values(values: Sequence[Any], spec: ColumnSpec) -> pl.Series:

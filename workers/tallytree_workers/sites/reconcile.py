@@ -31,7 +31,7 @@ def reconcile(tables: Mapping[str, Table]) -> tuple[list[ColumnSpec], list[str]]
 def _has_values(column: Column) -> bool:
     """A column of nothing but empty cells and "NA" says nothing about its type."""
     written = (piece.shard.columns[column.name].written for piece in column.pieces)
-    return any(misfits(values, values.clear(len(values))).size for values in written)
+    return any(misfits(values, values.clear(len(values))) for values in written)
 
 
 def _joined(specs: Sequence[ColumnSpec]) -> ColumnSpec:

@@ -61,10 +61,10 @@ def _decoded(cells: Cells) -> pl.Series:
     texts = cells.strings()
     if cells.are_bare():
         return empty_as_null(texts)
-    quoted = texts.str.contains(QUOTED).arg_true()
+    quoted = np.flatnonzero(texts.str.contains(QUOTED).to_numpy())
     if len(quoted):
-        inner = texts[quoted].str.strip_chars(" ").str.slice(1).str.head(-1)
-        texts.scatter(quoted, inner.str.replace_all('""', '"', literal=True))
+        inner = pl.first().str.strip_chars(" ").str.slice(1).str.head(-1).str.replace_all('""', '"', literal=True)
+        texts.scatter(quoted, texts[quoted].to_frame().select(inner).to_series())
     return tidy_cells(texts)
 
 

@@ -47,7 +47,7 @@ def find_layout(head: bytes, options: ReadOptions) -> Layout:
     if options.header_row is None:
         line = f"line {count_lines(head[: start + header.start]) + 1}"
         notes += header_notes(best.cells[best.header], line, best.cells[: best.header])
-    return Layout(best.delimiter, best.headings(), start + header.end, notes)
+    return Layout(best.delimiter, best.headings, start + header.end, notes)
 
 
 class _Head:
@@ -60,11 +60,12 @@ class _Head:
         used = [place for place, cells in enumerate(self.cells) if any(cells)]
         self.header = 0 if not used else find_header(self.cells) if has_titles else used[0]
         self._below = [self.cells[place] for place in used if place > self.header]
+        self.headings = self._headings() if self.rows else []
 
     @property
     def merit(self) -> tuple[bool, float, int, bool]:
         """Several columns, rows that agree with them, an early header. One column is split by commas."""
-        width = len(self.headings()) if self.rows else 0
+        width = len(self.headings)
         if width < 2:
             return False, width, 0, self.delimiter == b","
         agreeing = (1 + sum(len(row) == width for row in self._below)) / (1 + len(self._below))
@@ -74,7 +75,7 @@ class _Head:
     def _cuts_quotes(self) -> bool:
         return any(cell.count(b'"') % 2 for cell in self.rows[self.header].cells)
 
-    def headings(self) -> list[str]:
+    def _headings(self) -> list[str]:
         """Some programs end the header with a delimiter, or all rows but the header."""
         names = [tidy_heading(cell) for cell in self.cells[self.header]]
         widths = Counter(map(len, self._below))

@@ -21,8 +21,10 @@ class Row(NamedTuple):
     blank: bool
 
     def texts(self, delimiter: bytes) -> list[str]:
-        line = delimiter.join(self.cells).decode(errors="replace")
-        return [*map(_unquoted, self.cells)] if '"' in line else [*map(str.strip, line.split(delimiter.decode()))]
+        line = delimiter.join(self.cells)
+        if b'"' in line:
+            return [*map(_unquoted, self.cells)]
+        return [*map(str.strip, line.decode(errors="replace").split(delimiter.decode()))]
 
 
 def split_rows(text: bytes, delimiter: bytes) -> Iterator[Row]:

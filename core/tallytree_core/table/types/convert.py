@@ -1,4 +1,4 @@
-"""A whole dictionary as another type. Polars takes the common spellings, and `scalars` what is left."""
+"""A whole dictionary as a type that it does not have. Polars takes the common spellings, and `scalars` what is left."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -42,7 +42,7 @@ def to_integers(written: pl.Series, decimal: DecimalMark) -> pl.Series:
     if written.dtype == pl.Float64:
         return written.set((written != written.floor()) | (written.abs() > scalars.EXACT_INTEGERS), None).cast(pl.Int64)
     if written.dtype != pl.String:
-        return written.cast(pl.Int64) if written.dtype in (pl.Int64, pl.Boolean) else _nulls(written, pl.Int64())
+        return written.cast(pl.Int64) if written.dtype == pl.Boolean else _nulls(written, pl.Int64())
     values = written.cast(pl.Int64, strict=False)
     if len(written) > FEW and values.null_count() > written.null_count():
         values = written.str.strip_suffix(f"{decimal}0").cast(pl.Int64, strict=False)
@@ -66,7 +66,7 @@ def plain_floats(values: pl.Series) -> pl.Series:
 
 
 def to_booleans(written: pl.Series) -> pl.Series:
-    return written if written.dtype == pl.Boolean else read_each(to_text(written), scalars.read_boolean, pl.Boolean())
+    return read_each(to_text(written), scalars.read_boolean, pl.Boolean())
 
 
 def to_moments(written: pl.Series, order: DateOrder | None) -> pl.Series:
@@ -96,8 +96,6 @@ def _read_distinct(texts: pl.Series, read: Callable[[str], Any], dtype: pl.DataT
 
 
 def to_dates(written: pl.Series, order: DateOrder | None) -> pl.Series:
-    if written.dtype == pl.Date:
-        return written
     if written.dtype == pl.String and len(written) <= FEW:
         return read_each(written, lambda text: scalars.read_date(text, order), pl.Date())
     moments = to_moments(written, order)
@@ -116,5 +114,5 @@ def _completed(values: pl.Series, written: pl.Series, read: Callable[[str], Any]
     if len(written) <= FEW:
         pairs = zip(values.to_list(), written.to_list(), strict=True)
         return pl.Series([read(text) if value is None and text else value for value, text in pairs], dtype=values.dtype)
-    left = (values.is_null() & written.is_not_null()).arg_true()
-    return values.scatter(left, read_each(written.gather(left), read, values.dtype))
+    left = np.flatnonzero(values.is_null().to_numpy())
+    return values.scatter(left, read_each(written[left], read, values.dtype))

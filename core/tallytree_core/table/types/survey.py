@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple, cast
 
 import polars as pl
@@ -116,7 +116,11 @@ class Survey:
             self.ambiguous = self.ambiguous or (text if ambiguous else None)
 
     def _see_all(self, written: pl.Series) -> None:
-        fitting = {each: values for each in self.readings if (values := self._fits_all(written, each)) is not None}
+        # Most dates start with the year or name the month, and are then read alike in either order.
+        alike = self.readings[0].type in MOMENTS and not written.str.contains(r"^\s*[0-9]{1,2}[-/.][0-9]").any()
+        fit = cache(partial(self._fits_all, written))
+        found = {each: fit(Reading(each.type) if alike else each) for each in self.readings}
+        fitting = {each: values for each, values in found.items() if values is not None}
         self.readings = list(fitting)
         if not fitting:
             return
@@ -130,7 +134,7 @@ class Survey:
 
     def _fits_all(self, written: pl.Series, reading: Reading) -> pl.Series | None:
         values = parse(written, _bare_spec(reading.type), reading.spelling)
-        if len(misfits(written, values)):
+        if misfits(written, values):
             return None
         pattern = LOSES_DIGITS.get(reading.type) if written.dtype == pl.String else None
         return None if pattern and written.str.contains(pattern).any() else values
