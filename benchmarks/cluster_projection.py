@@ -96,7 +96,7 @@ def worker_totals(metric):
 
 
 def words(keys, checkpoint):
-    return math.prod(keys.shape(Sapling.model_validate_json(checkpoint).plan))
+    return math.prod(keys.shape(Sapling.from_bytes(checkpoint).plan))
 
 
 def measure_levels(runner, table):
@@ -106,16 +106,16 @@ def measure_levels(runner, table):
     survey, levels = (worker_totals("seconds") - before).total(), []
     while True:
         before, sent = worker_totals("seconds"), worker_totals("output_bytes")
-        if (contests := growth.count_level()) is None:
+        if (offers := growth.count_level()) is None:
             return survey, levels
-        checkpoint = growth.checkpoint()
+        checkpoint, contests = growth.sapling.to_bytes(), offers.to_bytes(growth.sapling.depth)
         seconds, sent = worker_totals("seconds") - before, worker_totals("output_bytes") - sent
-        Growth(SETTINGS, table.specs, shards, notes := Notes(2, contests), checkpoint=checkpoint).count_level()
+        Growth(SETTINGS, table.specs, shards, notes := Notes(2, contests), sapling=growth.sapling).count_level()
         orders = [MapOrder.model_validate_json(task.arguments) for task in notes.stages[0]]
         levels.append(
             Level(checkpoint, contests, seconds, sent["map"] / sum(words(o.batch, checkpoint) for o in orders))
         )
-        growth.merge({})
+        growth.sapling.merge(offers, {})
 
 
 def redis_seconds(client):
@@ -171,8 +171,9 @@ def project(specs, costs, workers):
     total = costs.survey * scale / workers
     busy, tasks, shuffled = Counter(workers=total), 0, 0
     for level in costs.levels:
+        sapling = Sapling.from_bytes(level.checkpoint)
         notes, start = Notes(workers, level.contests), time.process_time()
-        Growth(SETTINGS, specs, SHARDS, notes, checkpoint=level.checkpoint).count_level()
+        Growth(SETTINGS, specs, SHARDS, notes, sapling=sapling).count_level()
         planning = time.process_time() - start
         total, busy["service"] = total + planning, busy["service"] + planning
         batches = [

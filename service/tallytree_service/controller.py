@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 from prometheus_client import Gauge
 
 from tallytree_core.chaid.checks import check_settings
+from tallytree_core.chaid.offers import Offers
+from tallytree_core.chaid.sapling import Sapling
 from tallytree_core.table.table import Table
 from tallytree_schemas import limits
 from tallytree_schemas.errors import Conflict, NotFound, TooManyTrainings
@@ -23,7 +25,6 @@ from tallytree_service.training.status import LiveStatus
 from tallytree_service.trees import Trees
 from tallytree_workers.runner import Runner
 from tallytree_workers.threads import ThreadRunner
-from tallytree_workers.training import read_level
 
 if TYPE_CHECKING:
     from tallytree_service.cluster.cluster import Cluster
@@ -63,9 +64,9 @@ class Controller:
         )
         with self._admitting:
             self._check_room(request)
-            self._records.add(training, dataset.table)
             run = self._enrol(training, dataset.table)
-            run.start(None)
+            run.start()
+        run.record()
         return run.status
 
     def status(self, id: str) -> LiveStatus:
@@ -97,7 +98,8 @@ class Controller:
             run.save_levels()
         stored, training = self._records.level(id, depth), self._records.get(id)
         if stored:
-            return read_level(*stored, self._trees.shared(id) if training.status == "succeeded" else None)
+            tree = self._trees.shared(id) if training.status == "succeeded" else None
+            return Sapling.from_bytes(stored[0], tree).level(*Offers.from_bytes(stored[1]))
         lack = "has no" if training.status in ENDED else "has not yet counted"
         raise NotFound(f"Training {id} {lack} level {depth}.")
 

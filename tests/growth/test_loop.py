@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from tallytree_core.chaid.sample import Fold
+from tallytree_core.chaid.sapling import Sapling
 from tallytree_core.scoring.scorer import Scorer
 from tallytree_core.table.load import load
 from tallytree_schemas import limits
@@ -16,7 +17,7 @@ from tallytree_workers.cache import Cache
 from tallytree_workers.runner import ValuesLost
 from tallytree_workers.tasks import execute, reduced_keys
 from tallytree_workers.threads import ThreadRunner
-from tallytree_workers.training import Growth, merge_level, read_level, train
+from tallytree_workers.training import Growth, train
 from tests.growth.tables import PREDICTORS, grow, mixed
 
 pytestmark = pytest.mark.kernels
@@ -56,6 +57,10 @@ class Sites(ThreadRunner):
             assert list(execute(task, self.get, self._open_shard, Cache(0)).values()) == self.get(task.outputs)
 
 
+def stored(sapling):
+    return Sapling.from_bytes(sapling.to_bytes())
+
+
 def test_tasks_are_pure_and_a_lost_stage_is_done_again(table):
     with Sites(table) as sites:
         assert Growth.of(table, SETTINGS, sites).finish().nodes == train(table, SETTINGS).nodes
@@ -64,10 +69,9 @@ def test_tasks_are_pure_and_a_lost_stage_is_done_again(table):
 def test_each_key_meets_one_reducer_which_has_one_value_from_each_mapper(table):
     with Sites(table) as sites:
         loop = Growth.of(table, SETTINGS, sites)
-        loop.count_level()
-        loop.merge()
-        contests = loop.count_level()
-    level, (maps, reduces) = read_level(loop.checkpoint(), contests), sites.stages[-2:]
+        loop.sapling.merge(loop.count_level(), {})
+        offers = loop.count_level()
+    level, (maps, reduces) = loop.sapling.level(1, offers), sites.stages[-2:]
     keys = Counter(key for task in reduces for key in reduced_keys(task))
     assert keys == {(predictor, node): 1 for predictor in range(len(PREDICTORS)) for node in range(len(level.nodes))}
     assert (len(maps), len(reduces) > 1) == (4, True)
@@ -76,9 +80,11 @@ def test_each_key_meets_one_reducer_which_has_one_value_from_each_mapper(table):
 
 @pytest.mark.parametrize("settings", [SETTINGS, TreeSettings(target="times", types={"times": "continuous"})])
 def test_a_training_resumes_from_any_checkpoint(table, runner, settings):
-    checkpoint = None
-    while contests := (loop := Growth.of(table, settings, runner, checkpoint=checkpoint)).count_level():
-        checkpoint = merge_level(loop.checkpoint(), contests, {})
+    sapling = None
+    while offers := (loop := Growth.of(table, settings, runner, sapling=sapling)).count_level():
+        sapling = stored(loop.sapling)
+        sapling.merge(offers, {})
+        sapling = stored(sapling)
     assert loop.finish() == train(table, settings)
 
 
@@ -87,29 +93,28 @@ def test_an_infinite_statistic_survives_a_checkpoint():
     with ThreadRunner(table) as runner:
         loop = Growth.of(table, TreeSettings(target="y"), runner)
         tree = loop.finish()
-        assert Growth.of(table, tree.settings, runner, checkpoint=loop.checkpoint()).finish() == tree
+        assert Growth.of(table, tree.settings, runner, sapling=stored(loop.sapling)).finish() == tree
     assert (tree.nodes[0].statistic, tree.nodes[0].log10_adj_p) == (np.inf, -np.inf)
 
 
 def test_the_caller_steers(table, runner):
     loop = Growth.of(table, SETTINGS, runner)
     first = loop.count_level()
-    before = read_level(loop.checkpoint(), first)
+    before = stored(loop.sapling).level(0, first)
     (contest,) = before.nodes
     ranks = [competitor.log10_adj_p for competitor in contest.competitors]
     assert (before.merged, len(before.tree), contest.chosen, ranks) == (False, 1, "height", sorted(ranks))
 
     for bad in ({0: "kind"}, {1: None}):
         with pytest.raises(InvalidRequest, match="choose"):
-            loop.merge(bad)
-    loop.merge({0: "grade"})
-    loop.count_level()
-    loop.merge({1: None})
+            loop.sapling.merge(first, bad)
+    loop.sapling.merge(first, {0: "grade"})
+    loop.sapling.merge(loop.count_level(), {1: None})
     nodes = loop.finish().nodes
     assert (nodes[0].split_predictor, nodes[0].forced, nodes[2].forced) == ("grade", True, False)
     assert "caller" in nodes[1].stop_reason
 
-    after = read_level(loop.checkpoint(), first)
+    after = stored(loop.sapling).level(0, first)
     assert (after.merged, after.nodes[0].chosen, after.nodes[0].competitors) == (True, "grade", contest.competitors)
     assert [node.n for node in after.tree] == [node.n for node in nodes if node.depth <= 1]
     assert not any(node.split_predictor or node.stop_reason for node in after.tree[1:])

@@ -71,7 +71,9 @@ class Stages:
         return self._persist(attempt)
 
     def level(self, sapling: Sapling) -> Offers | None:
-        """Map, shuffle and reduce the keys of the open nodes, a batch at a time. None if the root proves a leaf."""
+        """Map, shuffle and reduce the keys of the open nodes, a batch at a time. None if no node can split."""
+        if not sapling.open:
+            return None
         plan, nodes, start = sapling.plan, len(sapling.open), time.perf_counter()
         competitors = max(limits.COMPETITORS // nodes, _FEWEST_COMPETITORS)
         least, most = BATCH_BYTES
@@ -79,7 +81,7 @@ class Stages:
         frontier, offers = sapling.frontier().to_bytes(), list[Offers]()
         for batch in batches(plan, nodes, most_bytes):
             offers += self._persist(partial(self._batch, sapling, frontier, batch, competitors))
-            if not sapling.open:
+            if not sapling.open:  # The root has proved a leaf.
                 return None
             offers = [Offers.joined(offers).best(competitors)] if len(offers) > 1 else offers
         _LEVELS.observe(time.perf_counter() - start)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tallytree_core.chaid.exact import Ratio
 from tallytree_core.chaid.packing import starts_of
 from tallytree_core.kernel import kernel, subkernel
+from tallytree_core.table.table import Piece
 
 Ints = NDArray[np.int64]
 Bracket = tuple[Any, Any]
@@ -45,6 +46,16 @@ class Runs(NamedTuple):
 
     def single_values(self) -> NDArray[Any]:
         return np.asarray(self.highs[self.lows == self.highs])
+
+
+def ranking(piece: Piece) -> tuple[NDArray[Any], slice | NDArray[np.intp]]:
+    """A shard's numbers or dates, ascending; and their codes, as a slice if the dictionary is in order already."""
+    values = piece.physical
+    if codes := piece.ascending:
+        return values.slice(codes.start, codes.stop - codes.start).to_numpy(), codes
+    numbers = values.drop_nulls().to_numpy()
+    order = numbers.argsort()
+    return numbers[order], np.delete(np.arange(len(values)), piece.nulls)[order]
 
 
 def summarize(values: NDArray[Any], weights: Ints, brackets: Sequence[Bracket] | None, most: int, bins: Bins) -> Runs:

@@ -1,7 +1,5 @@
 """What a column is to a tree: its scale, its categories, and whether it is worth a place among the predictors."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,42 +39,30 @@ def settled_scale(settings: TreeSettings, spec: ColumnSpec) -> tuple[Scale | Non
     return "nominal", "it holds text" if spec.type == "text" else "it holds true and false"
 
 
-@dataclass
 class Surveyed:
     """A column in the training rows."""
 
-    spec: ColumnSpec
-    found: Found
-
-    @property
-    def missing(self) -> int:
-        return self.found.counts.get(None, 0)
-
-    @cached_property
-    def values(self) -> list[Any]:
-        """Those that the shards named, ascending: all of them unless some are `unlisted`."""
-        values = self.found.counts.keys() - {None}
-        for runs in self.found.runs:
+    def __init__(self, spec: ColumnSpec, found: Found) -> None:
+        self.spec, self._found, self.missing = spec, found, found.missing
+        values = found.listed - {None} if found.listed else {value for value, _ in found.weighed}
+        for runs in found.runs:
             values.update(runs.single_values().tolist())
-        ascending = sorted(values)
-        return [value + 0.0 for value in ascending] if self.spec.type == "number" else ascending  # No -0.0.
-
-    @property
-    def distinct(self) -> int:
+        self._values = values
+        """Those that the shards named: all of them unless some are unlisted."""
+        self.distinct = len(values) + found.unlisted
         """An upper bound, if some are unlisted."""
-        return len(self.values) + self.found.unlisted
 
     def runs(self) -> Runs:
-        counts = {value: count for value, count in self.found.counts.items() if value is not None}
-        if self.found.runs and not counts:
-            return Runs.joined(self.found.runs)
-        values = np.array(list(counts), np.float64 if self.spec.type == "number" else np.int64)
-        return Runs.joined([Runs(values, values, np.array(list(counts.values()), np.int64)), *self.found.runs])
+        weighed, runs = self._found.weighed, self._found.runs
+        if runs and not weighed:
+            return Runs.joined(runs)
+        values = np.array([value for value, _ in weighed], np.float64 if self.spec.type == "number" else np.int64)
+        return Runs.joined([Runs(values, values, np.array([weight for _, weight in weighed], np.int64)), *runs])
 
     def scale_by_values(self, is_target: bool) -> tuple[Scale, str]:
         if self.distinct > FEW_WHOLE_NUMBERS:
             return "continuous", f"it holds more than {FEW_WHOLE_NUMBERS} different numbers"
-        if self.spec.type == "number" and not all(value.is_integer() for value in self.values):
+        if self.spec.type == "number" and not all(value.is_integer() for value in self._values):
             return "continuous", "it holds fractional numbers"
         return "nominal" if is_target else "ordinal", f"it holds at most {FEW_WHOLE_NUMBERS} different whole numbers"
 
@@ -102,14 +88,19 @@ class Surveyed:
 
     def categories(self, settings: TreeSettings, most: int, field: str) -> list[Any]:
         """Its values, in order."""
-        name, what = self.spec.name, "classes" if field == "target" else "categories"
-        advice = "Group them first, or " + ("choose another target." if field == "target" else "leave it out.")
-        LimitExceeded.check(self.distinct, most, f"{what} in column {name!r}", advice, field=field, column=name)
+        name = self.spec.name
+        if self.distinct > most:
+            what, advice = ("classes", "choose another target") if field == "target" else ("categories", "leave it out")
+            advice = f"Group them first, or {advice}."
+            LimitExceeded.check(self.distinct, most, f"{what} in column {name!r}", advice, field=field, column=name)
+        values = sorted(self._values)
+        if self.spec.type == "number":
+            values = [value + 0.0 for value in values]  # No -0.0.
         if name not in settings.order and self.spec.order is None:
-            return self.values
+            return values
         order = stated_values("order", settings.order[name], self.spec) if name in settings.order else self.spec.order
         places = {value: place for place, value in enumerate(order or [])}
-        if name in settings.order and (absent := [value for value in self.values if value not in places]):
+        if name in settings.order and (absent := [value for value in values if value not in places]):
             some = "" if self.spec.type in DATES else f", such as {absent[0]!r}"
             refuse("order", f"{len(absent):,} of the values of {name!r} are not in its order{some}.", column=name)
-        return sorted(self.values, key=lambda value: places.get(value, len(places)))
+        return sorted(values, key=lambda value: places.get(value, len(places)))

@@ -1,5 +1,6 @@
 """The plan: what every task must know of a tree's columns. It speaks of values, since each shard has its own codes."""
 
+import math
 from bisect import bisect_left
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from tallytree_core.chaid.exact import Layout
 from tallytree_core.chaid.packing import Record, starts_of
 from tallytree_core.chaid.sample import Sample
 from tallytree_core.table.values import DTYPES, to_wire
-from tallytree_schemas.base import Scale, Value
+from tallytree_schemas.base import Scale
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.trees import Variable
 
@@ -41,10 +42,10 @@ class Axis(NamedTuple):
         return [places.get(value, missing) for value in values]
 
     def variable(self, spec: ColumnSpec) -> Variable:
-        values: list[Value] = self.values
+        values: list[Any] = self.values
         if spec.type in DATES:
             values = to_wire(pl.Series(values, dtype=pl.Int64).cast(DTYPES[spec.type]))
-        elif spec.type == "number":
+        elif spec.type == "number" and not all(map(math.isfinite, values)):
             values = to_wire(pl.Series(values, dtype=pl.Float64))
         if self.scale == "continuous":
             return Variable(name=self.name, type=self.scale, column=spec, cuts=values)

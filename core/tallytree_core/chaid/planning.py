@@ -32,12 +32,11 @@ class Planner:
     def __init__(
         self,
         settings: TreeSettings,
-        specs: Sequence[ColumnSpec],
+        specs: Mapping[str, ColumnSpec],
         shard_rows: Sequence[int],
         ask: Callable[[Questions], Census],
     ) -> None:
-        self._settings, self._ask = settings, ask
-        self._specs = {spec.name: spec for spec in specs}
+        self._settings, self._specs, self._ask = settings, specs, ask
         self._shards, self._rows = len(shard_rows), sum(shard_rows)
         self._scales: dict[str, Scale | None] = {}
         self._reasons: dict[str, str | None] = {}

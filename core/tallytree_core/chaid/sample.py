@@ -1,11 +1,10 @@
 """Which of a shard's rows a tree is grown on, and why the others are left out."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.packing import Record
@@ -17,6 +16,7 @@ from tallytree_schemas.errors import InvalidValue
 
 Mask = NDArray[np.bool_]
 
+_FEW_CODES = 8
 _STRIP_ROWS = 1024
 
 
@@ -64,7 +64,7 @@ class Sample(Record):
     def numbers(self, shard: Table, factor: str) -> tuple[Piece, NDArray[np.float64]]:
         """The column of f, w or y, and its values with NaN for missing."""
         piece = piece_of(shard, self.target if factor == "y" else self.weights[factor])
-        values = piece.values.cast(pl.Float64).to_numpy()
+        values = piece.values.to_numpy().astype(np.float64, copy=False)
         if factor == "f" and self.round_frequency:
             values = np.where(values < 0, values, np.floor(values + 0.5))
         return piece, values
@@ -110,9 +110,10 @@ def piece_of(shard: Table, name: str) -> Piece:
 
 
 def _has_value(piece: Piece) -> Mask:
-    missing = np.flatnonzero(piece.values.is_null().to_numpy()).astype(piece.codes.dtype)
-    # For a few codes this kind only compares, which is many times quicker than a look-up for each row.
-    return np.isin(piece.codes, missing, invert=True, kind="sort")
+    """Comparing with a few codes is many times quicker than a look-up for each row."""
+    if len(piece.nulls) > _FEW_CODES:
+        return np.isin(piece.codes, piece.nulls, invert=True)
+    return reduce(np.logical_and, [piece.codes != code for code in piece.nulls.tolist()])
 
 
 def _narrow(chosen: Mask | None, passes: Mask, reason: str, left_out: dict[str, int]) -> Mask | None:

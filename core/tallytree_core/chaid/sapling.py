@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -39,9 +39,9 @@ class Sapling(Record):
 
     settings: TreeSettings
     plan: Plan
-    specs: dict[str, ColumnSpec]
-    decisions: list[Decision]
-    left_out: list[LeftOut]
+    specs: dict[str, ColumnSpec] = {}
+    decisions: list[Decision] = []
+    left_out: list[LeftOut] = []
     total: float = 0
     """The size of the root."""
     nodes: list[Node] = []
@@ -69,8 +69,18 @@ class Sapling(Record):
     def variables(self) -> list[Variable]:
         return [axis.variable(self.specs[axis.name]) for axis in self.plan.predictors]
 
-    def to_bytes(self, nodes: bool = True) -> bytes:
-        return self.model_dump_json(exclude=None if nodes else {"nodes"}, serialize_as_any=True).encode()
+    def to_bytes(self, beside_tree: bool = False) -> bytes:
+        """A checkpoint. One that is kept `beside_tree` leaves out what the finished tree holds."""
+        held = {"nodes", "specs", "decisions", "left_out"} if beside_tree else None
+        return self.model_dump_json(exclude=held, serialize_as_any=True).encode()
+
+    @classmethod
+    def from_bytes(cls, checkpoint: bytes, tree: Tree | None = None) -> Self:
+        sapling = cls.model_validate_json(checkpoint)
+        if tree and not sapling.nodes:
+            sapling.nodes = tree.nodes
+            sapling.specs = {variable.name: variable.column for variable in (tree.target, *tree.predictors)}
+        return sapling
 
     def plant(self, cells: Sums) -> None:
         """Add the root, given its sums."""

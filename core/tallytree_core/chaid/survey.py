@@ -1,22 +1,22 @@
 """The map step of planning: the values in the training rows, and how often they occur."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.binning import Bins, Bracket, Runs, summarize
+from tallytree_core.chaid.binning import Bins, Bracket, Ints, Runs, ranking, summarize
 from tallytree_core.chaid.exact import Extent, Grid
 from tallytree_core.chaid.packing import Record, pack, unpack
-from tallytree_core.chaid.ranking import ranking
 from tallytree_core.chaid.sample import Mask, Sample, piece_of
 from tallytree_core.kernel import kernel
 from tallytree_core.table.shard import Codes
 from tallytree_core.table.table import Piece, Table
 
-_FEW_VALUES = 32  # So many are quicker in a dict than in arrays.
+_FEW_VALUES = 32  # So many are quicker in a list than in arrays.
 
 
 class Questions(Record):
@@ -24,7 +24,7 @@ class Questions(Record):
     listed: dict[str, int] = {}
     """Columns whose values are wanted, unless there are more than so many."""
     ranked: dict[str, list[Bracket] | None] = {}
-    """Columns whose values are wanted in runs, within these brackets."""
+    """Columns whose values are wanted with their weights, in runs, within these brackets."""
     runs: int = 512
     bins: Bins = Bins(10)
     measured: str = ""
@@ -33,20 +33,43 @@ class Questions(Record):
     """Count frequencies on this grid, not rows."""
 
 
-@dataclass
 class Found:
-    """One column. A value may be in `counts`, with None for missing, and in the runs too."""
+    """One column in the training rows."""
 
-    counts: dict[Any, int] = field(default_factory=dict)
-    runs: list[Runs] = field(default_factory=list)
-    unlisted: int = 0
-    """Values that were not sent one by one, counted once in each shard."""
+    def __init__(self) -> None:
+        self.missing = 0
+        self.listed: set[Any] = set()
+        """Its values, perhaps with None, if they were asked for."""
+        self.weighed: list[tuple[Any, int]] = []
+        """Values and their weights, from the shards that have too few for `runs`."""
+        self.runs: list[Runs] = []
+        self.unlisted = 0
+        """Values that were not sent one by one, counted once in each shard."""
 
-    def add(self, counts: Any) -> None:
-        mine = self.counts
-        for value, count in counts:
-            if count:
-                mine[value] = mine.get(value, 0) + count
+    def list_values(self, piece: Piece, counts: Ints, most: int) -> None:
+        if len(counts) <= most:
+            self.listed.update(compress(piece.plain, counts.tolist()))
+            return
+        values = piece.physical.filter(counts > 0).drop_nulls()
+        # Several spellings may be one value, but a head that is past the limit spares a look at them all.
+        if values.head(4 * most).n_unique() > most or values.n_unique() > most:
+            self.unlisted += len(values)
+        else:
+            self.listed.update(values.to_list())
+
+    def rank_values(self, piece: Piece, counts: Ints, brackets: list[Bracket] | None, questions: Questions) -> None:
+        if len(counts) <= _FEW_VALUES:
+            pairs = zip(piece.plain, counts.tolist(), strict=True)
+            self.weighed += [(value, weight) for value, weight in pairs if weight and value is not None]
+            return
+        values, codes = ranking(piece)
+        weights = counts[codes]
+        if counts is not piece.counts:
+            kept = (weights > 0).nonzero()[0]
+            values, weights = values.take(kept), weights.take(kept)
+        if len(values):
+            self.runs.append(summarize(values, weights, brackets, questions.runs, questions.bins))
+            self.unlisted += len(values) - len(self.runs[-1].single_values())
 
 
 @dataclass
@@ -56,7 +79,7 @@ class Census:
     rows: int = 0
     left_out: Counter[str] = field(default_factory=Counter)
     extents: dict[str, Extent] = field(default_factory=dict)
-    columns: dict[str, Found] = field(default_factory=dict)
+    columns: defaultdict[str, Found] = field(default_factory=lambda: defaultdict(Found))
 
     def take(self, questions: Questions, shard: Table, first_row: int) -> None:
         """Add a shard's answers."""
@@ -67,19 +90,18 @@ class Census:
         for factor in questions.measured:
             piece, values = questions.sample.numbers(shard, factor)
             self._extend(factor, Extent.of(values[counter.count(piece) > 0]))
-        for name, most in questions.listed.items():
-            piece = piece_of(shard, name)
-            _list_values(self._found(name), piece, counter.count(piece), most)
-        for name, brackets in questions.ranked.items():
-            piece = piece_of(shard, name)
-            if len(piece.counts) <= _FEW_VALUES:
-                _list_values(self._found(name), piece, counter.count(piece), _FEW_VALUES)
+        for name in (*questions.listed, *questions.ranked):
+            found, piece = self.columns[name], piece_of(shard, name)
+            counts = counter.count(piece)
+            found.missing += piece.missing and int(counts[piece.nulls].sum())
+            if name in questions.listed:
+                found.list_values(piece, counts, questions.listed[name])
             else:
-                _rank_values(self._found(name), piece, counter.count(piece), brackets, questions)
+                found.rank_values(piece, counts, questions.ranked[name], questions)
 
     def to_bytes(self) -> bytes:
         columns = [
-            (name, list(found.counts), list(found.counts.values()), found.unlisted, bool(found.runs))
+            (name, found.missing, list(found.listed), found.weighed, bool(found.runs), found.unlisted)
             for name, found in self.columns.items()
         ]
         arrays = [array for found in self.columns.values() if found.runs for array in Runs.joined(found.runs)]
@@ -92,56 +114,17 @@ class Census:
         for factor, extent in extents.items():
             self._extend(factor, Extent(*extent))
         rest = iter(arrays)
-        for name, values, counts, unlisted, has_runs in columns:
-            found = self._found(name)
-            found.add(zip(values, counts, strict=True))
+        for name, missing, listed, weighed, has_runs, unlisted in columns:
+            found = self.columns[name]
+            found.missing += missing
+            found.listed.update(listed)
+            found.weighed += weighed
             found.unlisted += unlisted
             if has_runs:
                 found.runs.append(Runs(next(rest), next(rest), next(rest)))
 
-    def _found(self, name: str) -> Found:
-        return self.columns.get(name) or self.columns.setdefault(name, Found())
-
     def _extend(self, factor: str, extent: Extent) -> None:
         self.extents[factor] = self.extents.get(factor, Extent()).joined(extent)
-
-
-def _list_values(found: Found, piece: Piece, counts: NDArray[np.int64], most: int) -> None:
-    if len(counts) <= most:
-        found.add(zip(piece.plain, counts.tolist(), strict=True))
-        return
-    found.add([(None, _missing(piece, counts))])
-    kept = counts > 0
-    if piece.missing:
-        kept &= piece.values.is_not_null().to_numpy()
-    values = piece.physical if kept.all() else piece.physical.filter(kept)
-    # Several spellings may be one value, but a head that is past the limit spares a look at them all.
-    if values.head(4 * most).n_unique() > most or values.n_unique() > most:
-        found.unlisted += len(values)
-    else:
-        found.add(zip(values.to_list(), counts[kept].tolist(), strict=True))
-
-
-def _rank_values(
-    found: Found, piece: Piece, counts: NDArray[np.int64], brackets: list[Bracket] | None, questions: Questions
-) -> None:
-    found.add([(None, _missing(piece, counts))])
-    values, codes = ranking(piece)
-    weights = counts[codes]
-    if counts is not piece.counts:
-        kept = (weights > 0).nonzero()[0]
-        values, weights = values.take(kept), weights.take(kept)
-    if len(values):
-        found.runs.append(summarize(values, weights, brackets, questions.runs, questions.bins))
-        found.unlisted += len(values) - len(found.runs[-1].single_values())
-
-
-def _missing(piece: Piece, counts: NDArray[np.int64]) -> int:
-    return (
-        piece.missing
-        if counts is piece.counts or not piece.missing
-        else int(counts @ piece.values.is_null().to_numpy())
-    )
 
 
 class _ValueCounter:
@@ -159,7 +142,7 @@ class _ValueCounter:
             steps = questions.frequency.steps(values).take(piece.codes[self._rows])
             self._weights = np.maximum(steps, 1).astype(np.int64)
 
-    def count(self, piece: Piece) -> NDArray[np.int64]:
+    def count(self, piece: Piece) -> Ints:
         if self._from_all and not len(self._rows):
             return piece.counts
         counts = piece.counts.copy() if self._from_all else np.zeros(len(piece.counts), np.int64)
@@ -168,6 +151,6 @@ class _ValueCounter:
 
 
 @kernel
-def _add_weights(codes: Codes, rows: NDArray[np.uintp], weights: NDArray[np.int64], counts: NDArray[np.int64]) -> None:
+def _add_weights(codes: Codes, rows: NDArray[np.uintp], weights: Ints, counts: Ints) -> None:
     for i in range(rows.size):
         counts[codes[rows[i]]] += weights[i]

@@ -86,8 +86,13 @@ class Piece:
         return slice(first, first + len(stretch)) if not stretch.has_nulls() and stretch.is_sorted() else None
 
     @lazy
+    def nulls(self) -> NDArray[np.intp]:
+        """The codes that mean missing."""
+        return np.flatnonzero(self.values.is_null().to_numpy())
+
+    @lazy
     def missing(self) -> int:
-        return int(self.counts[self.values.is_null().to_numpy()].sum()) if self.values.has_nulls() else 0
+        return int(self.counts[self.nulls].sum()) if self.values.has_nulls() else 0
 
 
 @dataclass(frozen=True)

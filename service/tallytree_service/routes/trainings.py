@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from anyio import to_thread
 from fastapi import Depends, Path, Query
 from fastapi.sse import EventSourceResponse
 
@@ -20,7 +19,7 @@ from tallytree_schemas.errors import (
 )
 from tallytree_schemas.trainings import Level, MergeRequest, Training, TrainingList, TrainingRequest
 from tallytree_service.problems import problems
-from tallytree_service.routes.common import CurrentEngine, v1_router
+from tallytree_service.routes.common import CurrentEngine, on_thread, v1_router
 from tallytree_service.training.status import LiveStatus
 
 router = v1_router("trainings")
@@ -32,7 +31,7 @@ Depth = Annotated[int, Path(ge=0, le=limits.DEPTH)]
 
 
 async def _status(id: str, engine: CurrentEngine) -> LiveStatus:
-    return await to_thread.run_sync(engine.trainings.status, id)
+    return await on_thread(engine.trainings.status, id)
 
 
 CurrentStatus = Annotated[LiveStatus, Depends(_status)]
@@ -45,7 +44,7 @@ CurrentStatus = Annotated[LiveStatus, Depends(_status)]
 )
 async def start_training(request: TrainingRequest, engine: CurrentEngine, wait: Wait = 0) -> Training:
     """Start to grow a tree."""
-    status = await to_thread.run_sync(engine.trainings.launch, request)
+    status = await on_thread(engine.trainings.launch, request)
     return await status.settled_async(wait)
 
 

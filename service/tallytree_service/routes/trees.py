@@ -10,7 +10,7 @@ from tallytree_schemas.base import Request
 from tallytree_schemas.errors import DoesNotFit, UnknownColumn, UnknownDataset, UnknownTree
 from tallytree_schemas.trees import Dialect, EvaluateRequest, Evaluation, ExportFormat, Tree, TreeList
 from tallytree_service.problems import problems
-from tallytree_service.routes.common import CurrentEngine, v1_router
+from tallytree_service.routes.common import CurrentEngine, on_thread, v1_router
 
 router = v1_router("trees")
 
@@ -49,9 +49,9 @@ def list_trees(engine: CurrentEngine) -> TreeList:
 
 
 @router.get("/trees/{id}", response_model=Tree, responses=problems(UnknownTree))
-def get_tree(id: str, engine: CurrentEngine) -> Response:
+async def get_tree(id: str, engine: CurrentEngine) -> Response:
     """Give a tree. Saved to a file, it loads and scores with no service."""
-    return Response(engine.trees.json(id), media_type="application/json")
+    return Response(await on_thread(engine.trees.json, id), media_type="application/json")
 
 
 @router.delete("/trees/{id}", status_code=204, responses=problems(UnknownTree))

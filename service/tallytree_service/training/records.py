@@ -12,29 +12,24 @@ from tallytree_service.trees import Trees
 
 LISTED = 1000
 
+_SAVE = """
+INSERT INTO trainings (id, training, manifest, checkpoint) VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+SET training = excluded.training, manifest = excluded.manifest, checkpoint = ifnull(excluded.checkpoint, checkpoint)
+"""
+
 
 class Records:
     def __init__(self, catalogue: Catalogue, trees: Trees) -> None:
         self._catalogue = catalogue
         self._trees = trees
 
-    def add(self, training: Training, table: Table) -> None:
-        row = training.id, training.model_dump_json(), Manifest.of(table).model_dump_json()
-        with self._catalogue.transaction() as db:
-            db.execute("INSERT INTO trainings (id, training, manifest) VALUES (?, ?, ?)", row)
-
     def save(
-        self, training: Training, levels: Mapping[int, bytes], checkpoint: bytes | None, tree: Tree | None
+        self, training: Training, table: Table, levels: Mapping[int, bytes], checkpoint: bytes | None, tree: Tree | None
     ) -> None:
         """In one transaction: its state, new levels' contests by depth, the checkpoint after them, and its tree."""
-        id = training.id
+        id, manifest = training.id, None if training.status in ENDED else Manifest.of(table).model_dump_json()
         with self._catalogue.transaction() as db:
-            manifest = "NULL" if training.status in ENDED else "manifest"
-            db.execute(
-                f"UPDATE trainings SET training = ?, checkpoint = ifnull(?, checkpoint), manifest = {manifest} "
-                "WHERE id = ?",
-                (training.model_dump_json(), checkpoint, id),
-            )
+            db.execute(_SAVE, (id, training.model_dump_json(), manifest, checkpoint))
             db.executemany("INSERT OR REPLACE INTO levels VALUES (?, ?, ?)", [(id, *each) for each in levels.items()])
             if tree:
                 self._trees.save(db, tree, training.created)

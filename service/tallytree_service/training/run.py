@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 
 from prometheus_client import Counter
 
+from tallytree_core.chaid.offers import Offers
+from tallytree_core.chaid.sapling import Sapling
 from tallytree_core.table.table import Table
 from tallytree_schemas import limits
 from tallytree_schemas.base import Problem
@@ -19,13 +21,14 @@ from tallytree_schemas.trees import Tree
 from tallytree_service.training.records import Records
 from tallytree_service.training.status import LiveStatus
 from tallytree_workers.runner import Runner
-from tallytree_workers.training import Growth, merge_level
+from tallytree_workers.training import Growth
 
 OpenRunner: TypeAlias = Callable[[Table, Callable[[str | None], None]], AbstractContextManager[Runner]]
 """Gives a runner for a table. The runner tells the callback why its tasks cannot run, and None when they can."""
 
 CHECKPOINT_SECONDS = 2.0
 """Levels are stored this often, so a crash costs about this much besides the level in hand."""
+_MOMENT_SECONDS = 0.01
 
 _ENDINGS = Counter("tallytree_trainings_total", "Trainings that have ended.", ["status"])
 
@@ -44,14 +47,27 @@ class Run:
         self._lock = threading.RLock()  # Orders the merges, the changes of status, and their records.
         self._stopped = False
         self._thread: threading.Thread | None = None
-        self._growth: Growth | None = None
+        self._sapling: Sapling | None = None
         self._unsaved: dict[int, bytes] = {}
         """The contests of the levels since the last checkpoint, by depth."""
-        self._saved_at = time.monotonic()
+        self._saved_at: float | None = None
 
-    def start(self, checkpoint: bytes | None) -> None:
+    def start(self, checkpoint: bytes | None = None) -> None:
         self._thread = threading.Thread(target=self._run, args=[checkpoint], name="tallytree-training", daemon=True)
         self._thread.start()
+
+    def record(self) -> None:
+        """See that a new training is on disk. One that ends in a moment gets there with its tree, in one commit."""
+        if not self.status.training.reason:
+            self.status.settled(_MOMENT_SECONDS)
+        with self._lock:
+            try:
+                if self._saved_at is None:
+                    self._save()
+            except BaseException:
+                self._stopped = True
+                self._ended(self.status.training.id)
+                raise
 
     def resume(self, checkpoint: bytes | None) -> None:
         """Go on after a restart, unless it seems to be this training that brings the service down."""
@@ -73,7 +89,9 @@ class Run:
             stored = self._records.level(training.id, depth)
             if self._stopped or stored is None:
                 raise Conflict("The training has been stopped.")
-            checkpoint = merge_level(*stored, choose)
+            sapling = Sapling.from_bytes(stored[0])
+            sapling.merge(Offers.from_bytes(stored[1])[1], choose)
+            checkpoint = sapling.to_bytes()
             self._save(checkpoint=checkpoint, status="running", progress=Progress(depth=depth + 1))
             self.start(checkpoint)
             return True
@@ -100,53 +118,43 @@ class Run:
 
     def _run(self, checkpoint: bytes | None) -> None:
         try:
-            self._grow(checkpoint)
+            self._grow(Sapling.from_bytes(checkpoint) if checkpoint else None)
         except TallytreeError as error:
             self._fail(error)
         except BaseException as error:  # A panic in Polars is no Exception.
             log.exception("Training %s failed.", self.status.training.id)
             self._fail(TrainingFailed(f"The training failed: {error!r}. The service's log has more."))
 
-    def _grow(self, checkpoint: bytes | None) -> None:
+    def _grow(self, sapling: Sapling | None) -> None:
         training = self.status.training
-        request, names = training.request, {"id": training.id, "version": training.version}
         with self._open_runner(self._table, self._held_up) as runner:
-            growth = self._growth = Growth.of(self._table, request, runner, report=self._report, checkpoint=checkpoint)
-            while (contests := growth.count_level()) is not None and not request.step:
+            growth = Growth.of(self._table, training.request, runner, report=self._report, sapling=sapling)
+            sapling = self._sapling = growth.sapling
+            while (offers := growth.count_level()) and not training.request.step:
                 with self._going():
-                    growth.merge({})
-                    self._unsaved[growth.depth - 1] = contests
-            tree = None if contests else growth.finish().model_copy(update=names | {"dataset": request.dataset})
+                    depth = sapling.depth
+                    sapling.merge(offers, {})
+                    self._unsaved[depth] = offers._replace(sums=offers.sums[:0]).to_bytes(depth)  # Only to be read.
+            tree = None if offers else growth.finish()
         # The runner has let go of its values by the time that anyone hears of the end.
         with self._going():
-            if contests:
-                self._unsaved[growth.depth] = contests
-                self._save(status="waiting", progress=Progress(stage="waiting for the merge", depth=growth.depth))
-            else:
+            if offers:
+                self._unsaved[sapling.depth] = offers.to_bytes(sapling.depth)
+                self._save(status="waiting", progress=Progress(stage="waiting for the merge", depth=sapling.depth))
+            elif tree:
+                tree.id, tree.dataset, tree.version = training.id, training.request.dataset, training.version
                 self._end("succeeded", tree)
-            self._growth = None
+            self._sapling = None
 
     def _report(self, progress: Progress) -> None:
         with self._going():
             self.status.change(progress=progress)
-            if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
+            if self._saved_at and time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
                 self.save_levels()
 
     def _held_up(self, reason: str | None) -> None:
         with self._going():
             self.status.change(status="queued" if reason else "running", reason=reason)
-
-    def _save(self, tree: Tree | None = None, checkpoint: bytes | None = None, **fields: Any) -> None:
-        """Store the unsaved levels and the training with `fields` changed, and only then let anyone hear of those."""
-        if self._unsaved and self._growth:
-            checkpoint, fields["resumes"] = self._growth.checkpoint(nodes=tree is None), 0
-        self._records.save(self.status.training.model_copy(update=fields), self._unsaved, checkpoint, tree)
-        self._unsaved, self._saved_at = {}, time.monotonic()
-        if fields.get("status") in ENDED:
-            self._stopped = True
-            _ENDINGS.labels(fields["status"]).inc()
-            self._ended(self.status.training.id)
-        self.status.change(**fields)
 
     @contextmanager
     def _going(self) -> Iterator[None]:
@@ -169,3 +177,16 @@ class Run:
             if not self._stopped and training.status not in ENDED:
                 seconds = (datetime.now(UTC) - training.created).total_seconds()
                 self._save(tree, status=status, seconds=seconds, reason=None, error=error)
+
+    def _save(self, tree: Tree | None = None, checkpoint: bytes | None = None, **fields: Any) -> None:
+        """Store the unsaved levels and the training with `fields` changed, and only then let anyone hear of those."""
+        if self._unsaved and self._sapling:
+            checkpoint, fields["resumes"] = self._sapling.to_bytes(beside_tree=tree is not None), 0
+        training = self.status.training.model_copy(update=fields)
+        self._records.save(training, self._table, self._unsaved, checkpoint, tree)
+        self._unsaved, self._saved_at = {}, time.monotonic()
+        if training.status in ENDED:
+            self._stopped = True
+            _ENDINGS.labels(training.status).inc()
+            self._ended(training.id)
+        self.status.change(**fields)
