@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+described = True
+"""Whether models imported from now on search their source for their fields' docstrings, which only OpenAPI shows."""
+
 if TYPE_CHECKING:
     from tallytree_schemas import adtree as adtree
     from tallytree_schemas import counts as counts

@@ -80,6 +80,7 @@ class AsyncTraining(_Twin[Training]):
     merge = _threaded(Training.merge)
     result = _wrapping(AsyncTree, Training.result)
     cancel = _threaded(Training.cancel)
+    delete = _threaded(Training.delete)
 
     @property
     def id(self) -> str:

@@ -109,6 +109,9 @@ class Local:
     def cancel(self, id: str) -> Training:
         return self._engine.trainings.cancel(id)
 
+    def delete_training(self, id: str) -> None:
+        self._engine.trainings.delete(id)
+
     def level(self, id: str, depth: int) -> Level:
         return self._engine.trainings.level(id, depth)
 

@@ -109,6 +109,9 @@ class Remote:
     def cancel(self, id: str) -> Training:
         return self._ask(schemas.trainings.Training, "POST", _path("trainings", id, "cancel"))
 
+    def delete_training(self, id: str) -> None:
+        self._connection.send("DELETE", _path("trainings", id), repeatable=False)
+
     def level(self, id: str, depth: int) -> Level:
         return self._ask(schemas.trainings.Level, "GET", _path("trainings", id, "levels", depth))
 

@@ -82,6 +82,10 @@ class Training:
         """Stop it, unless it has ended."""
         return self._transport.cancel(self.id)
 
+    def delete(self) -> None:
+        """Delete the record of a training that has ended, and its tree."""
+        self._transport.delete_training(self.id)
+
     def __enter__(self) -> Self:
         return self
 

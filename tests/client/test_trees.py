@@ -179,3 +179,14 @@ def test_saving_takes_the_format_from_the_suffix(customers_tree, tmp_path):
     with pytest.raises(tallytree.InvalidRequest):
         tallytree.load_tree(tmp_path / "tree.SVG")
     assert [path.name for path in tmp_path.iterdir()] == ["tree.SVG"]
+
+
+def test_a_training_that_has_ended_can_be_deleted(client, dataset):
+    training = dataset.start_training("churned", step=True)
+    training.wait()
+    with pytest.raises(tallytree.Conflict):
+        training.delete()
+    training.cancel()
+    training.wait()
+    training.delete()
+    assert training.id not in [each.id for each in client.trainings()]

@@ -1,6 +1,5 @@
 """The command line. Its modules import the SDK only inside a command, so that help is instant."""
 
-import atexit
 import errno
 import gc
 import os
@@ -10,6 +9,7 @@ from importlib import import_module
 
 import click
 
+import tallytree_schemas
 from tallytree.cli.output import say
 from tallytree.cli.signatures import Command
 from tallytree_schemas.errors import InvalidRequest, NotFound, TallytreeError
@@ -53,16 +53,19 @@ def main() -> None:
             setattr(sys, stream, open(os.devnull, mode))  # noqa: SIM115, PTH123
     # Unwinding, unlike dying at once, removes scratch stores and half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNALED + number))
-    # Importing numba makes many objects that all stay. Searching them for garbage takes a fifth of a short run.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     # Only the command that is named is imported, if one is.
-    for name in _HOMES.keys() & sys.argv[1:2] or _HOMES:
+    names = _HOMES.keys() & sys.argv[1:2] or _HOMES.keys()
+    lasting = "running" in map(_HOMES.get, names)
+    tallytree_schemas.described = lasting
+    # Importing numba makes many objects that all stay, so searching them for garbage is wasted. But a service must
+    # keep each search short.
+    gc.set_threshold(200_000 if lasting else 1_000_000)
+    for name in names:
         _tallytree.add_command(Command(name, getattr(import_module(f"tallytree.cli.{_HOMES[name]}"), name)))
-    status = _run()
-    if status:
+    if status := _run():
         # A usual exit would write again what could not be written, and pull LLVM from under a thread that is compiling.
         os._exit(status)
+    gc.freeze()
 
 
 def _run() -> int:

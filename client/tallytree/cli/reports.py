@@ -1,19 +1,23 @@
 """The engine's answers as text. Import this inside a command: it brings in the schemas."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tallytree._tree import Tree
 from tallytree._views import Grid, Share, label
 from tallytree_core.export.layout import shortened
 from tallytree_core.export.printable import printable
 from tallytree_core.export.wording import class_of_interest, counted, figure, p_figure, percent
-from tallytree_schemas.adtree import ADTreeInfo
-from tallytree_schemas.counts import IndependenceResult
 from tallytree_schemas.errors import InvalidRequest
-from tallytree_schemas.trainings import Contest, Level
-from tallytree_schemas.trees import Evaluation, Gains, Node, Segment
+
+if TYPE_CHECKING:
+    from tallytree._tree import Tree
+    from tallytree_schemas.adtree import ADTreeInfo
+    from tallytree_schemas.counts import IndependenceResult
+    from tallytree_schemas.trainings import Contest, Level
+    from tallytree_schemas.trees import Evaluation, Gains, Node, Segment
 
 _SHOWN_COMPETITORS = 8
 

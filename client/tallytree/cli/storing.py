@@ -126,12 +126,14 @@ def cancel(
 
 
 def delete(
-    kind: Annotated[Literal["dataset", "tree"], Argument(metavar="dataset|tree", help="What to delete.")],
-    name: Annotated[str, Argument(metavar="NAME", help="The dataset's name or the tree's id.")],
+    kind: Annotated[
+        Literal["dataset", "tree", "training"], Argument(metavar="dataset|tree|training", help="What to delete.")
+    ],
+    name: Annotated[str, Argument(metavar="NAME", help="The dataset's name, or the id.")],
     *,
     place: Place,
 ) -> None:
-    """Delete a dataset or a tree.
+    """Delete a dataset, a tree or a training that has ended.
 
     A dataset's trees outlive it.
 
@@ -141,7 +143,7 @@ def delete(
       tallytree delete tree 5f3a9c0e12b4
     """
     with place.client() as client:
-        (client.dataset(name) if kind == "dataset" else client.tree(name)).delete()
+        getattr(client, kind)(name).delete()
 
 
 def backup(
