@@ -38,7 +38,7 @@ class Client:
 
     def dataset(self, name: str) -> Dataset:
         """A dataset that was uploaded before."""
-        self._transport.types(_possible(name, "dataset", UnknownDataset))
+        self._transport.types(_possible(name, "dataset", UnknownDataset))  # It raises if there is none.
         return Dataset(self._transport, name)
 
     def datasets(self) -> list[DatasetInfo]:

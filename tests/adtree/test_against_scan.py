@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tallytree_core.adtree import nodes, plan
+from tallytree_core.adtree.nodes import storage
+from tallytree_core.adtree.queries import plan
 from tests.adtree.support import append, plant, random_frame, random_queries, scan, scanned
 
 pytestmark = pytest.mark.kernels
@@ -68,7 +69,7 @@ def test_any_history_with_little_working_memory(seed, rows, options, budget, ste
     """What a table larger than memory meets: no room for codes, row sets or nodes, and many turns at the lock."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(plan, "WORKING_BYTES", working)
-        patch.setattr(nodes, "WORKING_BYTES", working)
-        patch.setattr(nodes, "_TURN", 5000)
-        patch.setattr(nodes, "_UPDATE_ROWS", 100)
+        patch.setattr(storage, "WORKING_BYTES", working)
+        patch.setattr(storage, "_TURN", 5000)
+        patch.setattr(storage, "_UPDATE_ROWS", 100)
         play(seed, rows, options, budget, steps)

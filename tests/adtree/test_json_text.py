@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tallytree_core.adtree import json_text
+from tallytree_core.adtree.queries import json_text
 
 pytestmark = pytest.mark.kernels
 

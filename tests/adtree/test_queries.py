@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tallytree_core.adtree import chunks
 from tallytree_core.adtree.budget import Budget
+from tallytree_core.adtree.queries import chunks
 from tallytree_core.adtree.tree import ADTree
 from tallytree_core.table.load import load
 from tallytree_core.table.where import matching_rows

@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tallytree_core.adtree import chunks, nodes
 from tallytree_core.adtree.budget import Budget
+from tallytree_core.adtree.nodes import storage
+from tallytree_core.adtree.queries import chunks
 from tests.adtree.support import append, plant, random_frame, random_queries, scan, scanned
 
 pytestmark = pytest.mark.kernels
@@ -134,7 +135,7 @@ def test_a_batch_keeps_to_its_version_and_holds_nobody_up(random, monkeypatch, i
 
 @pytest.mark.parametrize("limit", [1 << 30, 150_000, 0])
 def test_threads_that_count_beside_appends_see_whole_versions_and_none_that_is_stale(random, monkeypatch, limit):
-    monkeypatch.setattr(nodes, "_TURN", 20_000)
+    monkeypatch.setattr(storage, "_TURN", 20_000)
     parts = [random_frame(random, 300 if version else 5000, shift=version % 3) for version in range(12)]
     queries, budget = random_queries(random, 150), Budget(limit)
     expected = np.cumsum([scanned(part, queries) for part in parts], axis=0)

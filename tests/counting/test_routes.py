@@ -82,11 +82,14 @@ def test_a_bad_filter_is_refused_alike_everywhere(people, where, code, words):
         assert words in answer.json()["detail"]
 
 
-def test_a_large_body_is_read_and_refused_as_a_small_one_is(people):
+def test_a_large_body_is_read_and_refused_as_a_small_one_is(people, http, name):
     for padding in [], list(range(100, 100_000)):
         where = {"age": [10, 30, *padding]}
         assert people("count", json={"where": where}).json()["count"] == 2
         assert people("crosstab", json={"by": ["sex"], "where": where}).json()["counts"] == [2]
+        training = {"dataset": name, "target": "class", "where": where, "predictors": ["age"]}
+        tree = http.post("/v1/trainings?wait=60", json=training).json()["id"]
+        assert http.post(f"/v1/trees/{tree}/evaluate", json={"where": where}).json()["n"] == 2
         assert people("count", json={"where": where, "wher": 1}).json()["field"] == "wher"
         assert "must be a JSON object" in people("count", json=[where]).json()["detail"]
         assert "not valid JSON" in people("count", content=f'{{"where": {{"age": {padding}}}').json()["detail"]

@@ -1,1 +1,1 @@
-"""The ADtree of Van Dam, Langkilde-Geary and Ventura (2008), "Adapting ADtrees for High Arity Features"."""
+"""The dynamic ADtree of Van Dam, Langkilde-Geary and Ventura (2008). Start with tree.py."""

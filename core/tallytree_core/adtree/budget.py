@@ -3,7 +3,12 @@
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Any
 
+ENTRY_BYTES = 512
+"""A Python entry's place in its dictionary, its key, and the headers of its tuples and arrays."""
 _HEADROOM = 64
 """Eviction frees one part in this many more than it must, for what is kept only if there is room."""
 
@@ -100,3 +105,41 @@ class Holder(ABC):
     def shrink(self, excess: int) -> None:
         """Give something back, the coldest first. `excess` is how many bytes the budget lacks."""
         self.clear()
+
+
+class Shelf(Holder):
+    """Python objects by key. The least recently used go first."""
+
+    def __init__(self, account: Account, holds_rows: bool = False) -> None:
+        super().__init__(account, holds_rows)
+        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Any:
+        with self._lock:
+            if key not in self._entries:
+                return None
+            self._entries.move_to_end(key)
+            return self._entries[key][0]
+
+    def put(self, key: Hashable, value: Any, nbytes: int) -> None:
+        """Keep `value`, unless it would fill the whole budget."""
+        nbytes += ENTRY_BYTES
+        with self._lock:
+            held = self.nbytes - self._entries.pop(key, (None, 0))[1]
+            if nbytes <= self.account.budget.limit:
+                self._entries[key] = value, nbytes
+                held += nbytes
+            self.charge(held)
+
+    def shrink(self, excess: int) -> None:
+        with self._lock:
+            held, target = self.nbytes, max(self.nbytes - excess, self.nbytes // 2)
+            while held > target:
+                held -= self._entries.popitem(last=False)[1][1]
+            self.charge(held)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self.charge(0)

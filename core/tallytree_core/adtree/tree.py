@@ -1,13 +1,15 @@
-"""One dataset's ADtree, and the road that a query takes to its count.
+"""One dataset's ADtree, and the way that a query takes to its count.
 
-    JSON -> chunks of spelled terms -> queries of numbered terms -> the index of answered queries
-         -> a walk of the tree, which may grow it -> bitmaps, where growing does not pay yet
+1. `queries`: its JSON is cut into terms, and each term is numbered.
+2. `answers`: a query that was asked before is looked up.
+3. `nodes`: any other walks the tree, and grows it where that pays.
+4. `rows`: where it does not pay yet, the query is counted on row lists or bitmaps.
 
-Everything up to the index runs beside any other work. Only the walk takes turns.
+Only the walk takes turns. All else runs beside any other work.
 """
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -17,18 +19,18 @@ import orjson
 import polars as pl
 from numpy.typing import NDArray
 
-from tallytree_core.adtree import chunks
+from tallytree_core.adtree.answers import Answers, Index
 from tallytree_core.adtree.arrays import Ints
-from tallytree_core.adtree.bitmaps import Bitmaps
-from tallytree_core.adtree.budget import Account, Budget
-from tallytree_core.adtree.chunks import Chunk, Irregular
-from tallytree_core.adtree.columns import CodeCopies
-from tallytree_core.adtree.growth import UNPAID
-from tallytree_core.adtree.keys import KeyTable, distinct
-from tallytree_core.adtree.nodes import Nodes
-from tallytree_core.adtree.plan import Plan
-from tallytree_core.adtree.shelf import Answers, Shelf
-from tallytree_core.adtree.terms import IS_SET, RANK_SHIFT, Queries, Vocabulary
+from tallytree_core.adtree.budget import Account, Budget, Shelf
+from tallytree_core.adtree.keys import distinct
+from tallytree_core.adtree.nodes.growth import UNPAID
+from tallytree_core.adtree.nodes.storage import NodeStorage
+from tallytree_core.adtree.queries import chunks
+from tallytree_core.adtree.queries.chunks import Chunk, Irregular
+from tallytree_core.adtree.queries.plan import Plan
+from tallytree_core.adtree.queries.terms import IS_SET, RANK_SHIFT, Queries, Vocabulary
+from tallytree_core.adtree.rows.bitmaps import Bitmaps
+from tallytree_core.adtree.rows.columns import CodeCopies
 from tallytree_core.table.shard import Codes
 from tallytree_core.table.table import Table
 from tallytree_core.table.where import matching_rows
@@ -37,10 +39,6 @@ from tallytree_schemas.counts import CountQuery
 from tallytree_schemas.errors import DamagedShard, InvalidRequest
 from tallytree_schemas.plain import dumps
 
-_ROWS_SHIFT = 32
-_COUNT_MASK = (1 << _ROWS_SHIFT) - 1
-"""The index holds, in one number, a query's count and how many rows the table had. Appends only add rows, so such a
-pair stays true: it is the answer for that version, and a head start for later ones."""
 _STATIC_QUERIES = 4096
 
 
@@ -53,8 +51,8 @@ class ADTree:
         self._account = account = Account(budget)
         self._answers = Answers(account, version)
         self._vocabulary = Vocabulary(account)
-        self._index = KeyTable(account)
-        self._nodes = Nodes(options, account)
+        self._index = Index(account)
+        self._nodes = NodeStorage(options, account)
         self._copies = CodeCopies(account)
         self._bitmaps = Bitmaps(account, threads)
         self._remembered = Shelf(account)
@@ -97,6 +95,44 @@ class ADTree:
             self._snapshot[0].column(name)
         return self._count_all(chunks.of_frame(queries))
 
+    def _count_all(self, batch: Iterable[Chunk]) -> tuple[Ints, int]:
+        table, version = self._snapshot
+        self._account.touch()
+        counts = [self._count_chunk(table, chunk) for chunk in batch]
+        return counts[0] if len(counts) == 1 else np.concatenate([np.zeros(0, np.int64), *counts]), version
+
+    def _count_chunk(self, table: Table, chunk: Chunk) -> Ints:
+        queries, sets = self._vocabulary.read(table, chunk)
+        keys = queries.keys()
+        counts, counted_rows = self._index.get(keys)
+        self._asked += counts.size
+        (unknown,) = (counted_rows != table.rows).nonzero()
+        if unknown.size:
+            firsts, which = distinct(keys.take(unknown))
+            misses = unknown[firsts]
+            plan = Plan(self._snapshot[0], self._vocabulary.names, queries.take(misses), sets, self._copies)
+            since = np.maximum(counted_rows[misses], 0)
+            counts[unknown] = self._count_misses(table, plan, counts[misses], since)[which]
+        return counts
+
+    def _count_misses(self, table: Table, plan: Plan, earlier: Ints, since: Ints) -> Ints:
+        """Each query has its count on the rows before `since` in `earlier`."""
+        counts, keys, start = np.empty_like(earlier), plan.queries.keys(), 0
+        while start < counts.size:
+            with self._account:
+                with self._nodes.turn():
+                    plan = plan.on(self._snapshot[0])
+                    end, touched = self._nodes.walk(plan, since, counts, start)
+                    self._misses += touched
+                if (unpaid := (counts[start:end] == UNPAID).nonzero()[0] + start).size:
+                    counts[unpaid] = earlier[unpaid] + self._bitmaps.count(plan, unpaid, since[unpaid])
+                self._index.put(keys.take(slice(start, end)), counts[start:end], plan.table.rows)
+                if plan.table.rows > table.rows:  # The tree has only the latest version, so take its new rows off.
+                    answered = np.arange(start, end)
+                    counts[answered] -= self._bitmaps.count(plan, answered, np.full(answered.size, table.rows))
+            start = end
+        return counts
+
     def update(self, table: Table, version: int) -> None:
         """Move on to a table with more rows and the same codes. Batches under way keep to their own version."""
         # A damaged shard costs the grown nodes here, and is reported to the first query that needs it.
@@ -119,6 +155,19 @@ class ADTree:
                 if reached is None:
                     return
                 level += itertools.compress(paths, reached)
+
+    def _visit(self, paths: Ints, halvings: int) -> NDArray[np.bool_] | None:
+        """Grow all nodes along these sequences of columns. Gives which of them reach a node, or None if out of room."""
+        queries = Queries((paths << RANK_SHIFT | IS_SET).ravel(), np.arange(0, paths.size + 1, paths.shape[1]))
+        counts, since, start = np.empty(len(paths), np.int64), np.zeros(len(paths), np.int64), 0
+        while start < counts.size:
+            with self._account, self._nodes.turn():
+                table, names = self._snapshot[0], self._vocabulary.names
+                plan = Plan(table, names, queries, partial(_every_value, names), self._copies)
+                start, _ = self._nodes.walk(plan, since, counts, start, static=True)
+            if counts[start - 1] == UNPAID or self._nodes.halvings != halvings or self._account.closed:
+                return None
+        return counts > 0
 
     def info(self) -> ADTreeInfo:
         self._account.settle()
@@ -154,9 +203,8 @@ class ADTree:
         if not where:
             return None
         with self._account:
-            chunk = chunks.of_query(dumps(where))
-            written, queries = self._vocabulary.read(table, chunk)
-            plan = self._plan(self._snapshot[0], queries, chunk, written, scanned=True)
+            queries, sets = self._vocabulary.read(table, chunks.of_query(dumps(where)))
+            plan = Plan(self._snapshot[0], self._vocabulary.names, queries, sets, self._copies, scanned=True)
             if plan.has_codes:
                 rows = self._bitmaps.rows(plan)
                 return rows[: rows.searchsorted(np.uint32(table.rows))]
@@ -171,63 +219,6 @@ class ADTree:
         with self._account:
             self._remembered.put(key, value, nbytes)
 
-    def _count_all(self, batch: Iterable[Chunk]) -> tuple[Ints, int]:
-        table, version = self._snapshot
-        self._account.touch()
-        counts = [self._count_chunk(table, chunk) for chunk in batch]
-        return counts[0] if len(counts) == 1 else np.concatenate([np.zeros(0, np.int64), *counts]), version
 
-    def _count_chunk(self, table: Table, chunk: Chunk) -> Ints:
-        written, queries = self._vocabulary.read(table, chunk)
-        keys = queries.keys()
-        known = self._index.get(keys)
-        counts = known & _COUNT_MASK
-        self._asked += counts.size
-        (unknown,) = (known >> _ROWS_SHIFT != table.rows).nonzero()
-        if unknown.size:
-            firsts, which = distinct(keys.take(unknown))
-            misses = queries.take(unknown[firsts])
-            plan = partial(self._plan, queries=misses, chunk=chunk, written=written)
-            counts[unknown] = self._count_misses(table, misses, known[unknown[firsts]].clip(0), plan)[which]
-        return counts
-
-    def _count_misses(self, table: Table, queries: Queries, known: Ints, plan_for: Callable[[Table], Plan]) -> Ints:
-        """The tree has only the latest version. If that is later than `table`, the rows between are taken off."""
-        counts, since, keys = np.empty_like(known), known >> _ROWS_SHIFT, queries.keys()
-        plan, start = plan_for(self._snapshot[0]), 0
-        while start < counts.size:
-            with self._account:
-                with self._nodes.turn():
-                    if plan.table is not self._snapshot[0]:
-                        plan = plan_for(self._snapshot[0])
-                    end, touched = self._nodes.walk(plan, since, counts, start)
-                    self._misses += touched
-                if (unpaid := np.flatnonzero(counts[start:end] == UNPAID) + start).size:
-                    counts[unpaid] = (known[unpaid] & _COUNT_MASK) + self._bitmaps.count(plan, unpaid, since[unpaid])
-                self._index.put(keys.take(slice(start, end)), counts[start:end] | plan.table.rows << _ROWS_SHIFT)
-                if plan.table.rows > table.rows:
-                    answered = np.arange(start, end)
-                    counts[answered] -= self._bitmaps.count(plan, answered, np.full(answered.size, table.rows))
-            start = end
-        return counts
-
-    def _plan(self, table: Table, queries: Queries, chunk: Chunk, written: Ints, scanned: bool = False) -> Plan:
-        sets = partial(self._vocabulary.edges, table, chunk=chunk, written=written)
-        return Plan(table, self._vocabulary.names, queries, sets, self._copies, scanned)
-
-    def _visit(self, paths: Ints, halvings: int) -> NDArray[np.bool_] | None:
-        """Grow all nodes along these sequences of columns. Gives which of them reach a node, or None if out of room."""
-        queries = Queries((paths << RANK_SHIFT | IS_SET).ravel(), np.arange(0, paths.size + 1, paths.shape[1]))
-        counts, since, start = np.empty(len(paths), np.int64), np.zeros(len(paths), np.int64), 0
-        while start < counts.size:
-            with self._account, self._nodes.turn():
-                table, names = self._snapshot[0], self._vocabulary.names
-                plan = Plan(table, names, queries, partial(_every_value, table, names), self._copies)
-                start, _ = self._nodes.walk(plan, since, counts, start, static=True)
-            if counts[start - 1] == UNPAID or self._nodes.halvings != halvings or self._account.closed:
-                return None
-        return counts > 0
-
-
-def _every_value(table: Table, names: Sequence[str], terms: Ints) -> list[NDArray[np.uint32]]:
+def _every_value(names: Sequence[str], table: Table, terms: Ints) -> list[NDArray[np.uint32]]:
     return [np.array([0, len(table.columns[names[rank]].dictionary)], np.uint32) for rank in terms >> RANK_SHIFT]

@@ -41,7 +41,7 @@ class CellValues(NamedTuple):
 
     def to_wire(self) -> list[Value]:
         values = to_wire(self.values)
-        return values if self.codes is None else np.array(values, object).take(self.codes).tolist()  # type: ignore[no-any-return]
+        return values if self.codes is None else np.array(values, object).take(self.codes).tolist()
 
     @property
     def is_repeated_text(self) -> bool:

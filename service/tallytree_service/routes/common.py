@@ -13,7 +13,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
-from tallytree_core.adtree.json_text import PIECE_BYTES, loads
+from tallytree_core.adtree.queries.json_text import PIECE_BYTES, loads
 from tallytree_schemas import base
 from tallytree_schemas.errors import Forbidden, InvalidRequest, TooLarge, Unauthorized
 from tallytree_schemas.trees import FileFormat

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 
-from tallytree_core.adtree.json_text import PIECE_BYTES
+from tallytree_core.adtree.queries.json_text import PIECE_BYTES
 from tallytree_core.crosstab.cells import ABOUT_HEADER, ARROW_MEDIA_TYPE, CODED_MEDIA_TYPE, Crosstab
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
 from tallytree_schemas.counts import (

@@ -10,16 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from tallytree_core.adtree.arrays import NONE, Ints, Records, record
-from tallytree_core.adtree.growth import NO_ROOM, STROLL, UNPAID, block_of, expanded_vary, has_clump, root_vary, rows_of
-from tallytree_core.adtree.layout import (
-    ALL_ROWS,
-    ROOT,
-    Rows,
-    Store,
-    find_child,
+from tallytree_core.adtree.nodes.growth import (
+    NO_ROOM,
+    STROLL,
+    UNPAID,
+    block_of,
+    expanded_vary,
+    has_clump,
+    root_vary,
+    rows_of,
 )
-from tallytree_core.adtree.plan import DENSE, FEW_EDGES, Conditions, holds, is_value
-from tallytree_core.adtree.sieve import SIFT_ROW, count_listed, sift
+from tallytree_core.adtree.nodes.layout import ALL_ROWS, ROOT, Nodes, Rows, find_child
+from tallytree_core.adtree.queries.plan import DENSE, FEW_EDGES, Conditions, holds, is_value
+from tallytree_core.adtree.rows.lists import SIFT_ROW, count_listed, sift
 from tallytree_core.kernel import kernel, step
 
 _VISIT = 16
@@ -44,7 +47,7 @@ class Scratch(NamedTuple):
 
 @kernel
 def walk(
-    store: Store,
+    nodes: Nodes,
     rules: Records,
     conditions: Conditions,
     scratch: Scratch,
@@ -57,12 +60,12 @@ def walk(
 
     A query that is best left to bitmaps, which count from its row in `since` on, gets UNPAID.
     """
-    state = store.state[0]
+    state = nodes.state[0]
     while query < counts.size and work > 0:
         members = conditions.members[conditions.offsets[query] : conditions.offsets[query + 1]]
         state.clock += 1
-        touched, pending = state.touched, store.ads[ROOT].count - since[query]
-        count, cost = _answer(store, rules[0], conditions, scratch, members, pending)
+        touched, pending = state.touched, nodes.ad[ROOT].count - since[query]
+        count, cost = _answer(nodes, rules[0], conditions, scratch, members, pending)
         state.touched = touched + (count != NO_ROOM and (count == UNPAID or state.touched > touched))
         if count == NO_ROOM:
             break
@@ -74,10 +77,10 @@ def walk(
 
 @step
 def _answer(
-    store: Store, rules: Records, conditions: Conditions, scratch: Scratch, members: Ints, pending: int
+    nodes: Nodes, rules: Records, conditions: Conditions, scratch: Scratch, members: Ints, pending: int
 ) -> tuple[int, int]:
     """One query's count, and what it cost. Bitmaps would have to count it on `pending` rows."""
-    state, terms, rows = store.state[0], conditions.terms, store.ads[ROOT].count
+    state, terms, rows = nodes.state[0], conditions.terms, nodes.ad[ROOT].count
     if members.size == 0:
         return rows, _VISIT
     rarest = by_bitmaps = 0
@@ -89,21 +92,21 @@ def _answer(
     # The column's own counts give a set's rows sooner than a sum of AD nodes does.
     if term.rows == 0 or (alone and not rules.static and not is_value(term, conditions.edges)):
         return term.rows, _VISIT
-    listed = root_vary(store, rules, conditions, term) if column.codes or alone else UNPAID
+    listed = root_vary(nodes, rules, conditions, term) if column.codes or alone else UNPAID
     if listed < 0:
         return term.rows if alone and listed == UNPAID and not rules.static else listed, by_bitmaps
 
-    vary, by_list = store.varies[listed], term.rows * SIFT_ROW
+    vary, by_list = nodes.vary[listed], term.rows * SIFT_ROW
     sparse = by_list < by_bitmaps and (vary.mcv == NONE or not holds(term, conditions.edges, np.uint32(vary.mcv)))
     direct = by_list if sparse and vary.block != NONE else by_bitmaps
     credit = state.credit = _PLENTY if alone or rules.static else direct + rules.bonus + STROLL
-    count = _descend(store, rules, conditions, scratch, members)
+    count = _descend(nodes, rules, conditions, scratch, members)
     cost = credit - state.credit + (direct if count == UNPAID else 0)
     if count == UNPAID and sparse and not rules.static:
         state.credit = credit
-        count = block_of(store, rules, column, vary, ALL_ROWS, rows)
+        count = block_of(nodes, rules, column, vary, ALL_ROWS, rows)
         if count >= 0:
-            count = count_listed(store, conditions, scratch.sieve, vary, members, rarest)
+            count = count_listed(nodes, conditions, scratch.sieve, vary, members, rarest)
     return count, cost
 
 
@@ -116,29 +119,29 @@ def _bitmap_cost(term: Records, rows: int, pending: int) -> int:
 
 
 @step
-def _descend(store: Store, rules: Records, conditions: Conditions, scratch: Scratch, members: Ints) -> int:
-    state, stack, path = store.state[0], scratch.stack, scratch.path
+def _descend(nodes: Nodes, rules: Records, conditions: Conditions, scratch: Scratch, members: Ints) -> int:
+    state, stack, path = nodes.state[0], scratch.stack, scratch.path
     total, top = 0, _push(stack, 0, ROOT, NONE, 0, 0, 1)
     while top:
         top -= 1
         path[stack[top].depth] = stack[top]
         frame = path[stack[top].depth]
-        node = store.ads[frame.node]
+        node = nodes.ad[frame.node]
         if frame.term == members.size:
             total += frame.sign * node.count
         elif frame.depth and node.count < rules.leaf_list:
-            start = rows_of(store, rules, conditions.columns, path, frame.depth)
+            start = rows_of(nodes, rules, conditions.columns, path, frame.depth)
             if start < ALL_ROWS:
                 return start
             if not rules.static:
                 rest = members[frame.term :]
-                total += frame.sign * sift(store, conditions, scratch.sieve, start, node.count, rest, NONE)
+                total += frame.sign * sift(nodes, conditions, scratch.sieve, start, node.count, rest, NONE)
         else:
             term = conditions.terms[members[frame.term]]
-            index = expanded_vary(store, rules, conditions.columns, path, frame.depth, term.column)
+            index = expanded_vary(nodes, rules, conditions.columns, path, frame.depth, term.column)
             if index < 0:
                 return index
-            top, found = _branch(store, rules, conditions, stack, top, frame, index, members)
+            top, found = _branch(nodes, rules, conditions, stack, top, frame, index, members)
             if state.credit < 0:
                 return UNPAID
             total += found
@@ -154,7 +157,7 @@ def _push(stack: Records, top: int, node: int, parent: int, depth: int, term: in
 
 @step
 def _branch(
-    store: Store,
+    nodes: Nodes,
     rules: Records,
     conditions: Conditions,
     stack: Records,
@@ -167,23 +170,23 @@ def _branch(
 
     A term that takes the most common value is the parent, less the values that the term leaves.
     """
-    state, vary = store.state[0], store.varies[index]
+    state, vary = nodes.state[0], nodes.vary[index]
     term, edges = conditions.terms[members[frame.term]], conditions.edges
     depth, after, sign, total = frame.depth, frame.term + 1, frame.sign, 0
     state.credit -= _VISIT
     if vary.mcv != NONE:
         subtract = holds(term, edges, np.uint32(vary.mcv))
     else:
-        subtract = 2 * term.rows > store.ads[ROOT].count and not is_value(term, edges)
+        subtract = 2 * term.rows > nodes.ad[ROOT].count and not is_value(term, edges)
     subtract &= not rules.static
     if subtract:
         top = _push(stack, top, frame.node, frame.parent, depth, after, sign)
         sign = -sign
-        if is_value(term, edges) and has_clump(store, rules, vary):
+        if is_value(term, edges) and has_clump(nodes, rules, vary):
             return _push(stack, top, vary.clump, index, depth + 1, after, sign), 0
     first, end = vary.first, vary.first + vary.size
     for at in range(term.first, term.last + 1):
-        stop = find_child(store.ads, first, end, edges[at]) if at < term.last else end
+        stop = find_child(nodes.ad, first, end, edges[at]) if at < term.last else end
         wanted = stop - first if (at - term.first) & 1 != subtract else 0
         state.credit -= 1 + wanted * (_VISIT if after < members.size else 1)
         if state.credit < 0:
@@ -191,7 +194,7 @@ def _branch(
         for child in range(first, first + wanted):
             if after < members.size:
                 top = _push(stack, top, child, index, depth + 1, after, sign)
-            elif not rules.static or store.ads[child].count >= rules.leaf_list:
-                total += sign * store.ads[child].count
+            elif not rules.static or nodes.ad[child].count >= rules.leaf_list:
+                total += sign * nodes.ad[child].count
         first = stop
     return top, total

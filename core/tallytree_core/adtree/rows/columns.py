@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.adtree.arrays import Records, address, record
-from tallytree_core.adtree.budget import Account
-from tallytree_core.adtree.shelf import Shelf
+from tallytree_core.adtree.budget import Account, Shelf
 from tallytree_core.intrinsics import array_at
 from tallytree_core.kernel import step
 from tallytree_core.table.shard import Codes, code_type

@@ -51,7 +51,7 @@ def _members(text: memoryview, brackets: bytes, depth: int) -> Any:
     """A list or an object of these members. If they are too long for one piece, there is only one."""
     first, last = _trimmed(np.frombuffer(text, np.uint8))
     if last - first <= PIECE_BYTES:
-        return orjson.loads(b"%c%b%c" % (brackets[0], text[first:last], brackets[1]))
+        return orjson.loads(brackets[:1] + text[first:last] + brackets[1:])
     if brackets == b"[]":
         return [_in_pieces(text, depth + 1)]
     colon = _colon(np.frombuffer(text, np.uint8))

@@ -14,8 +14,8 @@ import orjson
 import polars as pl
 
 from tallytree_core.adtree.arrays import NONE, Bytes, Ints
-from tallytree_core.adtree.json_text import NotJson, list_terms, loads, split_queries
 from tallytree_core.adtree.keys import Keys
+from tallytree_core.adtree.queries.json_text import NotJson, list_terms, loads, split_queries
 from tallytree_schemas import limits
 from tallytree_schemas.counts import CountsQuery
 from tallytree_schemas.errors import InvalidRequest, LimitExceeded, TallytreeError

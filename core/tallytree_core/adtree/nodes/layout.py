@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.adtree.arrays import NONE, Ints, Records, record, sort
-from tallytree_core.adtree.columns import code_at
+from tallytree_core.adtree.rows.columns import code_at
 from tallytree_core.kernel import step
 
 Rows: TypeAlias = NDArray[np.uint32]
@@ -49,9 +49,9 @@ ALL_ROWS = -1
 """Stands for a place in the pool: the root's rows are 0, 1, 2 and so on, and need no list."""
 
 
-class Store(NamedTuple):
-    ads: Records
-    varies: Records
+class Nodes(NamedTuple):
+    ad: Records
+    vary: Records
     pool: Rows
     tally: NDArray[np.int32]
     """A number for each code. All are zero between uses."""
@@ -60,18 +60,18 @@ class Store(NamedTuple):
     state: Records
 
 
-def empty_store() -> Store:
+def no_nodes() -> Nodes:
     pool, tally, seen = np.zeros(0, np.uint32), np.zeros(0, np.int32), np.zeros(0, np.int64)
-    return Store(np.zeros(0, AD), np.zeros(0, VARY), pool, tally, seen, np.zeros(1, STATE))
+    return Nodes(np.zeros(0, AD), np.zeros(0, VARY), pool, tally, seen, np.zeros(1, STATE))
 
 
 @step
-def has_room(store: Store, ads: int, rows: int) -> bool:
+def has_room(nodes: Nodes, ads: int, rows: int) -> bool:
     """Whether so many more AD nodes and rows fit, and a Vary node. If not, the state says what is needed."""
-    state = store.state[0]
+    state = nodes.state[0]
     state.needed_ads, state.needed_pool = state.ads + ads, state.pool + rows
-    fits = state.needed_ads <= store.ads.size and state.needed_pool <= store.pool.size
-    return bool(fits and state.varies < store.varies.size)
+    fits = state.needed_ads <= nodes.ad.size and state.needed_pool <= nodes.pool.size
+    return bool(fits and state.varies < nodes.vary.size)
 
 
 @step
@@ -80,9 +80,9 @@ def row_at(pool: Rows, start: int, index: int) -> np.uint32:
 
 
 @step
-def add_ad(store: Store, code: int, count: int) -> int:
-    state = store.state[0]
-    node = store.ads[state.ads]
+def add_ad(nodes: Nodes, code: int, count: int) -> int:
+    state = nodes.state[0]
+    node = nodes.ad[state.ads]
     node.code, node.count, node.start, node.vary = code, count, 0, NONE
     state.ads += 1
     return int(state.ads - 1)
@@ -100,18 +100,18 @@ def find_child(ads: Records, first: int, end: int, code: int) -> int:
 
 
 @step
-def tally_rows(store: Store, column: Records, start: int, count: int) -> int:
+def tally_rows(nodes: Nodes, column: Records, start: int, count: int) -> int:
     """Tally the codes of these rows. Gives how many different ones there are; they are in `seen`, ascending."""
-    tally, seen, arity = store.tally, store.seen, 0
+    tally, seen, arity = nodes.tally, nodes.seen, 0
     if column.arity <= 8 * count:
         for index in range(count):
-            tally[code_at(column, row_at(store.pool, start, index))] += 1
+            tally[code_at(column, row_at(nodes.pool, start, index))] += 1
         for code in range(column.arity):
             seen[arity] = code
             arity += tally[code] > 0
     else:
         for index in range(count):
-            found = seen[arity] = code_at(column, row_at(store.pool, start, index))
+            found = seen[arity] = code_at(column, row_at(nodes.pool, start, index))
             arity += tally[found] == 0
             tally[found] += 1
         sort(seen[:arity])
@@ -119,12 +119,12 @@ def tally_rows(store: Store, column: Records, start: int, count: int) -> int:
 
 
 @step
-def deal_rows(store: Store, column: Records, start: int, count: int, block: int, mcv: int) -> None:
+def deal_rows(nodes: Nodes, column: Records, start: int, count: int, block: int, mcv: int) -> None:
     """Copy each row to the place in `block` that the tally gives for its code, and move that place on.
 
     The place of the most common value stays put, so its rows are lost on one spare slot without a branch.
     """
-    tally, pool = store.tally, store.pool
+    tally, pool = nodes.tally, nodes.pool
     for index in range(count):
         row = row_at(pool, start, index)
         code = code_at(column, row)

@@ -1,7 +1,7 @@
 """Reclaiming storage: the warm part of the tree is copied, or slid, to the front of its arrays."""
 
 from tallytree_core.adtree.arrays import NONE, Ints, Records
-from tallytree_core.adtree.layout import ROOT, Rows
+from tallytree_core.adtree.nodes.layout import ROOT, Rows
 from tallytree_core.kernel import kernel, step
 
 

@@ -7,16 +7,17 @@ condition, a serial number: that of a set of codes, which an append may enlarge.
 import bisect
 import itertools
 import threading
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tallytree_core.adtree.arrays import NONE, Ints, sort
-from tallytree_core.adtree.budget import Account
-from tallytree_core.adtree.chunks import Chunk, Irregular, at_position, parse_terms
+from tallytree_core.adtree.budget import Account, Shelf
 from tallytree_core.adtree.keys import Keys, KeyTable, distinct
-from tallytree_core.adtree.meanings import Edges, Meaning, edges_of, meanings
-from tallytree_core.adtree.shelf import Shelf
+from tallytree_core.adtree.queries.chunks import Chunk, Irregular, at_position, parse_terms
+from tallytree_core.adtree.queries.meanings import Edges, Meaning, edges_of, meanings
 from tallytree_core.kernel import kernel
 from tallytree_core.table.dictionary import ABSENT
 from tallytree_core.table.table import Column, Table
@@ -24,6 +25,9 @@ from tallytree_schemas.errors import InvalidRequest, TallytreeError
 
 RANK_SHIFT = 48
 IS_SET = 1 << 47
+
+Sets: TypeAlias = Callable[[Table, Ints], list[Edges]]
+"""Gives the codes that set terms stand for in a version of the table."""
 
 
 class Queries(NamedTuple):
@@ -66,8 +70,7 @@ class Vocabulary:
                 self._ranks = {name: rank for rank, name in enumerate(self.names)}
         return self.names
 
-    def read(self, table: Table, chunk: Chunk) -> tuple[Ints, Queries]:
-        """The chunk's terms as they were written, and its queries."""
+    def read(self, table: Table, chunk: Chunk) -> tuple[Queries, Sets]:
         terms = self._terms.get(chunk.terms)
         ordered = np.empty_like(terms)
         if not _order(terms, chunk.offsets, ordered):
@@ -75,10 +78,10 @@ class Vocabulary:
                 self._learn(table, chunk, terms)
             if not _order(terms, chunk.offsets, ordered):
                 raise Irregular
-        return terms, Queries(ordered, chunk.offsets)
+        return Queries(ordered, chunk.offsets), partial(self._edges, chunk.terms, terms)
 
-    def edges(self, table: Table, sets: Ints, chunk: Chunk, written: Ints) -> list[Edges]:
-        """The codes of these set terms in `table`. Those that are forgotten or out of date are read again."""
+    def _edges(self, spellings: Keys, numbers: Ints, table: Table, sets: Ints) -> list[Edges]:
+        """Sets that are forgotten or out of date are read again from their spellings, which go with `numbers`."""
         found: dict[int, Edges] = {}
         arities = {rank: len(table.columns[self.names[rank]].dictionary) for rank in set((sets >> RANK_SHIFT).tolist())}
         for term in sets.tolist():
@@ -86,8 +89,8 @@ class Vocabulary:
             if kept and kept[0] == arities[term >> RANK_SHIFT]:
                 found[term] = kept[1]
         if lost := [term for term in sets.tolist() if term not in found]:
-            terms, firsts = np.unique(written, return_index=True)
-            names, conditions = parse_terms(chunk.terms.take(firsts[terms.searchsorted(lost)]))
+            terms, firsts = np.unique(numbers, return_index=True)
+            names, conditions = parse_terms(spellings.take(firsts[terms.searchsorted(lost)]))
             for term, name, meaning in zip(lost, names, meanings(table, names, conditions), strict=True):
                 found[term] = self._keep(term, table.columns[name], meaning)
         return [found[term] for term in sets.tolist()]

@@ -3,13 +3,9 @@
 import numpy as np
 
 from tallytree_core.adtree.arrays import Ints, Records
-from tallytree_core.adtree.columns import code_at
-from tallytree_core.adtree.layout import (
-    Rows,
-    Store,
-    find_child,
-)
-from tallytree_core.adtree.plan import Conditions, holds
+from tallytree_core.adtree.nodes.layout import Nodes, Rows, find_child
+from tallytree_core.adtree.queries.plan import Conditions, holds
+from tallytree_core.adtree.rows.columns import code_at
 from tallytree_core.intrinsics import array_at
 from tallytree_core.kernel import step
 from tallytree_core.table.shard import Codes
@@ -19,28 +15,28 @@ SIFT_ROW = 1
 
 
 @step
-def count_listed(store: Store, conditions: Conditions, sieve: Rows, vary: Records, members: Ints, rarest: int) -> int:
+def count_listed(nodes: Nodes, conditions: Conditions, sieve: Rows, vary: Records, members: Ints, rarest: int) -> int:
     """Count a query directly, among the rows of its rarest term. `vary` is the root's for that term's column."""
     term, end, count = conditions.terms[members[rarest]], vary.first + vary.size, 0
     for at in range(term.first, term.last, 2):
-        first = find_child(store.ads, vary.first, end, conditions.edges[at])
-        stop = find_child(store.ads, first, end, conditions.edges[at + 1])
+        first = find_child(nodes.ad, vary.first, end, conditions.edges[at])
+        stop = find_child(nodes.ad, first, end, conditions.edges[at + 1])
         if first < stop:
-            start, last = store.ads[first].start, store.ads[stop - 1]
+            start, last = nodes.ad[first].start, nodes.ad[stop - 1]
             count += sift(
-                store, conditions, sieve, vary.block + start, last.start + last.count - start, members, rarest
+                nodes, conditions, sieve, vary.block + start, last.start + last.count - start, members, rarest
             )
     return count
 
 
 @step
-def sift(store: Store, conditions: Conditions, sieve: Rows, start: int, count: int, members: Ints, met: int) -> int:
+def sift(nodes: Nodes, conditions: Conditions, sieve: Rows, start: int, count: int, members: Ints, met: int) -> int:
     """How many of these rows of the pool meet all the terms. They are known to meet the one at `met`."""
     total = 0
-    store.state[0].touched += 1
-    store.state[0].credit -= SIFT_ROW * count
+    nodes.state[0].touched += 1
+    nodes.state[0].credit -= SIFT_ROW * count
     for at in range(start, start + count, sieve.size):
-        rows = store.pool[at : min(at + sieve.size, start + count)]
+        rows = nodes.pool[at : min(at + sieve.size, start + count)]
         for index, member in enumerate(members):
             if index != met:
                 rows = sieve[: _keep_meeting(conditions, conditions.terms[member], rows, sieve)]

@@ -1,14 +1,15 @@
 """Queries that the index could not answer, laid out for the kernels against one version of the table."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from tallytree_core.adtree.arrays import NONE, Ints, Records, record
-from tallytree_core.adtree.columns import CodeCopies, Columns, rows_between
-from tallytree_core.adtree.meanings import Edges
-from tallytree_core.adtree.terms import IS_SET, RANK_SHIFT, Queries
+from tallytree_core.adtree.queries.meanings import Edges
+from tallytree_core.adtree.queries.terms import IS_SET, RANK_SHIFT, Queries, Sets
+from tallytree_core.adtree.rows.columns import CodeCopies, Columns, rows_between
 from tallytree_core.kernel import kernel, step
 from tallytree_core.table.shard import code_type
 from tallytree_core.table.table import Table
@@ -40,12 +41,13 @@ class Plan:
         table: Table,
         names: Sequence[str],
         queries: Queries,
-        sets: Callable[[Ints], list[Edges]],
+        sets: Sets,
         copies: CodeCopies,
         scanned: bool = False,
     ) -> None:
-        """`sets` gives the edges of set terms. `names` are the table's columns by rank."""
-        self.table = table
+        """`names` are the table's columns by rank."""
+        self.table, self.queries = table, queries
+        self._given = names, queries, sets, copies, scanned
         self.numbers, members = np.unique(queries.terms, return_inverse=True)
         self._used = {rank: table.columns[names[rank]] for rank in set((self.numbers >> RANK_SHIFT).tolist())}
         code_bytes = table.rows * sum(code_type(len(column.dictionary)).itemsize for column in self._used.values())
@@ -56,9 +58,13 @@ class Plan:
         for rank in self._used:
             self.columns.add_counts(rank, copies.below(table, names[rank]))
         self.has_codes = bool(read)
-        terms, edges = _lay_out(self.numbers, sets, self.columns.records)
+        terms, edges = _lay_out(self.numbers, partial(sets, table), self.columns.records)
         terms["uses"] = np.bincount(members)
         self.conditions = Conditions(self.columns.records, terms, edges, members, queries.offsets)
+
+    def on(self, table: Table) -> "Plan":
+        """The same queries, against this version."""
+        return self if table is self.table else Plan(table, *self._given)
 
     def pieces(self, since: int) -> Iterator[tuple[int, int, Columns]]:
         """The first row, the number of rows and the codes of each shard that reaches past row `since`."""

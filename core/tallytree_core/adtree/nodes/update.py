@@ -6,7 +6,7 @@ A Vary node keeps the value that it left out, even if another overtakes it. The 
 import numpy as np
 
 from tallytree_core.adtree.arrays import NONE, Ints, Records, record
-from tallytree_core.adtree.layout import Store, add_ad, deal_rows, find_child, has_room, tally_rows
+from tallytree_core.adtree.nodes.layout import Nodes, add_ad, deal_rows, find_child, has_room, tally_rows
 from tallytree_core.kernel import kernel, step
 
 VISIT = record(vary=np.int64, start=np.int64, count=np.int64, free=np.int64)
@@ -14,69 +14,69 @@ VISIT = record(vary=np.int64, start=np.int64, count=np.int64, free=np.int64)
 
 
 @kernel
-def add_rows(store: Store, columns: Records, stack: Records, top: int) -> int:
+def add_rows(nodes: Nodes, columns: Records, stack: Records, top: int) -> int:
     """Work off the stack. Gives its new top, which is above 0 if room ran out."""
     while top:
         visit = stack[top - 1]
         index, start, count, free = visit.vary, visit.start, visit.count, visit.free
-        vary = store.varies[index]
-        store.state[0].pool = free
-        if not has_room(store, vary.size + min(count, columns[vary.column].arity), count + 1):
+        vary = nodes.vary[index]
+        nodes.state[0].pool = free
+        if not has_room(nodes, vary.size + min(count, columns[vary.column].arity), count + 1):
             break
         visit.vary = vary.next
         top -= vary.next == NONE
         if vary.size != NONE:
-            seen = store.seen[: tally_rows(store, columns[vary.column], start, count)]
-            _admit(store, vary, seen)
-            below = _add_counts(store, vary, seen, stack, top, free, free + count)
+            seen = nodes.seen[: tally_rows(nodes, columns[vary.column], start, count)]
+            _admit(nodes, vary, seen)
+            below = _add_counts(nodes, vary, seen, stack, top, free, free + count)
             if below > top:
-                deal_rows(store, columns[vary.column], start, count, free, vary.mcv)
+                deal_rows(nodes, columns[vary.column], start, count, free, vary.mcv)
             for code in seen:
-                store.tally[code] = 0
+                nodes.tally[code] = 0
             top = below
     return top
 
 
 @step
-def _admit(store: Store, vary: Records, seen: Ints) -> None:
+def _admit(nodes: Nodes, vary: Records, seen: Ints) -> None:
     """Give the values that are new to this Vary node their AD nodes. The siblings move, to stay side by side."""
-    ads, state = store.ads, store.state[0]
+    ads, state = nodes.ad, nodes.state[0]
     old, end = vary.first, vary.first + vary.size
     first = state.ads
     for code in seen:
         place = find_child(ads, old, end, code)
         if code != vary.mcv and (place == end or ads[place].code != code):
-            old = _move(store, old, place)
-            add_ad(store, code, 0)
+            old = _move(nodes, old, place)
+            add_ad(nodes, code, 0)
     if state.ads > first:
-        _move(store, old, end)
+        _move(nodes, old, end)
         state.abandoned += vary.size
         vary.first, vary.size = first, state.ads - first
 
 
 @step
-def _move(store: Store, first: int, end: int) -> int:
-    state = store.state[0]
+def _move(nodes: Nodes, first: int, end: int) -> int:
+    state = nodes.state[0]
     for node in range(first, end):
-        store.ads[state.ads] = store.ads[node]
+        nodes.ad[state.ads] = nodes.ad[node]
         state.ads += 1
     return end
 
 
 @step
-def _add_counts(store: Store, vary: Records, seen: Ints, stack: Records, top: int, block: int, free: int) -> int:
+def _add_counts(nodes: Nodes, vary: Records, seen: Ints, stack: Records, top: int, block: int, free: int) -> int:
     """Add the tally to the children and push their visits. The tally becomes each code's place in `block`."""
     child, held = vary.first, 0
     for code in seen:
         if code != vary.mcv:
-            child = find_child(store.ads, child, vary.first + vary.size, code)
-            count, store.tally[code] = store.tally[code], held
-            top = _add_to(store.ads[child], stack, top, block + held, count, free)
+            child = find_child(nodes.ad, child, vary.first + vary.size, code)
+            count, nodes.tally[code] = nodes.tally[code], held
+            top = _add_to(nodes.ad[child], stack, top, block + held, count, free)
             held += count
-    if vary.mcv != NONE and store.tally[vary.mcv]:
-        store.tally[vary.mcv] = held
+    if vary.mcv != NONE and nodes.tally[vary.mcv]:
+        nodes.tally[vary.mcv] = held
     if vary.clump != NONE and held:
-        top = _add_to(store.ads[vary.clump], stack, top, block, held, free)
+        top = _add_to(nodes.ad[vary.clump], stack, top, block, held, free)
     return top
 
 

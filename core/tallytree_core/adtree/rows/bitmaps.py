@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.adtree.arrays import Ints, Records, address, record
-from tallytree_core.adtree.budget import Account
-from tallytree_core.adtree.columns import code_at
-from tallytree_core.adtree.meanings import Edges
-from tallytree_core.adtree.plan import DENSE, FEW_EDGES, Conditions, Plan, holds
-from tallytree_core.adtree.shelf import Shelf
-from tallytree_core.adtree.terms import Queries
-from tallytree_core.intrinsics import array_at, between, popcount
+from tallytree_core.adtree.budget import Account, Shelf
+from tallytree_core.adtree.queries.meanings import Edges
+from tallytree_core.adtree.queries.plan import DENSE, FEW_EDGES, Conditions, Plan, holds
+from tallytree_core.adtree.queries.terms import Queries
+from tallytree_core.adtree.rows.columns import code_at
+from tallytree_core.intrinsics import array_at, between, lowest_bit, popcount
 from tallytree_core.kernel import kernel, step
 
 Words: TypeAlias = NDArray[np.uint64]
@@ -234,6 +233,6 @@ def _list_rows(bitmap: Words, rows: NDArray[np.uint32]) -> None:
     for word in range(bitmap.size):
         bits = bitmap[word]
         while bits:
-            rows[at] = 64 * word + popcount(~bits & (bits - _ONE))
+            rows[at] = 64 * word + lowest_bit(np.int64(bits))
             bits &= bits - _ONE
             at += 1

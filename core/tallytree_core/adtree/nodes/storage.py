@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from tallytree_core.adtree.arrays import NONE, Ints
 from tallytree_core.adtree.budget import Account, Holder
-from tallytree_core.adtree.columns import Columns
-from tallytree_core.adtree.eviction import census, copy_warm, slide_blocks
-from tallytree_core.adtree.growth import RULES, UNPAID
-from tallytree_core.adtree.layout import AD, ALL_ROWS, ROOT, VARY, empty_store
-from tallytree_core.adtree.plan import WORKING_BYTES, Plan
-from tallytree_core.adtree.update import VISIT, add_rows
-from tallytree_core.adtree.walk import FRAME, Scratch, walk
+from tallytree_core.adtree.nodes.eviction import census, copy_warm, slide_blocks
+from tallytree_core.adtree.nodes.growth import RULES, UNPAID
+from tallytree_core.adtree.nodes.layout import AD, ALL_ROWS, ROOT, VARY, no_nodes
+from tallytree_core.adtree.nodes.update import VISIT, add_rows
+from tallytree_core.adtree.nodes.walk import FRAME, Scratch, walk
+from tallytree_core.adtree.queries.plan import WORKING_BYTES, Plan
+from tallytree_core.adtree.rows.columns import Columns
 from tallytree_core.table.table import Table
 from tallytree_schemas.adtree import ADTreeOptions
 
@@ -35,7 +35,7 @@ _UPDATE_ROWS = 1 << 20
 _MOST_NODES = 2**30
 
 
-class Nodes(Holder):
+class NodeStorage(Holder):
     """The arrays are read and written only by the thread whose turn it is."""
 
     def __init__(self, options: ADTreeOptions, account: Account) -> None:
@@ -43,8 +43,8 @@ class Nodes(Holder):
         self.halvings = 0
         self._options = options
         self._row_sets = _RowSets(account, self)
-        self._store = empty_store()
-        self._state = self._store.state[0]
+        self._nodes = no_nodes()
+        self._state = self._nodes.state[0]
         self._queue, self._lock = threading.Lock(), threading.Lock()
 
     @contextmanager
@@ -55,16 +55,16 @@ class Nodes(Holder):
         try:
             yield
         finally:
-            self._row_sets.charge(self._store.pool.nbytes + self._store.tally.nbytes + self._store.seen.nbytes)
-            self.charge(self._store.ads.nbytes + self._store.varies.nbytes)
+            self._row_sets.charge(self._nodes.pool.nbytes + self._nodes.tally.nbytes + self._nodes.seen.nbytes)
+            self.charge(self._nodes.ad.nbytes + self._nodes.vary.nbytes)
             self._lock.release()
 
     def walk(self, plan: Plan, since: Ints, counts: Ints, query: int, static: bool = False) -> tuple[int, int]:
         """In a turn, count the plan's queries from `query` on. Gives the next query, and how many touched rows."""
-        store, arities = self._store, plan.columns.arities
+        nodes, arities = self._nodes, plan.columns.arities
         if not self._state["ads"]:
-            self._grow(store.ads, 1)
-            store.ads[ROOT], self._state["ads"] = (NONE, plan.table.rows, 0, NONE), 1
+            self._grow(nodes.ad, 1)
+            nodes.ad[ROOT], self._state["ads"] = (NONE, plan.table.rows, 0, NONE), 1
         # Each term puts on the stack at most its column's values and their parent.
         frames = sum(arities) + len(arities) + 2
         scratch = Scratch(np.empty(frames, FRAME), np.empty(len(arities) + 1, FRAME), np.empty(_SIEVE_ROWS, np.uint32))
@@ -75,7 +75,7 @@ class Nodes(Holder):
         self._state["touched"] = 0
         while True:
             self._fit_tally(arities)
-            query, work = walk(store, rules, plan.conditions, scratch, since, counts, query, work)
+            query, work = walk(nodes, rules, plan.conditions, scratch, since, counts, query, work)
             if query == counts.size or work <= 0:
                 return query, int(self._state["touched"])
             if 4 * self._state["needed_pool"] > most_bytes and query != cleared_for:
@@ -91,7 +91,7 @@ class Nodes(Holder):
     def update(self, table: Table, names: Sequence[str]) -> None:
         """In a turn, add the rows that `table` has more. Row sets are dropped, and made again where they pay."""
         try:
-            if self._state["ads"] and table.rows > (start := int(self._store.ads["count"][ROOT])):
+            if self._state["ads"] and table.rows > (start := int(self._nodes.ad["count"][ROOT])):
                 self._add_rows(table, names, start)
         except BaseException:
             self._drop_nodes()
@@ -102,7 +102,7 @@ class Nodes(Holder):
         if not self._state["ads"]:
             return dict.fromkeys(KINDS, 0)
         stack = np.empty(self._state["varies"] + 1, np.int64)
-        numbers = census(self._store.ads, self._store.varies, self._options.leaf_list, stack)
+        numbers = census(self._nodes.ad, self._nodes.vary, self._options.leaf_list, stack)
         return dict(zip(KINDS, numbers, strict=True))
 
     def shrink(self, excess: int) -> None:
@@ -115,20 +115,20 @@ class Nodes(Holder):
 
     def keep_row_sets(self, nbytes: int) -> None:
         """In a turn, drop the blocks that were used longest ago, until the rest fit in `nbytes`."""
-        store = self._store
-        varies = store.varies[: self._state["varies"]]
+        nodes = self._nodes
+        varies = nodes.vary[: self._state["varies"]]
         kept = np.flatnonzero(varies["block"] != NONE)
         cold = _colder(varies["used"][kept], 4 * varies["held"][kept].astype(np.int64) + 1, nbytes)
         varies["block"][kept[cold]] = NONE
         kept = kept[~cold]
         in_order = kept[varies["block"][kept].argsort()]
-        self._state["pool"] = slide_blocks(varies, in_order, store.pool) if kept.size else 0
-        for array, size in (store.pool, self._state["pool"]), (store.tally, 0), (store.seen, 0):
+        self._state["pool"] = slide_blocks(varies, in_order, nodes.pool) if kept.size else 0
+        for array, size in (nodes.pool, self._state["pool"]), (nodes.tally, 0), (nodes.seen, 0):
             array.resize(size, refcheck=False)
 
     def _keep_warmer_half(self) -> None:
         self.halvings += 1
-        varies = self._store.varies[: self._state["varies"]]
+        varies = self._nodes.vary[: self._state["varies"]]
         sizes = VARY.itemsize + AD.itemsize * varies["size"].clip(0).astype(np.int64)
         cold = _colder(varies["used"], sizes, int(sizes.sum()) // 2)
         if cold.all():
@@ -142,32 +142,32 @@ class Nodes(Holder):
         return np.array([(*variants, options.leaf_list, bonus, most_rows, static)], RULES)
 
     def _add_rows(self, table: Table, names: Sequence[str], start: int) -> None:
-        store, state = self._store, self._state
-        store.varies["block"][: state["varies"]] = NONE
-        ranks = np.flatnonzero(np.bincount(store.varies["column"][: state["varies"]]))
+        nodes, state = self._nodes, self._state
+        nodes.vary["block"][: state["varies"]] = NONE
+        ranks = np.flatnonzero(np.bincount(nodes.vary["column"][: state["varies"]]))
         used = {rank: table.columns[names[rank]] for rank in ranks.tolist()}
         codes = {rank: column.read_codes(start) for rank, column in used.items()}
         stack, most_bytes = np.empty(state["varies"] + 1, VISIT), max(self.account.budget.limit, WORKING_BYTES)
         for at in range(0, table.rows - start if used else 0, _UPDATE_ROWS):
             columns = Columns(len(names), used, {rank: each[at : at + _UPDATE_ROWS] for rank, each in codes.items()})
             self._fit_tally(columns.arities)
-            stack[0], top = (store.ads["vary"][ROOT], ALL_ROWS, min(table.rows - start - at, _UPDATE_ROWS), 0), 1
-            while top := add_rows(store, columns.records, stack, top):
+            stack[0], top = (nodes.ad["vary"][ROOT], ALL_ROWS, min(table.rows - start - at, _UPDATE_ROWS), 0), 1
+            while top := add_rows(nodes, columns.records, stack, top):
                 if not self._make_room(most_bytes, most_bytes):
                     self._drop_nodes()
                     return
-        store.ads["count"][ROOT] = table.rows
+        nodes.ad["count"][ROOT] = table.rows
         self.keep_row_sets(0)
         if 2 * state["abandoned"] > state["ads"]:
             self._compact(0)
 
     def _make_room(self, node_bytes: int, pool_bytes: int) -> bool:
         """Grow the arrays as a kernel asked, unless the nodes or the pool would pass these sizes."""
-        store, state = self._store, self._state
+        nodes, state = self._nodes, self._state
         ads, varies, rows = int(state["needed_ads"]), int(state["varies"]) + 1, int(state["needed_pool"])
         if ads * AD.itemsize + varies * VARY.itemsize > node_bytes or ads > _MOST_NODES or 4 * rows > pool_bytes:
             return False
-        for array, needed in (store.ads, ads), (store.varies, varies), (store.pool, rows):
+        for array, needed in (nodes.ad, ads), (nodes.vary, varies), (nodes.pool, rows):
             self._grow(array, needed)
         return True
 
@@ -178,39 +178,39 @@ class Nodes(Holder):
             array.resize(needed + spare, refcheck=False)
 
     def _fit_tally(self, arities: Sequence[int]) -> None:
-        if (size := max(arities, default=0) + 1) > self._store.tally.size:
-            self._store.tally.resize(size, refcheck=False)
-            self._store.seen.resize(size, refcheck=False)
+        if (size := max(arities, default=0) + 1) > self._nodes.tally.size:
+            self._nodes.tally.resize(size, refcheck=False)
+            self._nodes.seen.resize(size, refcheck=False)
 
     def _compact(self, since: int) -> None:
-        store, state = self._store, self._state
+        nodes, state = self._nodes, self._state
         ads, varies = np.empty(state["ads"], AD), np.empty(state["varies"], VARY)
-        state["ads"], state["varies"] = copy_warm(store.ads, store.varies, since, ads, varies)
+        state["ads"], state["varies"] = copy_warm(nodes.ad, nodes.vary, since, ads, varies)
         state["abandoned"] = 0
         ads.resize(state["ads"], refcheck=False)
         varies.resize(state["varies"], refcheck=False)
-        self._store = store._replace(ads=ads, varies=varies)
+        self._nodes = nodes._replace(ad=ads, vary=varies)
 
     def _drop_nodes(self) -> None:
         self._state["ads"] = self._state["varies"] = self._state["abandoned"] = 0
-        self._store = self._store._replace(ads=np.zeros(0, AD), varies=np.zeros(0, VARY))
+        self._nodes = self._nodes._replace(ad=np.zeros(0, AD), vary=np.zeros(0, VARY))
         self.keep_row_sets(0)
 
 
 class _RowSets(Holder):
     """The pool, which the budget evicts apart from the nodes."""
 
-    def __init__(self, account: Account, nodes: Nodes) -> None:
+    def __init__(self, account: Account, storage: NodeStorage) -> None:
         super().__init__(account, holds_rows=True)
-        self._nodes = nodes
+        self._storage = storage
 
     def shrink(self, excess: int) -> None:
-        with self._nodes.turn():
-            self._nodes.keep_row_sets(self.nbytes // 2)
+        with self._storage.turn():
+            self._storage.keep_row_sets(self.nbytes // 2)
 
     def clear(self) -> None:
-        with self._nodes.turn():
-            self._nodes.keep_row_sets(0)
+        with self._storage.turn():
+            self._storage.keep_row_sets(0)
 
 
 def _colder(used: Ints, sizes: Ints, room: int) -> NDArray[np.bool_]:

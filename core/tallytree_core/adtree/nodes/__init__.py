@@ -1,0 +1,1 @@
+"""The tree itself: AD nodes and Vary nodes in flat arrays."""

@@ -1,0 +1,1 @@
+"""From JSON to numbered terms, and from those to what the kernels read."""

@@ -1,0 +1,1 @@
+"""Counting from rows, where the tree has no node to ask."""
