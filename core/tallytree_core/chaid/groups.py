@@ -18,8 +18,8 @@ class Groups(NamedTuple):
     sums: Floats
     leader: NDArray[np.int16]
     """Each category's group; NOBODY if it is absent from the node or set aside."""
-    kept: NDArray[np.int16]
-    """The leaders in the best grouping so far."""
+    joined: NDArray[np.int16]
+    """Scratch space for the leaders, while merges are undone."""
     alive: Names
     """The groups in order; callers keep their number."""
     both: Names
@@ -27,8 +27,10 @@ class Groups(NamedTuple):
 
 
 def new_groups(categories: int, width: int) -> Groups:
-    leader, kept = np.empty((2, categories), np.int16)
-    return Groups(np.empty((categories, width)), leader, kept, np.empty(categories, np.uint16), np.empty(2, np.uint16))
+    leader, joined = np.empty((2, categories), np.int16)
+    return Groups(
+        np.empty((categories, width)), leader, joined, np.empty(categories, np.uint16), np.empty(2, np.uint16)
+    )
 
 
 @inlined

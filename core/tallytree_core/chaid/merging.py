@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.bonferroni import Freedom, log_multipliers
+from tallytree_core.chaid.exhaustive import best_grouping
 from tallytree_core.chaid.fitting import LAYERS, Floats
 from tallytree_core.chaid.groups import NOBODY, Groups, gather, list_groups, load, new_groups
 from tallytree_core.chaid.pairs import Pair, surprise_of
@@ -180,7 +181,6 @@ def _merge(
     """
     by_size, step = under < math.inf, 0
     exhaustive = limits.exhaustive and not by_size
-    best = _keep_if_best(test, groups, len(table), -1.0) if exhaustive else 0.0
     scope = start_search(test, groups, search, count, len(table), ordinal, under)
     while count > (1 if by_size else 2):
         winner = most_similar_pair(test, groups, search, scope, count, step)
@@ -188,35 +188,18 @@ def _merge(
             break
         group, step, count = search.pairs[winner].first, step + 1, count - 1
         merge(test, groups, search, scope, search.pairs[winner], step)
-        if exhaustive:
-            best = _keep_if_best(test, groups, len(table), best)
         # Numba leaves this branch out, and so never compiles it, where there is no divider.
         if divider is not None and not by_size:
             offshoot = resplit(test, table, groups, group, step, ordinal, limits.threshold, divider)
             if offshoot != NOBODY:
                 step, count = step + 1, count + 1
                 divided(test, groups, search, scope, count, group, offshoot, step)
-    if not exhaustive:
-        return list_groups(groups, len(table))
-    for category in range(len(table)):
-        groups.leader[category] = groups.kept[category]
-    return gather(test, table, groups)
+    return best_grouping(test, table, groups, search.line, step) if exhaustive else list_groups(groups, len(table))
 
 
 @inlined
 def _alike(kind: int, pair: Pair, limits: _Limits) -> bool:
     return bool(pair.statistic < limits.surely_similar or exceeds(limits.threshold, surprise_of(kind, pair)))
-
-
-@subkernel
-def _keep_if_best(test: Test, groups: Groups, categories: int, best: float) -> float:
-    """Keep the grouping if its -ln p is above `best`, and give the higher."""
-    found = surprise(test, groups.sums, groups.alive[: list_groups(groups, categories)])
-    if not exceeds(found, best):
-        return best
-    for category in range(categories):
-        groups.kept[category] = groups.leader[category]
-    return found
 
 
 @subkernel
