@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.kernel import step, subkernel
+from tallytree_core.kernel import subkernel
 
 Floats: TypeAlias = NDArray[np.float64]
 Names: TypeAlias = NDArray[np.uint16]
@@ -28,7 +28,7 @@ EXPECTED, FITTED, _BEFORE = range(3)
 LAYERS = 3
 
 
-@step
+@subkernel
 def fit_model(sums: Floats, members: Names, totals: Floats, scores: Floats, work: Floats, model: int) -> None:
     """Fill `work[EXPECTED]` with the counts under independence, or `work[FITTED]` with those under row effects."""
     classes, fit, before = work.shape[2], work[EXPECTED if model == INDEPENDENCE else FITTED], work[_BEFORE]

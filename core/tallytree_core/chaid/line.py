@@ -24,9 +24,11 @@ Line: TypeAlias = NDArray[Any]
 """A PLACE for each group. The one after the key's last category is the end, which closes the line into a ring."""
 
 PLACE = np.dtype((np.record, [("position", "f8"), ("left", "u2"), ("right", "u2"), ("born", "i4")]))
-"""The position is a ticket, so no two are equal. `born` is the step at which the group last changed."""
+"""The position is a ticket, so no two are equal. `born` is the step at which the group last changed, or at most 0."""
 
-EXTREMES = np.dtype((np.record, [(field, "f8") for field in ("weight", "size", "varied", "per_df", "per_weight")]))
+EXTREMES = np.dtype(
+    (np.record, [(field, "f8") for field in ("lightest", "smallest", "varied", "per_df", "per_weight")])
+)
 """Among the groups: the least weight, size, and size of one with variance; the most squares per df, and per weight."""
 
 
@@ -77,7 +79,7 @@ def mean_of(test: Test, group: Floats) -> float:
 
 @inlined
 def survey(test: Test, sums: Floats, line: Line, end: int, extremes: Any) -> None:
-    extremes.weight = extremes.size = math.inf
+    extremes.lightest = extremes.smallest = math.inf
     extremes.varied = 1e15  # With infinite df2, one infinite F would seem to beat another.
     extremes.per_df = extremes.per_weight = 0.0
     group = line[end].right
@@ -88,9 +90,9 @@ def survey(test: Test, sums: Floats, line: Line, end: int, extremes: Any) -> Non
 
 @inlined
 def widen(test: Test, extremes: Any, group: Floats) -> None:
-    extremes.size = min(extremes.size, group[len(group) - 1])
+    extremes.smallest = min(extremes.smallest, group[len(group) - 1])
     if test.kind == ANOVA:
-        extremes.weight = min(extremes.weight, group[WEIGHT])
+        extremes.lightest = min(extremes.lightest, group[WEIGHT])
         extremes.varied = min(extremes.varied, group[COUNT] if group[SQUARES] > 0 else math.inf)
         extremes.per_df = max(extremes.per_df, group[SQUARES] / max(group[COUNT] - 1, 1.0))
         extremes.per_weight = max(extremes.per_weight, group[SQUARES] / group[WEIGHT])
@@ -101,10 +103,10 @@ def gap_variance(test: Test, own: Floats, extremes: Any) -> tuple[float, float]:
     """Among the pairs of `own` with a finite statistic: the most variance of the gap, and 1 over the least df2."""
     if test.kind != ANOVA:
         # Scores that span 1 have a variance of 1/4 at most. Nothing is known under case weights.
-        return math.inf if test.weighted else (1 / own[len(own) - 1] + 1 / extremes.size) / 4, 0.0
-    df2 = own[COUNT] + (extremes.size if own[SQUARES] > 0 else extremes.varied) - 2
+        return math.inf if test.weighted else (1 / own[len(own) - 1] + 1 / extremes.smallest) / 4, 0.0
+    df2 = own[COUNT] + (extremes.smallest if own[SQUARES] > 0 else extremes.varied) - 2
     if df2 < 1:
         return math.inf, 0.0
     # The variance is (1 / w + 1 / other w) (squares + other squares) / df2. Each product in it is bounded by itself.
-    pooled = (1 / own[WEIGHT] + 1 / extremes.weight) * own[SQUARES] + extremes.per_weight
+    pooled = (1 / own[WEIGHT] + 1 / extremes.lightest) * own[SQUARES] + extremes.per_weight
     return pooled * (1 / df2) + extremes.per_df * max(2 - own[COUNT], 1.0) * (1 / own[WEIGHT]), 1 / df2

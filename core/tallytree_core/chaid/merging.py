@@ -84,8 +84,10 @@ def group_categories(tables: Floats, starts: NDArray[np.int64], ordinal: NDArray
     if len(lengths) != len(ordinal) or starts[0] != 0 or starts[-1] != len(tables) or lengths.min(initial=1) < 1:
         raise ValueError("starts must divide the categories of tables among the predictors")
     test = _test_for(rules, longest)
-    if tables.shape[2:] != (len(test.totals) - 1,) or len(test.scores) != test.classes or longest >= 1 << 15:
-        raise ValueError("the columns of tables, or the scores, do not suit the target; or there are too many rows")
+    if tables.shape[2:] != (len(test.totals) - 1,) or len(test.scores) != test.classes:
+        raise ValueError("the columns of tables, or the scores, do not suit the target")
+    if longest >= 1 << 15:
+        raise ValueError("a predictor has more categories than 16 bits can name")
 
     groups, keys = new_groups(longest, len(test.totals)), (len(ordinal), tables.shape[1])
     divider = new_divider(longest, len(test.totals)) if rules.resplit and rules.method == "chaid" else None

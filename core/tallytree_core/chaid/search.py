@@ -15,7 +15,7 @@ from tallytree_core.chaid.fitting import Floats, Names
 from tallytree_core.chaid.groups import NOBODY, Groups
 from tallytree_core.chaid.line import EXTREMES, PLACE, Line, gap_variance, leave, line_up, mean_of, move, survey, widen
 from tallytree_core.chaid.pairs import PAIR, Pair, bounds, comes_first, note, rate
-from tallytree_core.chaid.statistics import ROW_EFFECTS, Test, compare_pair, pool, surely_over
+from tallytree_core.chaid.statistics import ANOVA, COUNT, ROW_EFFECTS, SQUARES, Test, compare_pair, pool, surely_over
 from tallytree_core.chaid.ties import ROUNDING, exceeds
 from tallytree_core.chaid.tournament import Tournament, clear, enter, holder, ticket
 from tallytree_core.kernel import inlined
@@ -64,11 +64,15 @@ def start_search(
 ) -> Scope:
     two_classes = test.classes == 2 and test.kind != ROW_EFFECTS and not test.weighted
     floating = end - 1 if ordinal and groups.leader[end - 1] == end - 1 else NOBODY
-    mixed = False
+    mixed = fractions = False
     for group in groups.alive[:count]:
-        search.line[group].born = 0
+        fractions |= test.kind == ANOVA and groups.sums[group, COUNT] < 2 and groups.sums[group, SQUARES] > 0
         for j in range(test.classes if test.classes > 2 and test.kind != ROW_EFFECTS else 0):
             mixed |= (groups.sums[group, j] > 0) != (groups.sums[groups.alive[0], j] > 0)
+    for group in groups.alive[:count]:
+        # Fractions of rows have p = 1 with groups all along the line, and all would choose the first of those, again
+        # and again. So there the later group counts as the older; elsewhere the one on the right does.
+        search.line[group].born = -1 - np.int32(group) if fractions else 0
     scope = Scope(end, ordinal, ordinal or (two_classes and under == math.inf), floating, under, mixed)
     search.state[0].matches = clear(search.tournament, end)
     _line_up(test, groups, search, scope, count)
@@ -122,8 +126,10 @@ def merge(test: Test, groups: Groups, search: Search, scope: Scope, pair: Pair, 
         move(line, scope.end, ticket(mean_of(test, groups.sums[first]), first))
         widen(test, state, groups.sums[first])
         return
-    _call_on(search, line[first].left, line[first].left != scope.end)
-    _call_on(search, scope.floating, scope.floating != NOBODY and groups.leader[scope.floating] == scope.floating)
+    if line[first].left != scope.end:
+        _call_on(search, line[first].left)
+    if scope.floating != NOBODY and groups.leader[scope.floating] == scope.floating:
+        _call_on(search, scope.floating)
 
 
 @inlined
@@ -138,9 +144,9 @@ def divided(
 
 
 @inlined
-def _call_on(search: Search, group: int, needed: bool) -> None:
+def _call_on(search: Search, group: int) -> None:
     search.waiting[search.state[0].waiting] = group
-    search.state[0].waiting += needed
+    search.state[0].waiting += 1
 
 
 @inlined
@@ -171,8 +177,7 @@ def _find_pair(test: Test, groups: Groups, search: Search, scope: Scope, group: 
         return
     variance, per_df = (math.inf, 0.0) if scope.ordinal else gap_variance(test, own, search.state[0])
     blur = ROUNDING * (1 + abs(place.position))
-    # Of two groups that are as they began, the one on the right counts as the older.
-    for leftwards in range(2 if place.born > 0 or scope.ordinal else 1):
+    for leftwards in range(2 if place.born != 0 or scope.ordinal else 1):
         other = place.left if leftwards else place.right
         while other != scope.end:
             # The chi-square with the p of an F is at least F (df2 - 1/2) / (df2 + F) (Wallace, 1959).

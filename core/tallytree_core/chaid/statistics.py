@@ -227,7 +227,7 @@ def surely_over(test: Test, a: Floats, b: Floats, bar: float) -> bool:
         above = gap * gap * a[WEIGHT] * b[WEIGHT] * df2
         below = (a[WEIGHT] + b[WEIGHT]) * (a[SQUARES] + b[SQUARES])
         return bool((df2 >= 1) & (above * (df2 - 0.5) > bar * (df2 * below + above) + _UNDERFLOWS))
-    if test.weighted:
+    if test.weighted or (test.kind == PEARSON and test.classes > 10):  # Among more, the bound seldom pays.
         return False
     # Pinsker's inequality, and for row effects the floor.
     size_a, size_b, cross = a[test.classes], b[test.classes], 0.0
