@@ -14,10 +14,12 @@ from xxhash import xxh3_128
 
 from tallytree_core.table.census import describe_columns
 from tallytree_core.table.compact import merge_parts, mergeable_tail
-from tallytree_core.table.load import load, retype
+from tallytree_core.table.load import load
 from tallytree_core.table.manifest import Manifest
 from tallytree_core.table.read.frames import to_polars
-from tallytree_core.table.shard import Shard, StoredShard
+from tallytree_core.table.retype import retype
+from tallytree_core.table.shard import Shard
+from tallytree_core.table.shard_file import StoredShard
 from tallytree_core.table.table import Part, Table
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype

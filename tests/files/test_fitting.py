@@ -4,8 +4,9 @@ import polars as pl
 import pytest
 
 from tallytree_core.table.census import describe_columns
-from tallytree_core.table.load import load, retype
-from tallytree_core.table.shard import write_shard
+from tallytree_core.table.load import load
+from tallytree_core.table.retype import retype
+from tallytree_core.table.shard_file import write_shard
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import AmbiguousFile, DoesNotFit
 from tests.files.tables import cells, types

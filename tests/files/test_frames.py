@@ -48,6 +48,7 @@ PANDAS = {
     "objects": (np.array([1, "a", np.nan, pd.NA], object), "text", ["1", "a", None, None]),
     "object numbers": (np.array([1, 2.5, None], object), "number", [1.0, 2.5, None]),
     "zoned": (pd.to_datetime([NOON, None]).tz_localize("Europe/Warsaw"), "datetime", ["2020-06-01T10:00:00", None]),
+    "offset": (pd.to_datetime(["2020-06-01 12:00+05:30"]), "datetime", ["2020-06-01T06:30:00"]),
     "durations": (pd.to_timedelta([90, None], "s"), "number", [90.0, None]),
     "intervals": (pd.cut([1, 20], [0, 5, 50]), "text", ["(0, 5]", "(5, 50]"]),
     "periods": (pd.period_range("2020-01", periods=1, freq="M"), "text", ["2020-01"]),

@@ -10,9 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tallytree_core.table import encode
-from tallytree_core.table.load import load, retype
+from tallytree_core.table.load import load
 from tallytree_core.table.numerals import Numerals
-from tallytree_core.table.shard import write_shard
+from tallytree_core.table.retype import retype
+from tallytree_core.table.shard_file import write_shard
 from tallytree_core.table.text import blocks, lines
 from tallytree_schemas.errors import TallytreeError
 from tests.files.tables import cells, load_bytes

@@ -4,7 +4,8 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from tallytree_core.table.load import load, retype
+from tallytree_core.table.load import load
+from tallytree_core.table.retype import retype
 from tallytree_core.table.where import matching_rows
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import AmbiguousFile, InvalidValue, UnreadableFile

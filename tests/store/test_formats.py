@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import tallytree
-from tallytree_core.table.shard import StoredShard
+from tallytree_core.table.shard_file import StoredShard
 
 FIXTURES = Path(__file__).parent / "format_1"
 ROWS = [{"size": "small", "price": 1.5}, {"size": "large", "price": None}, {"size": "huge", "price": 9}]

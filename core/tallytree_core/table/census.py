@@ -8,7 +8,7 @@ import polars as pl
 
 from tallytree_core.table.parallel import for_columns
 from tallytree_core.table.read.source import ENTRY_BYTES
-from tallytree_core.table.shard import StoredShard
+from tallytree_core.table.shard_file import StoredShard
 from tallytree_core.table.table import Column, Part, Piece, Table
 from tallytree_schemas.datasets import ColumnInfo
 

@@ -111,7 +111,6 @@ def _keys(series: pl.Series) -> Keys | None:
 
 def _number_ascending(keys: Keys, values_of: Callable[[Keys], Array]) -> _Numbering:
     """Few distinct keys are found by hashing, and then sorted. Among many, the sort itself finds them."""
-    keys.flags.writeable = False
     if found := _number(keys, _CACHED_KEYS):
         return found.in_order(_argsort(values_of(found.keys)))
     order, codes = _argsort(values_of(keys)), np.empty(len(keys), np.uint32)

@@ -3,8 +3,6 @@
 Shards hold the values as they were written. Each is surveyed as it passes, and types are decided at the end.
 """
 
-import functools
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,9 +17,8 @@ from tallytree_core.table.read.formats import open_source
 from tallytree_core.table.read.source import Source, check_cells, counted, listed
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Part, Table
-from tallytree_core.table.types.faults import Fault, ambiguous, first_fault
 from tallytree_core.table.types.matching import match_columns, unexpected
-from tallytree_core.table.types.survey import Reading, Survey, readings_of
+from tallytree_core.table.types.survey import Survey, readings_of
 from tallytree_core.table.types.verdicts import Verdicts
 from tallytree_core.table.values import MOMENTS, NUMBERS, PLAIN, Spelling, parse, without_missing
 from tallytree_schemas import limits
@@ -128,16 +125,18 @@ def _keep_shards(source: Source, surveys: dict[str, Survey], keep: Callable[[Sha
     for shard in source.shards:
         rows += shard.rows
         LimitExceeded.check(rows, limits.ROWS, "rows")
-        shard = _renamed(shard, source, surveys)
-        with meanwhile(functools.partial(_survey, shard, surveys.values()), shard.rows):
-            kept.append(keep(shard))
+        kept.append(_survey_and_keep(_renamed(shard, source, surveys), surveys.values(), keep))
         del shard  # Or it would stay in memory while the next is built.
     return kept
 
 
-def _survey(shard: Shard, surveys: Iterable[Survey]) -> None:
-    for survey in surveys:
-        survey.see(shard.columns[survey.spec.name])
+def _survey_and_keep(shard: Shard, surveys: Iterable[Survey], keep: Callable[[Shard], Shard]) -> Shard:
+    def survey_all() -> None:
+        for survey in surveys:
+            survey.see(shard.columns[survey.spec.name])
+
+    with meanwhile(survey_all, shard.rows):
+        return keep(shard)
 
 
 def _renamed(shard: Shard, source: Source, surveys: dict[str, Survey]) -> Shard:
@@ -173,52 +172,3 @@ def _drop_unnamed(source: Source, surveys: dict[str, Survey], wanted: dict[str, 
         raise UnreadableFile("The table has no columns.")
     if renamed := [name for name in surveys if name != headings[name] and name not in wanted]:
         source.notes.append(f"For want of a name of its own, a name was made up for {listed(renamed)}.")
-
-
-def retype(table: Table, types: dict[str, ColumnType], options: ReadOptions | None = None) -> Table:
-    """The same shards, with these columns read as other types. Raises DoesNotFit with the column and the row.
-
-    Of `options`, `decimal` and `date_order` settle what the values of a text column leave open.
-    """
-    specs, parts = {spec.name: spec for spec in table.specs}, table.parts
-    for name, kind in types.items():
-        old = table.column(name).spec
-        if old.type == kind:
-            continue
-        order = list(old.labels.values()) if kind == "text" and old.labels else None
-        spec = specs[name] = old.model_copy(update={"type": kind, "order": order, "scale": None})
-        if old.type == "text" and not old.labels and kind in NUMBERS + MOMENTS:
-            parts = _respelled(parts, spec, options or ReadOptions())
-        if fault := _fault(parts, spec):
-            raise fault.error(spec, "The column is unchanged.")
-    return table.with_parts(parts, list(specs.values()))
-
-
-def _fault(parts: Sequence[Part], spec: ColumnSpec) -> Fault | None:
-    spellings = [part.spellings.get(spec.name, PLAIN) for part in parts]
-    return first_fault([part.shard for part in parts], spec, spellings, exact=False)
-
-
-def _respelled(parts: list[Part], spec: ColumnSpec, options: ReadOptions) -> list[Part]:
-    """`parts` under the decimal mark or the date order that reads furthest.
-
-    That is judged on the wider type, or asking for whole numbers would turn the fraction 1.234 into 1234.
-    """
-    wide = spec.model_copy(update={"type": "number" if spec.type in NUMBERS else "datetime"})
-    ways = [[_spelled(part, spec.name, each) for part in parts] for each in readings_of([wide.type], options)]
-    reaches = [fault.row if (fault := _fault(way, wide)) else math.inf for way in ways]
-    if reaches == [math.inf, math.inf]:
-        for one, other in zip(*ways, strict=True):
-            differs = one.piece(wide).values != other.piece(wide).values
-            if differs.any():
-                raise ambiguous(spec, one.shard.columns[spec.name].written.filter(differs)[0], spec.type in NUMBERS)
-    return ways[reaches.index(max(reaches))]
-
-
-def _spelled(part: Part, name: str, reading: Reading) -> Part:
-    """A file whose own mark was once decided keeps it."""
-    own = part.spellings.get(name, PLAIN)
-    if own.decimal == "," or own.date_order:
-        return part
-    spelling = reading.spelling.model_copy(update={"missing": own.missing})
-    return part if spelling == own else Part(part.shard, {**part.spellings, name: spelling}, part.site)

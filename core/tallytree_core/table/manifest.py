@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from tallytree_core.table.shard import StoredShard
+from tallytree_core.table.shard_file import StoredShard
 from tallytree_core.table.table import Part, Site, Table
 from tallytree_core.table.values import Spelling
 from tallytree_schemas.base import Answer

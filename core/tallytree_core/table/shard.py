@@ -1,34 +1,18 @@
 """Shards: immutable blocks of rows, each with dictionaries of its own that keep the values as they were written."""
 
-import mmap
-import os
-import struct
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, partial
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-import orjson
 import polars as pl
 from numpy.typing import NDArray
-from xxhash import xxh3_64_hexdigest
 
 from tallytree_core.table.lazy import lazy
 from tallytree_core.table.numerals import Numerals
-from tallytree_schemas.errors import DamagedShard
 
 Codes: TypeAlias = NDArray[np.unsignedinteger[Any]]
-_Tally: TypeAlias = tuple[pl.Series, NDArray[np.int64]]
-"""Values, and the rows that hold each."""
-
-_MAGIC = b"TTSHARD1"
-_TRAILER = struct.Struct("<Q")
-_ALIGNMENT = 64
-_SMALL_BYTES = 1 << 20
-_SHARED_VALUES = 1 << 13
 
 
 def code_type(values: int) -> np.dtype[np.unsignedinteger[Any]]:
@@ -67,157 +51,3 @@ class Shard:
         self.id = uuid.uuid4().hex
         self.rows = rows
         self.columns = columns
-
-
-class StoredShard(Shard):
-    """A shard in a memory-mapped file. Each block is checked when it is first used."""
-
-    def __init__(self, path: Path, rows: int, checksum: str) -> None:
-        self.id = path.stem
-        self.rows = rows
-        self.path = path
-        self.checksum = checksum
-
-    @lazy
-    def columns(self) -> Mapping[str, Coded]:  # type: ignore[override]
-        return _ShardFile(self.path, self.checksum)
-
-    def verify(self) -> None:
-        """Check every block of the file as it is now."""
-        for column in _ShardFile(self.path, self.checksum).values():
-            column.load_codes()
-
-
-class _ShardFile(Mapping[str, Coded]):
-    """The magic, each column's codes, the dictionaries as Arrow tables, a JSON index, and the index's length.
-
-    The index holds each block's checksum, and the shard's checksum is that of the index. Small dictionaries of one
-    data type share a table; a large one has its own, so that it takes no memory until its column is used. The numerals
-    of a packed column and their counts are plain arrays, and its table holds its other cells.
-    """
-
-    def __init__(self, path: Path, checksum: str) -> None:
-        blocks = self._blocks = _Blocks(path)
-        index = orjson.loads(blocks.index(checksum))
-        self._entries = {entry["name"]: entry for entry in index["columns"]}
-        self._dictionary = cache(
-            lambda number: _read_dictionaries(blocks.read("a dictionary", *index["dictionaries"][number]))
-        )
-        self._opened: dict[str, Coded] = {}
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def __getitem__(self, name: str) -> Coded:
-        return self._opened.get(name) or self._opened.setdefault(name, self._open(name))
-
-    def _open(self, name: str) -> Coded:
-        entry, read = self._entries[name], partial(self._blocks.read, f"column {name!r}")
-        written, counts = self._dictionary(entry["dictionary"])
-        start, size = entry["start"], entry["size"]
-        written, counts = written.slice(start, size), counts[start : start + size]
-        stored: pl.Series | Numerals = written
-        if "packed" in entry:
-            stored = Numerals(np.frombuffer(read(*entry["packed"]), np.int64), written)
-            counts = np.frombuffer(read(*entry["counts"]), entry["count_type"]).astype(np.int64)
-        elif "numerals" in entry:
-            stored = Numerals.of_format_1(written.to_numpy())
-        return Coded(stored, counts, lambda: np.frombuffer(read(*entry["codes"]), code_type(len(counts))))
-
-
-class _Blocks:
-    """A shard file's bytes, given out only under their checksums."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        try:
-            with path.open("rb") as file:
-                # A mapping holds a file descriptor, which a small shard is not worth.
-                small = path.stat().st_size < _SMALL_BYTES
-                self._mapped = memoryview(
-                    file.read() if small else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                )
-        except FileNotFoundError:
-            raise self._damaged("its file is gone") from None
-
-    def index(self, checksum: str) -> memoryview:
-        end = len(self._mapped) - _TRAILER.size
-        if end < len(_MAGIC):
-            raise self._damaged("its file is cut short")
-        (size,) = _TRAILER.unpack(self._mapped[end:])
-        return self.read("its index", max(end - size, 0), size, checksum)
-
-    def read(self, what: str, offset: int, size: int, checksum: str) -> memoryview:
-        block = self._mapped[offset : offset + size]
-        if xxh3_64_hexdigest(block) != checksum:
-            raise self._damaged(f"{what} fails its checksum")
-        return block
-
-    def _damaged(self, why: str) -> DamagedShard:
-        detail = f"Shard {self._path.name} is damaged: {why}. Restore it from a backup, or upload the dataset again."
-        return DamagedShard(detail, shard=self._path.stem)
-
-
-def shard_path(folder: Path, shard_id: str) -> Path:
-    return folder / f"{shard_id}.shard"
-
-
-def write_shard(shard: Shard, folder: Path) -> StoredShard:
-    """Write `shard` into `folder`. It is durable only after `flush`."""
-    path = shard_path(folder, shard.id)
-    with path.open("xb") as file:
-
-        def block(data: bytes | memoryview) -> tuple[int, int, str]:
-            file.write(bytes(-file.tell() % _ALIGNMENT))
-            return file.tell(), file.write(data), xxh3_64_hexdigest(data)
-
-        file.write(_MAGIC)
-        entries: dict[str, dict[str, Any]] = {}
-        tables: dict[pl.DataType | str, dict[str, _Tally]] = {}
-        for name, column in shard.columns.items():
-            stored, counts = column.stored, column.counts
-            entries[name] = {"name": name, "codes": block(column.codes.astype(code_type(len(counts)), copy=False).data)}
-            if isinstance(stored, Numerals):
-                narrow = counts.astype(code_type(counts.max(initial=0) + 1))
-                entries[name].update(
-                    packed=block(stored.packed.data), counts=block(narrow.data), count_type=narrow.dtype.str
-                )
-                stored, counts = stored.others, np.zeros(len(stored.others), np.int64)
-            tables.setdefault(name if len(counts) > _SHARED_VALUES else stored.dtype, {})[name] = stored, counts
-        dictionaries = []
-        for number, tallies in enumerate(tables.values()):
-            start = 0
-            for name, (_, counts) in tallies.items():
-                entries[name].update(dictionary=number, start=start, size=len(counts))
-                start += len(counts)
-            dictionaries.append(block(_arrow_dictionaries(tallies.values())))
-        index = orjson.dumps({"columns": list(entries.values()), "dictionaries": dictionaries})
-        _, size, checksum = block(index)
-        file.write(_TRAILER.pack(size))
-    return StoredShard(path, shard.rows, checksum)
-
-
-def _arrow_dictionaries(tallies: Iterable[_Tally]) -> memoryview:
-    written, counts = zip(*tallies, strict=True)
-    table = pl.DataFrame({"written": pl.concat(written, rechunk=True), "count": np.concatenate(counts)})
-    return table.write_ipc_stream(None).getbuffer()
-
-
-def _read_dictionaries(block: memoryview) -> _Tally:
-    # Format 1 had Arrow files, which Polars takes thirty times as long to open as streams.
-    table = pl.read_ipc(bytes(block)) if block[:6] == b"ARROW1" else pl.read_ipc_stream(bytes(block))
-    written, counts = table.get_columns()
-    return written.rechunk(), counts.to_numpy()  # In chunks, a long dictionary would be copied at each use.
-
-
-def flush(paths: Iterable[Path]) -> None:
-    """Force files, or the entries of folders, to disk."""
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -200,7 +200,7 @@ class Column:
             return len(self.dictionary) - 1
         values = np.concatenate([piece.physical.drop_nulls().to_numpy() for piece in self.pieces])
         values.sort()
-        return np.count_nonzero(values[1:] != values[:-1]) + bool(len(values))
+        return int(np.count_nonzero(values[1:] != values[:-1])) + bool(len(values))
 
 
 def _recode(codes: Codes, recode: Codes, out: Codes) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Path
 from fastapi.responses import FileResponse
 
-from tallytree_core.table.shard import shard_path
+from tallytree_core.table.shard_file import shard_path
 from tallytree_schemas.errors import NotFound
 from tallytree_schemas.trainings import WorkerList
 from tallytree_service.problems import problems

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from tallytree_core.table.shard import StoredShard, flush, shard_path
+from tallytree_core.table.shard_file import StoredShard, flush, shard_path
 from tallytree_schemas.errors import Conflict
 from tallytree_service.store.catalogue import FILE_NAME, check_catalogue, manifests, reporting_full_disk
 from tallytree_service.store.store import SHARDS, shards_in

@@ -20,7 +20,8 @@ import orjson
 from filelock import FileLock, Timeout
 
 from tallytree_core.table.manifest import Manifest, PartRef
-from tallytree_core.table.shard import Shard, StoredShard, flush, shard_path, write_shard
+from tallytree_core.table.shard import Shard
+from tallytree_core.table.shard_file import StoredShard, flush, shard_path, write_shard
 from tallytree_core.table.table import Part, Table
 from tallytree_schemas.errors import DiskFull, StoreUnusable
 from tallytree_service.store.catalogue import Catalogue, check_catalogue, manifests, reporting_full_disk

@@ -14,7 +14,7 @@ from pathlib import Path
 import urllib3
 
 from tallytree_core.table.manifest import PartRef
-from tallytree_core.table.shard import StoredShard, shard_path
+from tallytree_core.table.shard_file import StoredShard, shard_path
 from tallytree_core.table.table import Part
 from tallytree_schemas.errors import InvalidRequest, Unauthorized, Unavailable
 from tallytree_workers.cluster.messages import ID_PATTERN, OWNER_FILE, Owner

@@ -14,7 +14,8 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 from tallytree_core.adtree.budget import Budget
 from tallytree_core.adtree.tree import ADTree
 from tallytree_core.table.load import load
-from tallytree_core.table.shard import Shard, write_shard
+from tallytree_core.table.shard import Shard
+from tallytree_core.table.shard_file import write_shard
 from tallytree_core.table.table import Part, Table
 from tallytree_schemas.adtree import ADTreeOptions
 from tallytree_schemas.datasets import ColumnSpec

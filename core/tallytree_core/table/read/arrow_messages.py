@@ -80,7 +80,7 @@ def _checked_size(data: memoryview) -> int:
     _require(size <= len(data))
     if kind in (_DICTIONARY_BATCH, _RECORD_BATCH):
         _check_batch(table.table(2) if kind == _RECORD_BATCH else table.table(2).table(1), data[end:size])
-    return size
+    return int(size)
 
 
 def _check_batch(batch: _Table, body: memoryview) -> None:

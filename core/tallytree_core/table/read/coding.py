@@ -1,19 +1,17 @@
-"""From frames and Python's objects to shards, a block at a time."""
+"""From frames to shards, a block at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from tallytree_core.table.encode import coded, encode, encode_column
+from tallytree_core.table.encode import coded, encode_column
 from tallytree_core.table.parallel import for_columns
 from tallytree_core.table.read.declared import as_written, declare
-from tallytree_core.table.read.objects import series_of, text_of
+from tallytree_core.table.read.objects import text_of
 from tallytree_core.table.read.source import ENTRY_BYTES, SHARD_DICTIONARY_BYTES, Source, rows_per_shard
 from tallytree_core.table.shard import Coded, Shard
-from tallytree_core.table.text.cells import tidy_cells
 from tallytree_core.table.types import convert
 
 
@@ -29,7 +27,7 @@ def read_frames(frames: Iterator[pl.DataFrame], shard_rows: int | None) -> Sourc
 def code_frames(frames: Iterable[pl.DataFrame], source: Source, shard_rows: int | None) -> Iterator[Shard]:
     step = rows_per_shard(len(source.names), shard_rows)
     blocks = (frame.slice(start, step) for frame in frames for start in range(0, frame.height or 1, step))
-    return _joined((_code_frame(block, source.names) for block in blocks), shard_rows)
+    return joined((_code_frame(block, source.names) for block in blocks), shard_rows)
 
 
 def _code_frame(frame: pl.DataFrame, names: Sequence[str]) -> Shard:
@@ -49,31 +47,7 @@ def _flat(series: pl.Series) -> pl.Series:
     return series.cast(pl.String) if series.dtype == pl.Null else series
 
 
-def code_cells(blocks: Iterable[Sequence[Sequence[Any]]], source: Source, shard_rows: int | None) -> Iterator[Shard]:
-    """Shards of text, from blocks that are lists of columns. A column may change its kind from block to block."""
-    source.quoted = set(source.names)
-
-    def code(columns: Sequence[Sequence[Any]]) -> Shard:
-        frame = pl.DataFrame([series_of(each).alias(name) for name, each in zip(source.names, columns, strict=True)])
-        source.quoted -= {
-            name
-            for name, values in zip(source.names, columns, strict=True)
-            if name in source.quoted and not set(map(type, values)) <= {str, type(None)}
-        }
-        return encode(frame, _as_text)
-
-    return _joined(map(code, blocks), shard_rows)
-
-
-def _as_text(written: pl.Series) -> pl.Series:
-    if written.dtype == pl.String:
-        return tidy_cells(written)
-    if written.dtype == pl.Duration:
-        written = written.dt.total_seconds(fractional=True)
-    return convert.to_text(written)
-
-
-def _joined(blocks: Iterable[Shard], shard_rows: int | None) -> Iterator[Shard]:
+def joined(blocks: Iterable[Shard], shard_rows: int | None) -> Iterator[Shard]:
     """Small blocks gathered into shards."""
     held: list[Shard] = []
     rows = size = 0

@@ -76,20 +76,19 @@ def _from_pandas(column: Any) -> pl.Series:
         return _categorical(_from_pandas(dtype.categories.to_series()), codes, dtype.ordered)
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return _from_values(column.to_numpy())
-    if dtype.kind in "mM" and hasattr(column.array, "as_unit"):
-        moments = pl.Series(column.array.as_unit("us").to_numpy(f"{dtype.kind}8[us]"))
-        return moments.dt.replace_time_zone("UTC") if getattr(dtype, "tz", None) else moments
-    if getattr(dtype, "storage", None) == "pyarrow":
-        return _from_arrow(column.array.__arrow_array__())
-    if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
-        return pl.Series(column.to_numpy(dtype.numpy_dtype, na_value=0)).set(pl.Series(column.isna().to_numpy()), None)
+    if getattr(dtype, "tz", None):  # Polars refuses some zones, such as +05:30.
+        column = column.dt.tz_convert("UTC")
+    if dtype.kind in "mM" or hasattr(dtype, "numpy_dtype") or getattr(dtype, "storage", None) == "pyarrow":
+        import pyarrow as pa
+
+        return _from_arrow(pa.array(column))
     return series_of(column.to_numpy(object, na_value=None).tolist())
 
 
 def _from_arrow(column: Any) -> pl.Series:
     if not hasattr(column.type, "ordered"):
         return pl.Series(column)
-    whole = column.combine_chunks()
+    whole = column.combine_chunks() if hasattr(column, "chunks") else column
     return _categorical(pl.Series(whole.dictionary), pl.Series(whole.indices), column.type.ordered)
 
 

@@ -10,7 +10,7 @@ import polars as pl
 import pyreadstat
 
 from tallytree_core.table.read.declared import declare
-from tallytree_core.table.read.objects import series_of, text_of
+from tallytree_core.table.read.objects import text_of
 from tallytree_core.table.read.source import Source, shown
 from tallytree_core.table.types import scalars
 from tallytree_schemas import limits
@@ -40,11 +40,11 @@ def main(path: Path, options: ReadOptions) -> None:
     out.write(frame.write_ipc(None, compression="lz4").getbuffer())
 
 
-def _read(path: Path, options: ReadOptions, **settings: Any) -> tuple[dict[str, Any], Any]:
+def _read(path: Path, options: ReadOptions, **settings: Any) -> tuple[pl.DataFrame, Any]:
     try:
         with path.open("rb") as file:
             read: tuple[Any, Any] = pyreadstat.read_sav(
-                file, encoding=options.encoding, user_missing=True, output_format="dict", **settings
+                file, encoding=options.encoding, user_missing=True, output_format="polars", **settings
             )
             return read
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, LookupError, OverflowError) as error:
@@ -55,17 +55,13 @@ def _whole(path: Path, options: ReadOptions, names: list[str], rows: int) -> pl.
     """In blocks, as the library gives a Python object for each cell and allocates for all the rows a file claims."""
     TooLarge.check(rows * len(names), limits.SAV_CELLS, "cells in a .sav file", "Save it as CSV.")
     step = max(_BLOCK_CELLS // len(names), rows // 16)
-    pieces: list[list[pl.Series]] = []
-    while not pieces or (len(pieces[-1][0]) == step and len(pieces) * step != rows):
+    pieces: list[pl.DataFrame] = []
+    while not pieces or (len(pieces[-1]) == step and len(pieces) * step != rows):
         TooLarge.check(len(pieces) * step * len(names), limits.SAV_CELLS, "cells in a .sav file", "Save it as CSV.")
-        columns, _ = _read(path, options, row_offset=len(pieces) * step, row_limit=step)
-        pieces.append([series_of(list(values)) for values in columns.values()])
-    return pl.DataFrame([_concatenated(each).alias(name) for name, *each in zip(names, *pieces, strict=True)])
-
-
-def _concatenated(pieces: list[pl.Series]) -> pl.Series:
-    dtype = next((piece.dtype for piece in pieces if piece.count()), pl.Float64())
-    return pl.concat([piece.cast(dtype) for piece in pieces])
+        pieces.append(_read(path, options, row_offset=len(pieces) * step, row_limit=step)[0])
+    frame = pl.concat(pieces, how="vertical_relaxed").cast({pl.Null: pl.Float64})
+    frame.columns = names
+    return frame
 
 
 def _variable(spec: ColumnSpec, values: pl.Series, meta: Any, heading: str, user_missing: bool) -> ColumnSpec:

@@ -3,19 +3,24 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
+import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from tallytree_core.table.read.coding import code_cells
+from tallytree_core.table.encode import encode
+from tallytree_core.table.read.coding import joined
 from tallytree_core.table.read.header import HEAD_ROWS, find_header, header_notes, tidy_heading
-from tallytree_core.table.read.objects import text_of
+from tallytree_core.table.read.objects import series_of, text_of
 from tallytree_core.table.read.source import Source, shown
 from tallytree_core.table.read.totals import without_totals
+from tallytree_core.table.shard import Shard
+from tallytree_core.table.text.cells import tidy_cells
 from tallytree_core.table.text.lines import check_unpacked
+from tallytree_core.table.types import convert
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import InvalidRequest, TooLarge, UnreadableFile
@@ -47,7 +52,7 @@ def read_workbook(path: Path, options: ReadOptions, shard_rows: int | None) -> S
     unnamed = options.header_row == 0
     source = Source([""] * len(cells[0]) if unnamed else cells[header], own_numbers=True, notes=notes)
     blocks = _blocks(chain(head if unnamed else head[header + 1 :], rows), source, options, shard_rows)
-    source.shards = without_totals(code_cells(blocks, source, shard_rows), notes)
+    source.shards = without_totals(_code_cells(blocks, source, shard_rows), notes)
     return source
 
 
@@ -135,3 +140,27 @@ def _blocks(
         if kept:
             yield [[None if cell == "" else cell for cell in column] for column in zip(*kept, strict=True)]
     source.note_empty_rows(empty)
+
+
+def _code_cells(blocks: Iterable[Sequence[Sequence[Any]]], source: Source, shard_rows: int | None) -> Iterator[Shard]:
+    """Shards of text, from blocks that are lists of columns. A column may change its kind from block to block."""
+    source.quoted = set(source.names)
+
+    def code(columns: Sequence[Sequence[Any]]) -> Shard:
+        frame = pl.DataFrame([series_of(each).alias(name) for name, each in zip(source.names, columns, strict=True)])
+        source.quoted -= {
+            name
+            for name, values in zip(source.names, columns, strict=True)
+            if name in source.quoted and not set(map(type, values)) <= {str, type(None)}
+        }
+        return encode(frame, _as_text)
+
+    return joined(map(code, blocks), shard_rows)
+
+
+def _as_text(written: pl.Series) -> pl.Series:
+    if written.dtype == pl.String:
+        return tidy_cells(written)
+    if written.dtype == pl.Duration:
+        written = written.dt.total_seconds(fractional=True)
+    return convert.to_text(written)

@@ -78,7 +78,8 @@ class Gathered:
 
 def starts_of(sizes: Ints) -> Ints:
     """Where runs of these sizes start, if they are laid end to end."""
-    return sizes.cumsum().reshape(sizes.shape) - sizes
+    starts: Ints = sizes.cumsum().reshape(sizes.shape) - sizes
+    return starts
 
 
 def padded(block: bytes) -> NDArray[np.uint8]:

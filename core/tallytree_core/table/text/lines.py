@@ -3,8 +3,9 @@
 import codecs
 import gzip
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 from tallytree_schemas import limits
@@ -63,21 +64,22 @@ class Text:
         return line
 
     def _utf8(self) -> Iterator[bytes]:
-        decoder = None
-        try:
-            for block in unpacked(self.path):
-                # ASCII reads alike in all that we detect, so the first block that is not ASCII decides.
-                if self.encoding is None and not block.isascii():
-                    self.encoding = _detect(block)
-                if self.encoding in (None, "utf-8"):
-                    yield block
-                else:
-                    decoder = decoder or codecs.getincrementaldecoder(str(self.encoding))()
-                    yield decoder.decode(block).encode()
-            if decoder:
-                yield decoder.decode(b"", final=True).encode()
-        except UnicodeError:
-            raise undecodable(str(self.encoding)) from None
+        blocks = unpacked(self.path)
+        for block in blocks:
+            # ASCII reads alike in all that we detect, so the first block that is not ASCII decides.
+            if self.encoding is None and not block.isascii():
+                self.encoding = _detect(block)
+            if self.encoding in (None, "utf-8"):
+                yield block
+            else:
+                yield from _recoded(chain([block], blocks), str(self.encoding))
+
+
+def _recoded(blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    try:
+        yield from map(str.encode, codecs.iterdecode(blocks, encoding))
+    except UnicodeError:
+        raise undecodable(encoding) from None
 
 
 def count_lines(text: bytes) -> int:

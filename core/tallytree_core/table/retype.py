@@ -1,0 +1,59 @@
+"""Reading stored columns again as other types. No shard changes."""
+
+import math
+from collections.abc import Sequence
+
+from tallytree_core.table.table import Part, Table
+from tallytree_core.table.types.faults import Fault, ambiguous, first_fault
+from tallytree_core.table.types.survey import Reading, readings_of
+from tallytree_core.table.values import MOMENTS, NUMBERS, PLAIN
+from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
+
+
+def retype(table: Table, types: dict[str, ColumnType], options: ReadOptions | None = None) -> Table:
+    """The same shards, with these columns read as other types. Raises DoesNotFit with the column and the row.
+
+    Of `options`, `decimal` and `date_order` settle what the values of a text column leave open.
+    """
+    specs, parts = {spec.name: spec for spec in table.specs}, table.parts
+    for name, kind in types.items():
+        old = table.column(name).spec
+        if old.type == kind:
+            continue
+        order = list(old.labels.values()) if kind == "text" and old.labels else None
+        spec = specs[name] = old.model_copy(update={"type": kind, "order": order, "scale": None})
+        if old.type == "text" and not old.labels and kind in NUMBERS + MOMENTS:
+            parts = _respelled(parts, spec, options or ReadOptions())
+        if fault := _fault(parts, spec):
+            raise fault.error(spec, "The column is unchanged.")
+    return table.with_parts(parts, list(specs.values()))
+
+
+def _fault(parts: Sequence[Part], spec: ColumnSpec) -> Fault | None:
+    spellings = [part.spellings.get(spec.name, PLAIN) for part in parts]
+    return first_fault([part.shard for part in parts], spec, spellings, exact=False)
+
+
+def _respelled(parts: list[Part], spec: ColumnSpec, options: ReadOptions) -> list[Part]:
+    """`parts` under the decimal mark or the date order that reads furthest.
+
+    That is judged on the wider type, or asking for whole numbers would turn the fraction 1.234 into 1234.
+    """
+    wide = spec.model_copy(update={"type": "number" if spec.type in NUMBERS else "datetime"})
+    ways = [[_spelled(part, spec.name, each) for part in parts] for each in readings_of([wide.type], options)]
+    reaches = [fault.row if (fault := _fault(way, wide)) else math.inf for way in ways]
+    if reaches == [math.inf, math.inf]:
+        for one, other in zip(*ways, strict=True):
+            differs = one.piece(wide).values != other.piece(wide).values
+            if differs.any():
+                raise ambiguous(spec, one.shard.columns[spec.name].written.filter(differs)[0], spec.type in NUMBERS)
+    return ways[reaches.index(max(reaches))]
+
+
+def _spelled(part: Part, name: str, reading: Reading) -> Part:
+    """A file whose own mark was once decided keeps it."""
+    own = part.spellings.get(name, PLAIN)
+    if own.decimal == "," or own.date_order:
+        return part
+    spelling = reading.spelling.model_copy(update={"missing": own.missing})
+    return part if spelling == own else Part(part.shard, {**part.spellings, name: spelling}, part.site)
