@@ -213,10 +213,10 @@ def test_the_segment_table():
 def test_a_spreadsheet_finds_no_formula_in_our_csv(tmp_path):
     formulas, harmless = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t1"], ["-5", "-1.5e3", "-", "a=b", "+49", "x,y"]
     frame = pl.DataFrame(
-        {"=a": formulas, "'=a": harmless, "^n$": [-1] * 6, "e": pl.Series(formulas, dtype=pl.Enum(formulas))}
+        {"=a": formulas, "'=a": harmless, "^n$": [-1] * 6, "^e.*$": pl.Series(formulas, dtype=pl.Enum(formulas))}
     )
     header, *rows = csv.reader(io.StringIO(csv_text(frame)))
-    assert header == ["'=a", "'=a", "^n$", "e"]
+    assert header == ["'=a", "'=a", "^n$", "^e.*$"]
     assert rows == [
         [f"'{formula}", text, "-1", f"'{formula}"] for formula, text in zip(formulas, harmless, strict=True)
     ]

@@ -40,7 +40,9 @@ def csv_lines(frame: pl.DataFrame) -> bytes:
 
 
 def _write_lines(frame: pl.DataFrame, file: IO[bytes]) -> None:
-    pl.DataFrame([_inert(column) for column in frame.get_columns()]).write_csv(file, include_header=False)
+    # Polars takes a name such as "^a.*$" for a pattern, even in a series' own methods.
+    cells = [_inert(column.alias(str(place))) for place, column in enumerate(frame.get_columns())]
+    pl.DataFrame(cells).write_csv(file, include_header=False)
 
 
 def _inert(column: pl.Series) -> pl.Series:

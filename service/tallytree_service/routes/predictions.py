@@ -6,7 +6,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from anyio import to_thread
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 
@@ -33,6 +32,7 @@ from tallytree_service.routes.common import (
     CurrentEngine,
     json_or_file_body,
     json_response,
+    on_thread,
     parsed,
     says_json,
     spooled,
@@ -62,7 +62,7 @@ async def predict(
 ) -> Response:
     """Score rows, a stored dataset, or the file in the body. A file comes back with the predictions as new columns."""
     async with spooled(request, engine) as body:
-        return await to_thread.run_sync(_predict, engine, id, body, request, options)
+        return await on_thread(_predict, engine, id, body, request, options)
 
 
 def _predict(engine: Engine, id: str, body: Path, request: Request, options: PredictOptions) -> Response:
