@@ -50,9 +50,8 @@ def start_up():
     assert "Commands:" in text
     yield Line("tallytree --help", "process", seconds, "import click", python("import click")[0], None)
     seconds, _ = process(*TALLYTREE, "train", DATA / "titanic.csv", "--target", "survived")
-    # Before numba loads its first kernel, even from the cache, it sets up its whole compiler.
-    floor, _ = python("import polars, pydantic, numba; numba.core.registry.cpu_target.target_context.refresh()")
-    yield Line("tallytree train titanic.csv", "process", seconds, "starting numba, Polars and pydantic", floor, None)
+    floor, _ = python("import gc, os; gc.disable(); import click, numba, polars, pydantic.main; os._exit(0)")
+    yield Line("tallytree train titanic.csv", "process", seconds, "importing numba, Polars and pydantic", floor, None)
 
 
 def counting():

@@ -111,10 +111,8 @@ class Crosstab:
         return {series.name: series.alias("") for series in self._cells.frame}
 
     def _grid(self, most_rows: int | None) -> Grid:
-        sizes = (
-            [series.n_unique() for series in self._unnamed.values()] if len(self.by) == 2 and not self._top else None
-        )
-        if sizes and 0 < sizes[0] <= _SHOWN_ROWS and sizes[1] <= _SHOWN_COLUMNS:
+        sizes = [series.n_unique() for series in self._unnamed.values()] if len(self.by) == 2 else None
+        if sizes and not self._top and 0 < sizes[0] <= _SHOWN_ROWS and sizes[1] <= _SHOWN_COLUMNS:
             return self._two_way()
         shown = self._cells.to_frame()[:most_rows].rows()
         rows = [(*map(self._label, self.by, values), count, Share(count / self.total)) for *values, count in shown]

@@ -30,6 +30,7 @@ class Training:
     def __init__(self, transport: Transport, info: trainings.Training) -> None:
         self._transport = transport
         self.id = info.id
+        self._ended = info if info.status in trainings.ENDED else None  # A small one may end before it is acknowledged.
         self._reason: str | None = None  # The last reason for waiting that was logged.
 
     def info(self) -> trainings.Training:
@@ -42,6 +43,8 @@ class Training:
 
     def wait(self, timeout: float | None = None, *, progress: bool | None = None) -> trainings.Training:
         """Give its state once it has ended or waits for a merge, or after `timeout` seconds."""
+        if self._ended:
+            return self._ended
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         show = watched() if progress is None else progress
         with working("Training", show) as report:

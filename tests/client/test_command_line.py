@@ -208,6 +208,8 @@ def test_a_store_and_its_backup(run, tmp_path):
         ("count STORED --missing x", 2, "--missing is for reading a file"),
         ("train STORED -t churned --weight weight", 2, "frequency"),
         ("train STORED -t churned --choose 999=age", 2, "no node 999"),
+        ("predict out/absent.json STORED", 2, "There is no file 'out/absent.json'"),
+        ("predict 5f3a STORED", 2, "There is no tree '5f3a'"),
         ("train absent.csv", 2, "--target"),
         ("train absent.csv -t y -o tree.png", 2, "does not tell the format"),
         ("train absent.csv -t y -o nowhere/tree.json", 2, "no folder 'nowhere'"),

@@ -13,6 +13,7 @@ from tallytree.cli.signatures import Argument, Option
 from tallytree.cli.tables import emit_table, table_format, write_table
 from tallytree.cli.words import read_filter
 from tallytree_schemas.errors import InvalidRequest, LimitExceeded
+from tallytree_schemas.names import is_name
 
 if TYPE_CHECKING:
     from tallytree import Tree
@@ -121,7 +122,7 @@ def export(tree: _Tree, *, exports: Exports, place: Place) -> None:
 
 
 def _is_id(tree: str) -> bool:
-    return tree != "-" and not Path(tree).exists()
+    return is_name(tree) and not Path(tree).exists()
 
 
 def _tree_in(tree: str, place: Place, file: str | None = None) -> "Tree":

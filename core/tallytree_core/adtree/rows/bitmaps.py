@@ -25,7 +25,8 @@ _SOURCE = record(term=np.int64, address=np.int64, filled=np.int64)
 _NEW_BYTES = 64 << 20
 _WORTH_KEEPING = 1 << 12
 """A bitmap's words times its term's edges. Below this, filling it anew is quicker than looking it up."""
-_WORDS_PER_THREAD = 1 << 22
+_WORDS_PER_THREAD = 1 << 24
+"""Some milliseconds of work, since starting a thread takes up to one."""
 _ONE = np.uint64(1)
 
 
