@@ -25,9 +25,9 @@ from prometheus_client import REGISTRY
 from benchmarks import synthetic
 from benchmarks.cluster_jobs import IMAGES, MEGABYTE_ROWS, write_reference
 from benchmarks.harness import duration
-from tallytree_core.chaid.sample import Sample
-from tallytree_core.chaid.sapling import Sapling
-from tallytree_core.chaid.survey import Questions
+from tallytree_core.chaid.growing.sapling import Sapling
+from tallytree_core.chaid.planning.sample import Sample
+from tallytree_core.chaid.planning.survey import Questions
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.settings import TreeSettings
 from tallytree_service.engine import Engine

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 
 from prometheus_client import Gauge
 
-from tallytree_core.chaid.checks import check_settings
+from tallytree_core.chaid.growing.levels import show_level
+from tallytree_core.chaid.growing.sapling import Sapling
 from tallytree_core.chaid.offers import Offers
-from tallytree_core.chaid.sapling import Sapling
+from tallytree_core.chaid.planning.checks import check_settings
 from tallytree_core.table.table import Table
 from tallytree_schemas import limits
 from tallytree_schemas.errors import Conflict, NotFound, TooManyTrainings
@@ -99,7 +100,7 @@ class Controller:
         stored, training = self._records.level(id, depth), self._records.get(id)
         if stored:
             tree = self._trees.shared(id) if training.status == "succeeded" else None
-            return Sapling.from_bytes(stored[0], tree).level(*Offers.from_bytes(stored[1]))
+            return show_level(Sapling.from_bytes(stored[0], tree), *Offers.from_bytes(stored[1]))
         lack = "has no" if training.status in ENDED else "has not yet counted"
         raise NotFound(f"Training {id} {lack} level {depth}.")
 

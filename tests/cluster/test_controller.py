@@ -11,7 +11,7 @@ from contextlib import closing
 import httpx2
 import pytest
 
-from tallytree_core.chaid.sapling import Sapling
+from tallytree_core.chaid.growing.sapling import Sapling
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import TooManyTrainings

@@ -14,7 +14,7 @@ import pytest
 from tallytree_workers.cluster import keys
 from tallytree_workers.cluster.broker import Broker
 from tallytree_workers.cluster.messages import Order, Report
-from tallytree_workers.tasks import reduced_keys
+from tests.growth.tables import reduced_keys
 from tests.support.cluster import SLOW, Cluster, expected, grown, metric, reached, settled, shoppers, start, upload
 from tests.support.processes import Redis, wait_until
 from tests.support.shared import shared_path

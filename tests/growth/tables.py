@@ -1,10 +1,13 @@
 """Synthetic tables, and short ways to grow trees on them."""
 
+from itertools import product
+
 import numpy as np
 import polars as pl
 
 from tallytree_core.table.load import load
 from tallytree_schemas.settings import TreeSettings
+from tallytree_workers.tasks import ReduceOrder
 from tallytree_workers.training import train
 
 
@@ -40,3 +43,9 @@ PREDICTORS = ["colour", "grade", "height", "age", "town", "day"]
 def grow(data, target="y", shard_rows=None, threads=1, **settings):
     table = load(pl.DataFrame(data), shard_rows=shard_rows).table
     return train(table, TreeSettings.parse({"target": target, **settings}), threads)
+
+
+def reduced_keys(task):
+    """The keys of a reduce task: a predictor's number, and a node's place among the level's open ones."""
+    keys = ReduceOrder.model_validate_json(task.arguments).keys
+    return product(range(keys.first_predictor, keys.end_predictor), range(keys.first_node, keys.end_node))

@@ -7,7 +7,7 @@ import pytest
 from tallytree_core.chaid import shuffle
 from tallytree_core.table.load import load
 from tallytree_core.table.where import matching_rows
-from tallytree_workers import stages
+from tallytree_workers import spans, stages
 from tests.growth.tables import PREDICTORS, grow, mixed
 
 pytestmark = pytest.mark.kernels
@@ -26,7 +26,7 @@ JOBS = [
 @pytest.fixture
 def tiny_tasks(monkeypatch):
     """Make a small table take the paths of a huge one."""
-    monkeypatch.setattr(stages, "TASK_CELLS", (100, 9000))
+    monkeypatch.setattr(spans, "TASK_CELLS", (100, 9000))
     monkeypatch.setattr(stages, "BATCH_BYTES", (20_000, 20_000))
     monkeypatch.setattr(shuffle, "_REDUCER_STEPS", (10, 500_000))
 

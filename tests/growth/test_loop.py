@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tallytree_core.chaid.sample import Fold
-from tallytree_core.chaid.sapling import Sapling
+from tallytree_core.chaid.growing.levels import show_level
+from tallytree_core.chaid.growing.sapling import Sapling
+from tallytree_core.chaid.planning.sample import Fold
 from tallytree_core.scoring.scorer import Scorer
 from tallytree_core.table.load import load
 from tallytree_schemas import limits
@@ -15,10 +16,10 @@ from tallytree_schemas.errors import InvalidRequest, LimitExceeded, TrainingCanc
 from tallytree_schemas.settings import TreeSettings
 from tallytree_workers.cache import Cache
 from tallytree_workers.runner import ValuesLost
-from tallytree_workers.tasks import execute, reduced_keys
+from tallytree_workers.tasks import execute
 from tallytree_workers.threads import ThreadRunner
 from tallytree_workers.training import Growth, train
-from tests.growth.tables import PREDICTORS, grow, mixed
+from tests.growth.tables import PREDICTORS, grow, mixed, reduced_keys
 
 pytestmark = pytest.mark.kernels
 
@@ -71,7 +72,7 @@ def test_each_key_meets_one_reducer_which_has_one_value_from_each_mapper(table):
         loop = Growth.of(table, SETTINGS, sites)
         loop.sapling.merge(loop.count_level(), {})
         offers = loop.count_level()
-    level, (maps, reduces) = loop.sapling.level(1, offers), sites.stages[-2:]
+    level, (maps, reduces) = show_level(loop.sapling, 1, offers), sites.stages[-2:]
     keys = Counter(key for task in reduces for key in reduced_keys(task))
     assert keys == {(predictor, node): 1 for predictor in range(len(PREDICTORS)) for node in range(len(level.nodes))}
     assert (len(maps), len(reduces) > 1) == (4, True)
@@ -100,7 +101,7 @@ def test_an_infinite_statistic_survives_a_checkpoint():
 def test_the_caller_steers(table, runner):
     loop = Growth.of(table, SETTINGS, runner)
     first = loop.count_level()
-    before = stored(loop.sapling).level(0, first)
+    before = show_level(stored(loop.sapling), 0, first)
     (contest,) = before.nodes
     ranks = [competitor.log10_adj_p for competitor in contest.competitors]
     assert (before.merged, len(before.tree), contest.chosen, ranks) == (False, 1, "height", sorted(ranks))
@@ -114,7 +115,7 @@ def test_the_caller_steers(table, runner):
     assert (nodes[0].split_predictor, nodes[0].forced, nodes[2].forced) == ("grade", True, False)
     assert "caller" in nodes[1].stop_reason
 
-    after = stored(loop.sapling).level(0, first)
+    after = show_level(stored(loop.sapling), 0, first)
     assert (after.merged, after.nodes[0].chosen, after.nodes[0].competitors) == (True, "grade", contest.competitors)
     assert [node.n for node in after.tree] == [node.n for node in nodes if node.depth <= 1]
     assert not any(node.split_predictor or node.stop_reason for node in after.tree[1:])

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tallytree_core.chaid import planning
+from tallytree_core.chaid.planning import planner
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions, Retype
 from tallytree_schemas.errors import InvalidRequest, LimitExceeded
@@ -81,7 +81,7 @@ def test_each_row_left_out_is_counted_once():
 
 @pytest.mark.parametrize("seed", range(12))
 def test_bins_found_in_rounds_are_those_of_the_joined_column(seed, monkeypatch):
-    monkeypatch.setattr(planning, "_RUNS", [4, 512][seed % 2])
+    monkeypatch.setattr(planner, "_RUNS", [4, 512][seed % 2])
     chance = np.random.default_rng(seed)
     x = [chance.normal(size=2000), chance.zipf(1.3, 2000) % 10**9, np.sort(chance.exponential(size=2000).round(2))][
         seed % 3

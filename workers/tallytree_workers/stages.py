@@ -1,23 +1,23 @@
-"""The stages of a training as tasks for a runner: who reads which rows, and which values go where."""
+"""The stages of a training as tasks for a runner, and the values that pass between them."""
 
 import math
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from itertools import accumulate, count
-from typing import TypeVar
+from functools import wraps
+from itertools import count
+from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from prometheus_client import Counter, Gauge, Histogram
 
+from tallytree_core.chaid.growing.sapling import Sapling
 from tallytree_core.chaid.offers import Offers
 from tallytree_core.chaid.packing import pack, unpack
-from tallytree_core.chaid.sample import Sample
-from tallytree_core.chaid.sapling import Sapling
+from tallytree_core.chaid.planning.sample import Sample
+from tallytree_core.chaid.planning.survey import Census, Questions
 from tallytree_core.chaid.shuffle import Keys, add_up, batches, reducers
-from tallytree_core.chaid.survey import Census, Questions
 from tallytree_core.scoring.structure import splitting_predictors
 from tallytree_core.scoring.tally import Tally
 from tallytree_schemas import limits
@@ -25,20 +25,18 @@ from tallytree_schemas.errors import TrainingFailed
 from tallytree_schemas.trainings import Progress
 from tallytree_schemas.trees import Tree
 from tallytree_workers.runner import Packed, Runner, Task, ValuesLost
-from tallytree_workers.tasks import EvaluateOrder, MapOrder, ReduceOrder, Span, SpreadOrder, SurveyOrder
+from tallytree_workers.spans import ROW_CELLS, Span, mappers, spans_of
+from tallytree_workers.tasks import EvaluateOrder, MapOrder, ReduceOrder, SpreadOrder, SurveyOrder
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
-TASK_CELLS = 1 << 21, 1 << 30
-"""Fewer cells are not worth a task of their own, and more would delay cancelling and other trainings."""
 BATCH_BYTES = 4 << 20, 32 << 20
 """The least and the most that one mapper's tables may be held to."""
 SHUFFLE_BYTES = 128 << 20
 """Of all mappers' tables."""
-_ROW_CELLS = 16  # Placing a row costs about as much as counting so many cells.
 _FEWEST_COMPETITORS = 10
 _ATTEMPTS = 100
-
 
 _SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
 _LEVELS = Histogram("tallytree_level_seconds", "Time to map and reduce one level.", buckets=_SECONDS)
@@ -46,29 +44,37 @@ _QUEUE_DEPTH = Gauge("tallytree_queue_depth", "Tasks that are waiting or running
 _TASKS = Counter("tallytree_tasks_total", "Tasks done.", ["task"])
 
 
+def _redone_if_lost(stage: Callable[Concatenate["Stages", P], T]) -> Callable[Concatenate["Stages", P], T]:
+    @wraps(stage)
+    def persist(stages: "Stages", /, *args: P.args, **named: P.kwargs) -> T:
+        for _ in range(_ATTEMPTS):
+            try:
+                return stage(stages, *args, **named)
+            except ValuesLost:
+                stages._plan = None
+        raise TrainingFailed(f"The values between tasks were lost {_ATTEMPTS} times running. Is Redis short of memory?")
+
+    return persist
+
+
 class Stages:
-    """Runs stages over `shards`, each an id and a number of rows. A stage whose values are lost is done again."""
+    """Runs stages over `shards`, each an id and a number of rows."""
 
     def __init__(self, shards: Sequence[tuple[str, int]], runner: Runner, report: Callable[[Progress], None]) -> None:
-        self._job = uuid.uuid4().hex
         self.prefix = ""
         """Goes before the name of each stage in reports."""
-        self._runner, self._report, self._numbers = runner, report, count()
-        firsts = accumulate((rows for _, rows in shards), initial=0)
-        self._shards = {id: Span(id, first, 0, rows) for (id, rows), first in zip(shards, firsts, strict=False) if rows}
+        self._shards, self._runner, self._report = spans_of(shards), runner, report
+        self._job, self._numbers = uuid.uuid4().hex, count()
         self._plan: tuple[Sapling, str] | None = None
 
+    @_redone_if_lost
     def survey(self, questions: Questions) -> Census:
-        columns = len(questions.listed) + len(questions.ranked)
-
-        def attempt() -> Census:
-            orders = [SurveyOrder(spans=spans, questions=questions) for spans in self._mappers(columns, whole=True)]
-            census = Census()
-            for value in self._gather(self._tasks("survey", orders), "surveying the columns", 0):
-                census.add_bytes(value)
-            return census
-
-        return self._persist(attempt)
+        shares = mappers(self._shards, self._runner, len(questions.listed) + len(questions.ranked), whole=True)
+        tasks = self._tasks("survey", [SurveyOrder(spans=spans, questions=questions) for spans in shares])
+        census = Census()
+        for value in self._gather(tasks, "surveying the columns", 0):
+            census.add_bytes(value)
+        return census
 
     def level(self, sapling: Sapling) -> Offers | None:
         """Map, shuffle and reduce the keys of the open nodes, a batch at a time. None if no node can split."""
@@ -80,78 +86,60 @@ class Stages:
         most_bytes = min(max(SHUFFLE_BYTES // len(self._level_mappers(sapling)), least), most)
         frontier, offers = sapling.frontier().to_bytes(), list[Offers]()
         for batch in batches(plan, nodes, most_bytes):
-            offers += self._persist(partial(self._batch, sapling, frontier, batch, competitors))
+            offers += self._batch(sapling, frontier, batch, competitors)
             if not sapling.open:  # The root has proved a leaf.
                 return None
             offers = [Offers.joined(offers).best(competitors)] if len(offers) > 1 else offers
         _LEVELS.observe(time.perf_counter() - start)
         return offers[0]
 
+    @_redone_if_lost
     def loss_spread(self, sapling: Sapling, risk: float) -> float:
         """For a continuous target: the sum of f (L - risk)² over the training rows, L being a row's squared error."""
-        frontier, means = sapling.frontier().to_bytes(), pack(risk, [np.array([node.mean for node in sapling.nodes])])
+        means = pack(risk, [np.array([node.mean for node in sapling.nodes])])
+        orders = [SpreadOrder(spans=spans) for spans in self._level_mappers(sapling)]
+        with self._held(sapling.frontier().to_bytes()) as frontier_key, self._held(means) as means_key:
+            tasks = self._tasks("spread", orders, (self._plan_key(sapling), frontier_key, means_key))
+            values = self._gather(tasks, "scoring", sapling.nodes[-1].depth)
+        return math.fsum(each for value in values for each in unpack(value)[1][0].tolist())
 
-        def attempt() -> float:
-            with self._held(frontier) as frontier_key, self._held(means) as means_key:
-                orders = [SpreadOrder(spans=spans) for spans in self._level_mappers(sapling)]
-                tasks = self._tasks("spread", orders, (self._plan_key(sapling), frontier_key, means_key))
-                values = self._gather(tasks, "scoring", sapling.nodes[-1].depth)
-            return math.fsum(each for value in values for each in unpack(value)[1][0].tolist())
-
-        return self._persist(attempt)
-
+    @_redone_if_lost
     def evaluate(self, tree: Tree, sample: Sample) -> Tally:
         """The tally of the rows that `sample` holds out."""
         lean = tree.model_copy(update={"predictors": splitting_predictors(tree), "decisions": []})
+        shares = mappers(self._shards, self._runner, ROW_CELLS, whole=True)
+        with self._held(lean.model_dump_json(serialize_as_any=True).encode()) as key:
+            tasks = self._tasks("evaluate", [EvaluateOrder(spans=spans, sample=sample) for spans in shares], (key,))
+            values = self._gather(tasks, "scoring", tree.nodes[-1].depth)
+        tallies = {first: tally for value in values for first, tally in zip(*unpack(value), strict=True)}
+        return np.asarray(sum(tallies[first] for first in sorted(tallies)))
 
-        def attempt() -> Tally:
-            with self._held(lean.model_dump_json(serialize_as_any=True).encode()) as key:
-                mappers = self._mappers(_ROW_CELLS, whole=True)
-                orders = [EvaluateOrder(spans=spans, sample=sample) for spans in mappers]
-                values = self._gather(self._tasks("evaluate", orders, (key,)), "scoring", tree.nodes[-1].depth)
-            tallies = {first: tally for value in values for first, tally in zip(*unpack(value), strict=True)}
-            return np.asarray(sum(tallies[first] for first in sorted(tallies)))
-
-        return self._persist(attempt)
-
+    @_redone_if_lost
     def _batch(self, sapling: Sapling, frontier: bytes, batch: Keys, competitors: int) -> list[Offers]:
-        shares, plan, depth = reducers(sapling.plan, batch, self._runner.slots), self._plan_key(sapling), sapling.depth
+        shares = reducers(sapling.plan, batch, self._runner.slots)
+        orders = [MapOrder(spans=spans, batch=batch, reducers=shares) for spans in self._level_mappers(sapling)]
         with self._held(frontier) as frontier_key:
-            orders = [MapOrder(spans=spans, batch=batch, reducers=shares) for spans in self._level_mappers(sapling)]
-            maps = self._tasks("map", orders, (plan, frontier_key), outputs=len(shares))
+            maps = self._tasks("map", orders, (self._plan_key(sapling), frontier_key), outputs=len(shares))
             try:
-                self._run(maps, "counting", depth)
+                self._run(maps, "counting", sapling.depth)
                 if not sapling.nodes:  # The root's sums are those of any predictor's table.
                     tables = add_up(self._runner.get([task.outputs[0] for task in maps]))
                     sapling.plant(tables[: sapling.plan.predictors[0].size].sum(axis=(0, 1)))
-                if not sapling.open:
-                    return []
-                rules, reduces = sapling.rules(), []
-                for place, keys in enumerate(shares):
-                    order = ReduceOrder(keys=keys, rules=rules, depth=depth, competitors=competitors)
-                    inputs = plan, *(task.outputs[place] for task in maps)
-                    reduces.append(
-                        Task(self._job, "reduce", order.model_dump_json(), inputs, (self._key(),), (), place)
-                    )
-                return [Offers.from_bytes(value)[1] for value in self._gather(reduces, "merging categories", depth)]
+                return self._reduce(sapling, maps, shares, competitors) if sapling.open else []
             finally:
                 self._runner.drop([key for task in maps for key in task.outputs])
 
-    def _level_mappers(self, sapling: Sapling) -> list[list[Span]]:
-        lanes = sapling.plan.layout.lanes
-        return self._mappers(len(sapling.plan.predictors) * math.ceil(lanes / 3), whole=False)
+    def _reduce(self, sapling: Sapling, maps: list[Task], shares: list[Keys], competitors: int) -> list[Offers]:
+        rules, tasks = sapling.rules(), []
+        for place, keys in enumerate(shares):
+            order = ReduceOrder(keys=keys, rules=rules, depth=sapling.depth, competitors=competitors)
+            inputs = self._plan_key(sapling), *(task.outputs[place] for task in maps)
+            tasks.append(Task(self._job, "reduce", order.model_dump_json(), inputs, (self._key(),), (), place))
+        return [Offers.from_bytes(value)[1] for value in self._gather(tasks, "merging categories", sapling.depth)]
 
-    def _mappers(self, columns: int, whole: bool) -> list[list[Span]]:
-        """The rows of each mapper, in even shares. Shards are divided too, unless they must be read `whole`."""
-        least, most = (max(cells // (columns + _ROW_CELLS), 1) for cells in TASK_CELLS)
-        slots, total = self._runner.slots, sum(span.stop for span in self._shards.values())
-        mappers = []
-        for shards in filter(None, self._runner.neighbours(list(self._shards))):
-            spans = [self._shards[shard] for shard in shards]
-            rows = sum(span.stop for span in spans)
-            workers = max(round(slots * rows / total), 1)
-            mappers += _share(spans, max(min(rows // least, workers * math.ceil(rows / (most * workers))), 1), whole)
-        return mappers
+    def _level_mappers(self, sapling: Sapling) -> list[list[Span]]:
+        columns = len(sapling.plan.predictors) * math.ceil(sapling.plan.layout.lanes / 3)
+        return mappers(self._shards, self._runner, columns, whole=False)
 
     def _tasks(
         self,
@@ -171,7 +159,8 @@ class Stages:
 
         def tick(done: int) -> None:
             nonlocal left
-            _QUEUE_DEPTH.dec(left - (left := len(tasks) - done))
+            _QUEUE_DEPTH.dec(left - (len(tasks) - done))
+            left = len(tasks) - done
             self._report(Progress(stage=self.prefix + stage, depth=depth, done=done, total=len(tasks)))
 
         _QUEUE_DEPTH.inc(left)
@@ -191,14 +180,6 @@ class Stages:
         self._runner.drop(keys)
         return values
 
-    def _persist(self, attempt: Callable[[], T]) -> T:
-        for _ in range(_ATTEMPTS):
-            try:
-                return attempt()
-            except ValuesLost:
-                self._plan = None
-        raise TrainingFailed(f"The values between tasks were lost {_ATTEMPTS} times running. Is Redis short of memory?")
-
     def _plan_key(self, sapling: Sapling) -> str:
         if self._plan is None or self._plan[0] is not sapling:
             key = self._key()
@@ -215,17 +196,3 @@ class Stages:
 
     def _key(self) -> str:
         return f"{self._job}:{next(self._numbers)}"
-
-
-def _share(spans: Sequence[Span], parts: int, whole: bool) -> list[list[Span]]:
-    """Divide whole shards' rows into at most `parts` lists, cutting a shard only where a large piece is at stake."""
-    size = math.ceil(sum(span.stop for span in spans) / parts)
-    shares: list[list[Span]] = [[] for _ in range(parts)]
-    before = 0
-    for span in spans:
-        cuts = [] if whole else range(-before % size, span.stop, size)
-        inner = [cut for cut in cuts if size / 50 < cut < span.stop - size / 50]
-        for start, stop in zip([0, *inner], [*inner, span.stop], strict=True):
-            shares[(before + (start + stop) // 2) // size].append(span._replace(start=start, stop=stop))
-        before += span.stop
-    return [share for share in shares if share]

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from tallytree_core.chaid.mapper import Counting, Frontier, Placed, ShardMapper
+from tallytree_core.chaid.mapping.mapper import Counting, Frontier, Placed, ShardMapper
 from tallytree_core.chaid.merging import Rules
 from tallytree_core.chaid.packing import Record, pack, unpack
 from tallytree_core.chaid.plan import Plan
+from tallytree_core.chaid.planning.sample import Sample
+from tallytree_core.chaid.planning.survey import Census, Questions
 from tallytree_core.chaid.reducer import reduce_keys
-from tallytree_core.chaid.sample import Sample
 from tallytree_core.chaid.shuffle import Keys, add_up, pack_tables
-from tallytree_core.chaid.survey import Census, Questions
 from tallytree_core.scoring.collector import collector_paused
 from tallytree_core.scoring.routing import Router
 from tallytree_core.scoring.tally import tally
@@ -21,17 +20,9 @@ from tallytree_core.table.table import Table
 from tallytree_schemas.trees import Tree
 from tallytree_workers.cache import Cache
 from tallytree_workers.runner import Packed, Task
+from tallytree_workers.spans import Span
 
-__all__ = ["TASKS", "Cache", "execute", "reduced_keys"]
-
-
-class Span(NamedTuple):
-    """The rows from `start` to `stop` of a shard, whose first row is the dataset's `first_row`."""
-
-    shard: str
-    first_row: int
-    start: int
-    stop: int
+__all__ = ["TASKS", "Cache", "execute"]
 
 
 class SurveyOrder(Record):
@@ -104,11 +95,6 @@ def execute(
 ) -> dict[str, Packed]:
     """Run `task`, and give its outputs by key. `open_shard` gives a shard as a table of its own."""
     return dict(zip(task.outputs, TASKS[task.name](_Bench(task, fetch, open_shard, cache)), strict=True))
-
-
-def reduced_keys(task: Task) -> list[tuple[int, int]]:
-    """The keys of a reduce task: a predictor's number, and a node's place among the level's open ones."""
-    return ReduceOrder.model_validate_json(task.arguments).keys.each()
 
 
 def _survey(bench: _Bench) -> list[Packed]:

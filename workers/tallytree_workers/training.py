@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from tallytree_core.chaid.checks import check_settings, refuse
+from tallytree_core.chaid.growing.sapling import Sapling
 from tallytree_core.chaid.offers import Offers
-from tallytree_core.chaid.planning import Planner
-from tallytree_core.chaid.sample import Fold
-from tallytree_core.chaid.sapling import Sapling
+from tallytree_core.chaid.planning.checks import check_settings, refuse
+from tallytree_core.chaid.planning.planner import Planner
+from tallytree_core.chaid.planning.sample import Fold
 from tallytree_core.scoring.evaluation import cross_validated, held_out
 from tallytree_core.scoring.finish import finish
 from tallytree_core.scoring.tally import Tally

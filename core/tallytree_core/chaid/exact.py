@@ -18,6 +18,7 @@ from tallytree_core.intrinsics import array_at, fma
 from tallytree_core.kernel import kernel, subkernel
 
 Floats = NDArray[np.float64]
+Sums = NDArray[np.int64]
 Ratio = tuple[int, int]
 """A numerator and a denominator."""
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.counting import Sums
+from tallytree_core.chaid.exact import Sums
 from tallytree_core.chaid.packing import pack, runs, starts_of, unpack
 from tallytree_core.chaid.ties import exceeds
 

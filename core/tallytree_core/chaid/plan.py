@@ -9,11 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.checks import DATES
 from tallytree_core.chaid.exact import Layout
 from tallytree_core.chaid.packing import Record, starts_of
-from tallytree_core.chaid.sample import Sample
-from tallytree_core.table.values import DTYPES, to_wire
+from tallytree_core.chaid.planning.sample import Sample
+from tallytree_core.table.values import DTYPES, MOMENTS, to_wire
 from tallytree_schemas.base import Scale
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.trees import Variable
@@ -43,7 +42,7 @@ class Axis(NamedTuple):
 
     def variable(self, spec: ColumnSpec) -> Variable:
         values: list[Any] = self.values
-        if spec.type in DATES:
+        if spec.type in MOMENTS:
             values = to_wire(pl.Series(values, dtype=pl.Int64).cast(DTYPES[spec.type]))
         elif spec.type == "number" and not all(map(math.isfinite, values)):
             values = to_wire(pl.Series(values, dtype=pl.Float64))

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.counting import Sums
+from tallytree_core.chaid.exact import Sums
 from tallytree_core.chaid.merging import Rules, group_categories
 from tallytree_core.chaid.moments import as_floats
 from tallytree_core.chaid.offers import OFFER, Offers

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 from prometheus_client import Counter
 
+from tallytree_core.chaid.growing.sapling import Sapling
 from tallytree_core.chaid.offers import Offers
-from tallytree_core.chaid.sapling import Sapling
 from tallytree_core.table.table import Table
 from tallytree_schemas import limits
 from tallytree_schemas.base import Problem
@@ -28,7 +28,7 @@ OpenRunner: TypeAlias = Callable[[Table, Callable[[str | None], None]], Abstract
 
 CHECKPOINT_SECONDS = 2.0
 """Levels are stored this often, so a crash costs about this much besides the level in hand."""
-_MOMENT_SECONDS = 0.01
+_MOMENT_SECONDS = 0.025
 
 _ENDINGS = Counter("tallytree_trainings_total", "Trainings that have ended.", ["status"])
 
@@ -58,16 +58,15 @@ class Run:
 
     def record(self) -> None:
         """See that a new training is on disk. One that ends in a moment gets there with its tree, in one commit."""
-        if not self.status.training.reason:
-            self.status.settled(_MOMENT_SECONDS)
-        with self._lock:
-            try:
+        try:
+            self.status.settled(0 if self.status.training.reason else _MOMENT_SECONDS)
+            with self._lock:
                 if self._saved_at is None:
                     self._save()
-            except BaseException:
-                self._stopped = True
-                self._ended(self.status.training.id)
-                raise
+        except BaseException:
+            self._stopped = True
+            self._ended(self.status.training.id)
+            raise
 
     def resume(self, checkpoint: bytes | None) -> None:
         """Go on after a restart, unless it seems to be this training that brings the service down."""

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from tallytree_core.chaid.binning import Runs
-from tallytree_core.chaid.checks import DATES, NUMBERS, refuse, stated_values
-from tallytree_core.chaid.survey import Found
+from tallytree_core.chaid.planning.binning import Runs
+from tallytree_core.chaid.planning.checks import refuse, stated_values
+from tallytree_core.chaid.planning.survey import Found
+from tallytree_core.table.values import MOMENTS, NUMBERS
 from tallytree_schemas.base import Scale
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import LimitExceeded
@@ -28,11 +29,11 @@ def settled_scale(settings: TreeSettings, spec: ColumnSpec) -> tuple[Scale | Non
     if name in settings.types:
         unordered = settings.types[name] == "ordinal" and spec.type == "text" and spec.order is None
         return settings.types[name], "no order was given, so its text is sorted" if unordered else None
-    if spec.scale and (spec.scale != "continuous" or spec.type in NUMBERS + DATES):
+    if spec.scale and (spec.scale != "continuous" or spec.type in NUMBERS + MOMENTS):
         return spec.scale, "the file declares it so"
     if spec.type in NUMBERS:
         return None, None
-    if spec.type in DATES:
+    if spec.type in MOMENTS:
         return "continuous", "it holds dates"
     if spec.order is not None:
         return "ordinal", "its categories have a declared order"
@@ -101,6 +102,6 @@ class Surveyed:
         order = stated_values("order", settings.order[name], self.spec) if name in settings.order else self.spec.order
         places = {value: place for place, value in enumerate(order or [])}
         if name in settings.order and (absent := [value for value in values if value not in places]):
-            some = "" if self.spec.type in DATES else f", such as {absent[0]!r}"
+            some = "" if self.spec.type in MOMENTS else f", such as {absent[0]!r}"
             refuse("order", f"{len(absent):,} of the values of {name!r} are not in its order{some}.", column=name)
         return sorted(values, key=lambda value: places.get(value, len(places)))

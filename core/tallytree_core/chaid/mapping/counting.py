@@ -12,13 +12,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.exact import WORK_ROWS, write_terms
+from tallytree_core.chaid.exact import WORK_ROWS, Sums, write_terms
+from tallytree_core.chaid.mapping.reader import RADIX, Columns, append_digits, category_of, number_at, prefetch_codes
 from tallytree_core.chaid.packing import starts_of
-from tallytree_core.chaid.reader import RADIX, Columns, append_digits, category_of, number_at, prefetch_codes
 from tallytree_core.intrinsics import add_lanes
 from tallytree_core.kernel import kernel, subkernel
 
-Sums: TypeAlias = NDArray[np.int64]
 Indices: TypeAlias = NDArray[np.uint32]
 Places: TypeAlias = NDArray[np.int32]
 Digits: TypeAlias = NDArray[np.uint16]
@@ -127,21 +126,19 @@ def _add_rows(packs: _Packs, counts: Indices, sums: Sums, lanes: int, rows: Rows
 @subkernel
 def _to_line(words: Sums) -> int:
     """The words before a cache line begins. From there on, no cell straddles two."""
-    return -np.int64(words.ctypes.data) // 8 % _LINE_WORDS
+    return int(-np.int64(words.ctypes.data) // 8 % _LINE_WORDS)
 
 
 @subkernel
 def _select(rows: Rows, at: int, cell_of: Indices, lanes: int, digits: Digits, places: Digits, cells: Indices) -> int:
     """List the rows of one strip that count, and their slots' first words. It does not branch on the row."""
     nodes, count = rows.nodes[at : at + _STRIP_ROWS], np.uint64(0)
-    if rows.classes > 1:
+    classed, words = rows.classes > 1, rows.classes * lanes
+    if classed:
         append_digits(rows.target, rows.start + at, digits[: len(nodes)], 0)
     for row in range(len(nodes)):
         place = rows.places[nodes[row]]
-        places[count], cells[count] = (
-            row,
-            place * rows.classes * lanes + (cell_of[digits[row]] if rows.classes > 1 else 0),
-        )
+        places[count], cells[count] = row, place * words + (cell_of[digits[row]] if classed else 0)
         count += np.uint64(place >= 0)
     return np.int64(count)  # type: ignore[return-value]
 

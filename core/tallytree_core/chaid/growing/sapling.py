@@ -3,29 +3,26 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from tallytree_core.chaid.checks import refuse, size_limit
-from tallytree_core.chaid.conditions import conditions
-from tallytree_core.chaid.counting import Sums
-from tallytree_core.chaid.figures import Describer, Figures
-from tallytree_core.chaid.mapper import Frontier
+from tallytree_core.chaid.exact import Sums
+from tallytree_core.chaid.growing.conditions import conditions
+from tallytree_core.chaid.growing.figures import Describer, Figures, reported_test
+from tallytree_core.chaid.growing.stopping import StoppingRules
+from tallytree_core.chaid.mapping.mapper import Frontier
 from tallytree_core.chaid.merging import Rules
 from tallytree_core.chaid.offers import Ballot, Offer, Offers
 from tallytree_core.chaid.packing import Record
 from tallytree_core.chaid.plan import Plan
-from tallytree_core.chaid.stopping import StoppingRules
-from tallytree_core.export.wording import label
+from tallytree_core.chaid.planning.checks import refuse, size_limit
 from tallytree_core.scoring.collector import collector_paused
-from tallytree_core.scoring.finish import finish, predicting
-from tallytree_core.scoring.structure import whole
+from tallytree_core.scoring.finish import predicting
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import LimitExceeded
 from tallytree_schemas.settings import TreeSettings
-from tallytree_schemas.trainings import Competitor, Contest, Level
 from tallytree_schemas.trees import Condition, Decision, LeftOut, Node, Tree, Variable
 
 
@@ -131,7 +128,7 @@ class Sapling(Record):
         if strangers := choose.keys() - set(self.open):
             refuse("choose", f"node {min(strangers)} is not one of those that can split at depth {self.depth}.")
         ballot, nodes = Ballot(offers, len(self.open)), [self.nodes[id] for id in self.open]
-        picks = [self._pick(ballot, place, node, choose) for place, node in enumerate(nodes)]
+        picks = [self.pick(ballot, place, node, choose) for place, node in enumerate(nodes)]
         size = len(self.nodes) + sum(len(pick.cells) for pick in picks if isinstance(pick, Offer))
         LimitExceeded.check(size, limits.NODES, "nodes in the tree", "Lower max_depth or raise min_child.")
         self.levels.append(len(self.nodes))
@@ -142,20 +139,6 @@ class Sapling(Record):
                 self._split(node, pick)
                 node.forced = node.id in choose or (node.id == 0 and self.settings.force_first is not None)
         self.contested.append([node.id for node in self.nodes[self.levels[-1] :] if not node.stop_reason])
-
-    def level(self, depth: int, offers: Offers) -> Level:
-        """The contests at `depth`, and the tree as it stood before or, if they are merged, just after."""
-        ballot, merged, contests = Ballot(offers, len(self.contested[depth])), depth < self.depth, []
-        for place, node in enumerate(self.nodes[id] for id in self.contested[depth]):
-            chosen = node.split_predictor
-            if not merged and isinstance(pick := self._pick(ballot, place, node, {}), Offer):
-                chosen = self.plan.predictors[pick.predictor].name
-            competitors = [self._competitor(offer, node) for offer in ballot.ranked(place)]
-            contests.append(Contest(node=node.id, competitors=competitors, chosen=chosen))
-        shown = [node.model_copy() for node in self.nodes if node.depth <= depth]
-        shown += [self._unsplit(node) for node in self.nodes if node.depth == depth + 1]
-        tree = finish(predicting(self.settings, self.target, self.variables, shown))
-        return Level(depth=depth, merged=merged, target=tree.target, nodes=contests, tree=tree.nodes)
 
     def tree(self, target: Variable | None = None) -> Tree:
         """The tree, able to score. A wider `target` adds classes that its rows lack, so that their costs count."""
@@ -172,7 +155,7 @@ class Sapling(Record):
         """Of a continuous target within the leaves, which is its risk."""
         return math.fsum(squares for node, squares in enumerate(self.squares) if node not in self.splits) / self.total
 
-    def _pick(self, ballot: Ballot, place: int, node: Node, choose: Mapping[int, str | None]) -> Offer | str:
+    def pick(self, ballot: Ballot, place: int, node: Node, choose: Mapping[int, str | None]) -> Offer | str:
         """The offer that splits a node, or why none does."""
         if node.id in choose:
             if (name := choose[node.id]) is None:
@@ -202,31 +185,11 @@ class Sapling(Record):
     def _split(self, node: Node, offer: Offer) -> None:
         variable, figures = self.variables[offer.predictor], self._describer.figures
         node.split_predictor = variable.name
-        for field, value in self._test(offer).items():
+        for field, value in reported_test(offer, self.plan).items():
             setattr(node, field, value)
         self.splits[node.id] = Split(offer.predictor, offer.group_of)
         for condition, cells in zip(conditions(variable, offer.group_of, node, self.nodes), offer.cells, strict=True):
             self._add_node(node, condition, figures(cells))
-
-    def _competitor(self, offer: Offer, node: Node) -> Competitor:
-        variable = self.variables[offer.predictor]
-        groups = conditions(variable, offer.group_of, node, self.nodes)
-        labels = [label(group, variable) for group in groups]
-        return Competitor(predictor=variable.name, groups=groups, labels=labels, **self._test(offer))
-
-    def _test(self, offer: Offer) -> dict[str, Any]:
-        return {
-            "statistic": offer.statistic,
-            "df": round(offer.df),
-            "df2": whole(offer.df2) if self.squares else None,
-            "adj_p": math.exp(offer.log_adj_p),
-            "log10_adj_p": offer.log_adj_p / math.log(10),
-        }
-
-    def _unsplit(self, node: Node) -> Node:
-        kept = node.model_dump(include={"id", "parent", "depth", "n", "counts", "mean", "std_dev"})
-        stop_reason = None if node.id in self.contested[node.depth] else node.stop_reason
-        return Node(**kept, condition=node.condition, default_child=None, predicted=None, stop_reason=stop_reason)
 
     def _add_node(self, parent: Node | None, condition: Condition | None, figures: Figures) -> None:
         n, pure, counts, mean, std_dev, squares = figures

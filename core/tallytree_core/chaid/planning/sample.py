@@ -113,7 +113,7 @@ def _has_value(piece: Piece) -> Mask:
     """Comparing with a few codes is many times quicker than a look-up for each row."""
     if len(piece.nulls) > _FEW_CODES:
         return np.isin(piece.codes, piece.nulls, invert=True)
-    return reduce(np.logical_and, [piece.codes != code for code in piece.nulls.tolist()])
+    return np.asarray(reduce(np.logical_and, [piece.codes != code for code in piece.nulls.tolist()]))
 
 
 def _narrow(chosen: Mask | None, passes: Mask, reason: str, left_out: dict[str, int]) -> Mask | None:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.counting import Indices, Places, Rows, Sums, count_rows
+from tallytree_core.chaid.exact import Sums
+from tallytree_core.chaid.mapping.counting import Indices, Places, Rows, count_rows
+from tallytree_core.chaid.mapping.reader import Columns, Reader, category_at, number_at
 from tallytree_core.chaid.packing import pack, unpack
 from tallytree_core.chaid.plan import Plan
-from tallytree_core.chaid.reader import Columns, Reader, category_at, number_at
 from tallytree_core.chaid.shuffle import Keys
 from tallytree_core.kernel import kernel
 from tallytree_core.table.table import Table

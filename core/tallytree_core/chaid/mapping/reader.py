@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.binning import ranking
 from tallytree_core.chaid.plan import Axis
-from tallytree_core.chaid.sample import piece_of
+from tallytree_core.chaid.planning.binning import ranking
+from tallytree_core.chaid.planning.sample import piece_of
 from tallytree_core.intrinsics import array_at, prefetch
 from tallytree_core.kernel import inlined, subkernel
 from tallytree_core.table.table import Piece, Table

@@ -7,16 +7,13 @@ from typing import Any, NoReturn
 
 import polars as pl
 
-from tallytree_core.table.values import read_values
+from tallytree_core.table.values import MOMENTS, NUMBERS, read_values
 from tallytree_core.table.where import allowed
 from tallytree_schemas import limits
 from tallytree_schemas.base import Value
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import InvalidRequest, LimitExceeded, UnknownColumn
 from tallytree_schemas.settings import Size, TreeSettings
-
-NUMBERS = ("integer", "number")
-DATES = ("date", "datetime")
 
 
 def refuse(field: str, reason: str, **extra: Any) -> NoReturn:
@@ -110,7 +107,7 @@ def _check_roles(settings: TreeSettings, columns: Mapping[str, ColumnSpec]) -> N
 
 def _check_scales(settings: TreeSettings, columns: Mapping[str, ColumnSpec]) -> None:
     for name, scale in settings.types.items():
-        if scale == "continuous" and columns[name].type not in NUMBERS + DATES:
+        if scale == "continuous" and columns[name].type not in NUMBERS + MOMENTS:
             refuse(
                 "types", f"column {name!r} is of type {columns[name].type}, so it cannot be continuous.", column=name
             )
@@ -121,7 +118,7 @@ def _check_scales(settings: TreeSettings, columns: Mapping[str, ColumnSpec]) -> 
             )
         stated_values("order", order, columns[name])
     for name, cuts in settings.cuts.items():
-        if settings.types.get(name, "continuous") != "continuous" or columns[name].type not in NUMBERS + DATES:
+        if settings.types.get(name, "continuous") != "continuous" or columns[name].type not in NUMBERS + MOMENTS:
             refuse("cuts", f"only a continuous predictor has cut points, and {name!r} is not one.", column=name)
         points = stated_values("cuts", cuts, columns[name])
         if not points or points != sorted(points):

@@ -4,14 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from tallytree_core.chaid.binning import Bins, Bracket, find_cuts
-from tallytree_core.chaid.checks import DATES, NUMBERS, check_target_options, refuse, stated_values
-from tallytree_core.chaid.columns import CONSTANT, FEW_WHOLE_NUMBERS, Surveyed, settled_scale
 from tallytree_core.chaid.exact import Grid, Layout
 from tallytree_core.chaid.plan import Axis, Plan
-from tallytree_core.chaid.sample import Fold, Sample
-from tallytree_core.chaid.survey import Census, Questions
+from tallytree_core.chaid.planning.binning import Bins, Bracket, find_cuts
+from tallytree_core.chaid.planning.checks import check_target_options, refuse, stated_values
+from tallytree_core.chaid.planning.columns import CONSTANT, FEW_WHOLE_NUMBERS, Surveyed, settled_scale
+from tallytree_core.chaid.planning.sample import Fold, Sample
+from tallytree_core.chaid.planning.survey import Census, Questions
 from tallytree_core.scoring.risk import cost_matrix
+from tallytree_core.table.values import MOMENTS, NUMBERS
 from tallytree_schemas import limits
 from tallytree_schemas.base import Scale
 from tallytree_schemas.datasets import ColumnSpec
@@ -134,7 +135,7 @@ class Planner:
         scale = self._scales[name] or "continuous"
         check_target_options(settings, scale)
         if scale == "continuous":
-            if column.spec.type in DATES:
+            if column.spec.type in MOMENTS:
                 refuse("target", f"{name!r} holds dates, which have no mean. Make it nominal or ordinal.", column=name)
             return Axis(name=name, scale=scale, values=[])
         target = Axis(name=name, scale=scale, values=column.categories(settings, limits.CLASSES, "target"))

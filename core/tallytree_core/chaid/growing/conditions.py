@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from tallytree_core.chaid.checks import DATES, NUMBERS
 from tallytree_core.scoring.structure import last_branch
+from tallytree_core.table.values import MOMENTS, NUMBERS
 from tallytree_schemas.base import Value
 from tallytree_schemas.trees import Condition, Node, Variable
 
@@ -36,6 +36,6 @@ def conditions(predictor: Variable, group_of: Sequence[int], node: Node, nodes: 
 
 def _ascends(predictor: Variable) -> bool:
     values = predictor.categories or []
-    if predictor.column.type not in NUMBERS + DATES or "Infinity" in values or "-Infinity" in values:
+    if predictor.column.type not in NUMBERS + MOMENTS or "Infinity" in values or "-Infinity" in values:
         return False
     return all(lower < upper for lower, upper in pairwise(values))  # type: ignore[operator]

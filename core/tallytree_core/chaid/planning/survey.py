@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.binning import Bins, Bracket, Ints, Runs, ranking, summarize
 from tallytree_core.chaid.exact import Extent, Grid
 from tallytree_core.chaid.packing import Record, pack, unpack
-from tallytree_core.chaid.sample import Mask, Sample, piece_of
+from tallytree_core.chaid.planning.binning import Bins, Bracket, Ints, Runs, ranking, summarize
+from tallytree_core.chaid.planning.sample import Mask, Sample, piece_of
 from tallytree_core.kernel import kernel
 from tallytree_core.table.shard import Codes
 from tallytree_core.table.table import Piece, Table

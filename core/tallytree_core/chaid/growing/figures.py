@@ -1,10 +1,12 @@
-"""A node's size, counts, mean and spread, from the exact sums in its cells. Each is rounded just once."""
+"""The figures that a node reports. Its size, counts, mean and spread come from exact sums, rounded just once."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tallytree_core.chaid.exact import Layout
+from tallytree_core.chaid.offers import Offer
+from tallytree_core.chaid.plan import Plan
 from tallytree_core.chaid.ties import exceeds
 from tallytree_core.scoring.structure import whole
 from tallytree_schemas.trees import Weight
@@ -44,3 +46,14 @@ class Describer:
     def _weight(self, steps: int) -> Weight:
         each, per = self._frequency_step
         return whole(steps * each / per) if steps * each % per else steps * each // per
+
+
+def reported_test(offer: Offer, plan: Plan) -> dict[str, Any]:
+    """An offer's test, in the fields that a node and a competitor share."""
+    return {
+        "statistic": offer.statistic,
+        "df": round(offer.df),
+        "df2": whole(offer.df2) if plan.target.scale == "continuous" else None,
+        "adj_p": math.exp(offer.log_adj_p),
+        "log10_adj_p": offer.log_adj_p / math.log(10),
+    }

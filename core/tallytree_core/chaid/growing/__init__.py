@@ -1,0 +1,1 @@
+"""The controller's step: from the reducers' offers to the tree's next level."""

@@ -1,0 +1,1 @@
+"""The map step: from a shard's rows to cross-tables."""

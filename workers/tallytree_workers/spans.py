@@ -1,0 +1,55 @@
+"""Who reads which rows: a dataset's shards in even shares, one for each mapper."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from tallytree_workers.runner import Runner
+
+TASK_CELLS = 1 << 21, 1 << 30
+"""Fewer cells are not worth a task of their own, and more would delay cancelling and other trainings."""
+ROW_CELLS = 16
+"""Placing a row costs about as much as counting so many cells."""
+
+
+class Span(NamedTuple):
+    """The rows from `start` to `stop` of a shard, whose first row is the dataset's `first_row`."""
+
+    shard: str
+    first_row: int
+    start: int
+    stop: int
+
+
+def spans_of(shards: Sequence[tuple[str, int]]) -> dict[str, Span]:
+    """Each whole shard that has rows, given the shards' ids and sizes."""
+    firsts = accumulate((rows for _, rows in shards), initial=0)
+    return {id: Span(id, first, 0, rows) for (id, rows), first in zip(shards, firsts, strict=False) if rows}
+
+
+def mappers(shards: dict[str, Span], runner: Runner, columns: int, whole: bool) -> list[list[Span]]:
+    """The rows of each mapper that is to read so many `columns`. Shards are divided too, unless wanted `whole`."""
+    least, most = (max(cells // (columns + ROW_CELLS), 1) for cells in TASK_CELLS)
+    slots, total = runner.slots, sum(span.stop for span in shards.values())
+    shares = []
+    for neighbours in filter(None, runner.neighbours(list(shards))):
+        spans = [shards[shard] for shard in neighbours]
+        rows = sum(span.stop for span in spans)
+        workers = max(round(slots * rows / total), 1)
+        shares += _share(spans, max(min(rows // least, workers * math.ceil(rows / (most * workers))), 1), whole)
+    return shares
+
+
+def _share(spans: Sequence[Span], parts: int, whole: bool) -> list[list[Span]]:
+    """Divide whole shards' rows into at most `parts` lists, cutting a shard only where a large piece is at stake."""
+    size = math.ceil(sum(span.stop for span in spans) / parts)
+    shares: list[list[Span]] = [[] for _ in range(parts)]
+    before = 0
+    for span in spans:
+        cuts = [] if whole else range(-before % size, span.stop, size)
+        inner = [cut for cut in cuts if size / 50 < cut < span.stop - size / 50]
+        for start, stop in zip([0, *inner], [*inner, span.stop], strict=True):
+            shares[(before + (start + stop) // 2) // size].append(span._replace(start=start, stop=stop))
+        before += span.stop
+    return [share for share in shares if share]
