@@ -1,5 +1,6 @@
 """Rows read into columns that exist already: appends, scoring and retyping."""
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -10,6 +11,8 @@ from tallytree_core.table.shard_file import write_shard
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import AmbiguousFile, DoesNotFit
 from tests.files.tables import cells, types
+
+pytestmark = pytest.mark.kernels
 
 
 @pytest.fixture
@@ -119,3 +122,14 @@ def test_retyping_text_does_not_guess(read, written, kind, option, setting, valu
     with pytest.raises(AmbiguousFile, match=option):
         retype(table, {"x": kind})
     assert cells(retype(table, {"x": kind}, ReadOptions(**{option: setting}))) == {"x": [value]}
+
+
+@pytest.mark.parametrize("distinct", [300, 140_000])
+def test_the_shards_of_a_column_of_measurements_share_one_dictionary(read, distinct):
+    numbers = np.random.default_rng(0).normal(size=distinct).tolist()
+    written = [*map(repr, numbers + numbers[:200]), "inf", "NA", "-0.0", "0", "1e-07", "0.0000001"]
+    column = read("\n".join(["x", *written]), shard_rows=distinct * 2 // 3).table.column("x")
+    values = [None if cell == "NA" else float(cell) for cell in written]
+    assert (column.info().distinct, column.info().missing) == (distinct + 3, 1)
+    assert column.dictionary.values.to_list() == [None, *sorted(set(values) - {None})]
+    assert column.dictionary.values.gather(column.read_codes()).to_list() == values

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tallytree_core.table import encode
+from tallytree_core.table import numbering
 from tallytree_core.table.load import load
 from tallytree_core.table.numerals import Numerals
 from tallytree_core.table.retype import retype
@@ -31,7 +31,7 @@ COLUMNS = st.one_of(st.lists(kind, min_size=12, max_size=90) for kind in (WHOLE,
 @settings(max_examples=200)
 @given(COLUMNS, st.lists(ODD, max_size=2), st.sampled_from([None, 40]), st.sampled_from([[], ["1"]]))
 def test_packing_changes_nothing(tmp_path, monkeypatch, column, odd, shard_rows, missing):
-    monkeypatch.setattr(encode, "_CACHED_KEYS", 20)
+    monkeypatch.setattr(numbering, "_CACHED_KEYS", 20)
     monkeypatch.setattr(lines, "BLOCK_BYTES", 64)
     monkeypatch.setattr(lines, "HEAD_BYTES", 40)
     content = "row;x\n" + "".join(f"{row};{cell}\n" for row, cell in enumerate(column + odd))

@@ -65,7 +65,7 @@ def test_codes_stand_for_their_values(distinct, dtype):
         column = encode_column(series)
         assert column.written.gather(column.codes).equals(series)
         assert column.counts.tolist() == np.bincount(column.codes).tolist()
-        assert len(column.written) == series.n_unique()
+        assert column.written.equals(series.unique().sort(nulls_last=True))
 
 
 @settings(max_examples=150)

@@ -34,12 +34,17 @@ class Dictionary:
     @classmethod
     def numbering(cls, values: pl.Series) -> tuple[Self, Codes]:
         """The dictionary of `values`, and the code of each."""
-        column = encode_column(values)
-        distinct = column.written.slice(0, len(column.written) - column.written.null_count())
-        dictionary = cls(pl.concat([pl.Series([None], dtype=values.dtype), distinct], rechunk=True))
-        codes = np.add(column.codes, 1, dtype=code_type(len(dictionary)), casting="unsafe")
+        # Those of a single shard usually ascend already.
+        if values.is_sorted(nulls_last=True) and values.null_count() < 2 and not (values[1:] == values[:-1]).any():
+            distinct, places = values, np.arange(len(values), dtype=np.uint32)
+        else:
+            column = encode_column(values)
+            distinct, places = column.written, column.codes
+        present = distinct.slice(0, len(distinct) - distinct.null_count())
+        dictionary = cls(pl.concat([pl.Series([None], dtype=values.dtype), present], rechunk=True))
+        codes = np.add(places, 1, dtype=code_type(len(dictionary)), casting="unsafe")
         if values.has_nulls():
-            codes[column.codes == len(distinct)] = MISSING
+            codes[places == len(present)] = MISSING
         return dictionary, codes
 
     def __len__(self) -> int:

@@ -158,10 +158,11 @@ class Store:
         """Delete these shards' files as soon as the last query or training lets go of them."""
         for shard in shards:
             self._loosen([shard])
-            delete = partial(self._delete, shard.id)
-            # Whoever lets go last may be answering a count.
-            slow = shard.rows >= _ROWS_SLOW_TO_DELETE
-            weakref.finalize(shard, threading.Thread(target=delete).start if slow else delete).atexit = False
+            # Whoever lets go last may be answering a count. The thread takes over the shard's mapping of its file,
+            # since the work falls to whichever of the mapping and the name goes last.
+            apart = threading.Thread(target=lambda name, _: self._delete(name), args=(shard.id, vars(shard)))
+            delete = apart.start if shard.rows >= _ROWS_SLOW_TO_DELETE else partial(self._delete, shard.id)
+            weakref.finalize(shard, delete).atexit = False
 
     def _mark(self, shard_id: str) -> Path:
         return self._incoming / f"{shard_id}.loose"

@@ -15,7 +15,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.table import numerals
-from tallytree_core.table.encode import SEED, coded, encode_numerals, hash_slots
+from tallytree_core.table.encode import coded, encode_numerals
+from tallytree_core.table.numbering import SEED, hash_slots
 from tallytree_core.table.parallel import in_parallel
 from tallytree_core.table.read.source import ENTRY_BYTES, SHARD_DICTIONARY_BYTES, rows_per_shard
 from tallytree_core.table.shard import Coded, Codes, Shard, code_type

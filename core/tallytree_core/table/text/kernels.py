@@ -11,7 +11,7 @@ from numpy import uint64
 
 from tallytree_core.intrinsics import between, lowest_bit, word_at
 from tallytree_core.kernel import inlined, kernel, subkernel
-from tallytree_core.table.encode import Array, recode
+from tallytree_core.table.numbering import Array, recode
 
 PADDING = 256
 _LF, _CR, _QUOTE, _SPACE, _TAB = b'\n\r" \t'

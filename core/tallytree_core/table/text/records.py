@@ -8,7 +8,7 @@ from numpy import uint64
 
 from tallytree_core.intrinsics import lowest_bit, word_at
 from tallytree_core.kernel import inlined, kernel, subkernel
-from tallytree_core.table.encode import Array
+from tallytree_core.table.numbering import Array
 from tallytree_core.table.text.cells import Split, padded
 from tallytree_core.table.text.kernels import places_of
 
