@@ -35,6 +35,9 @@ def compile_kernels() -> None:
     with tempfile.TemporaryDirectory() as folder:
         settings = ServiceSettings(data_dir=Path(folder), redis_url=None)
         with closing(Engine(settings, durable=False)) as engine:
+            for write in (frame.write_ndjson, frame.with_columns(id=row).write_csv):
+                write(file := Path(folder, "table"))
+                engine.datasets.create("file", file, ReadOptions(), replace=True)
             engine.datasets.create("t", frame, ReadOptions())
             _count(engine)
             engine.datasets.append("t", frame.head(10), ReadOptions())

@@ -25,7 +25,7 @@ class Dictionary:
     def __init__(self, values: pl.Series, ascending: NDArray[np.int64] | None = None) -> None:
         self.values = values
         self._size = len(values)
-        self._ascending = ascending  # The codes, missing left out, by ascending value; None if that is their order.
+        self._ascending = ascending  # None while the codes are in that order themselves.
 
     @classmethod
     def of(cls, values: pl.Series) -> Self:
@@ -49,6 +49,11 @@ class Dictionary:
 
     def __len__(self) -> int:
         return self._size
+
+    @property
+    def ascending(self) -> NDArray[np.int64]:
+        """The codes, missing left out, by ascending value."""
+        return np.arange(1, self._size) if self._ascending is None else self._ascending
 
     @lazy
     def _sorted(self) -> pl.Series:
@@ -87,7 +92,6 @@ class Dictionary:
         return extended, codes.astype(code_type(len(extended)))
 
     def _merged(self, added: pl.Series) -> NDArray[np.int64]:
-        """`_ascending`, with the codes of these new values, which ascend, in their places."""
+        """`ascending`, with the codes of these new values, which ascend, in their places."""
         places = self._sorted.search_sorted(added).to_numpy().astype(np.intp)
-        old = np.arange(1, self._size) if self._ascending is None else self._ascending
-        return np.insert(old, places, np.arange(self._size, self._size + len(added)))
+        return np.insert(self.ascending, places, np.arange(self._size, self._size + len(added)))

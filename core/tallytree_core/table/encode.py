@@ -34,6 +34,7 @@ def coded(written: pl.Series | numerals.Numerals, counts: NDArray[np.int64], cod
 
 
 def encode_column(series: pl.Series, tidy: Tidy = lambda written: written) -> Coded:
+    series = series.alias("")  # Polars takes a name such as ^a.*$ for a pattern.
     if len(series) <= _FEW_ROWS:
         return _encode_few(tidy(series))
     keys = _keys(series)

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tallytree_core.table.dictionary import Dictionary
+from tallytree_core.table.dictionary import MISSING, Dictionary
 from tallytree_core.table.lazy import lazy
 from tallytree_core.table.numerals import Numerals
 from tallytree_core.table.shard import Codes, Shard, code_type
-from tallytree_core.table.values import NUMBERS, PLAIN, Spelling, category_order, parse
+from tallytree_core.table.values import NUMBERS, PLAIN, Spelling, parse
 from tallytree_schemas.base import Answer
 from tallytree_schemas.datasets import ColumnInfo, ColumnSpec
 from tallytree_schemas.errors import InvalidRequest, UnknownColumn
@@ -168,8 +168,12 @@ class Column:
 
     @lazy
     def order(self) -> NDArray[np.uint32]:
-        """The codes from first category to last, missing last of all."""
-        return category_order(self.dictionary.values, self.spec)
+        """The codes from first category to last: in the declared order, else ascending, and missing last of all."""
+        order = np.append(self.dictionary.ascending, MISSING).astype(np.uint32)
+        if self.spec.order is None:
+            return order
+        declared = self.dictionary.values[order].cast(pl.Enum(self.spec.order), strict=False).to_physical()
+        return order[declared.cast(pl.Float64).to_numpy().argsort(kind="stable")]
 
     @lazy
     def ranks(self) -> Codes:

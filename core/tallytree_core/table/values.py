@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from pydantic import ConfigDict
 
 from tallytree_core.table.types import convert, scalars
@@ -264,12 +263,3 @@ def to_wire(values: pl.Series) -> list[Value]:
 def is_ordered(spec: ColumnSpec) -> bool:
     """Whether "less than" means something for this column."""
     return spec.order is not None if spec.type == "text" else spec.type != "boolean"
-
-
-def category_order(values: pl.Series, spec: ColumnSpec) -> NDArray[np.uint32]:
-    """The positions of `values` from first category to last: declared order, else ascending, and missing last."""
-    if spec.order is None:
-        return values.arg_sort(nulls_last=True).to_numpy()
-    declared = values.cast(pl.Enum(spec.order), strict=False)
-    keys = pl.DataFrame({"declared": declared, "value": values})
-    return keys.select(pl.arg_sort_by("declared", "value", nulls_last=True)).to_series().to_numpy()

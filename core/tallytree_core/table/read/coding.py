@@ -1,6 +1,7 @@
 """From frames to shards, a block at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -36,7 +37,7 @@ def _code_frame(frame: pl.DataFrame, names: Sequence[str]) -> Shard:
 
 
 def code_column(series: pl.Series) -> Coded:
-    return encode_column(_flat(series), as_written)
+    return encode_column(_flat(series.alias("")), partial(as_written, name=series.name))
 
 
 def _flat(series: pl.Series) -> pl.Series:

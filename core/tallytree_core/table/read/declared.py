@@ -53,8 +53,8 @@ def _count_upwards(order: Sequence[str]) -> bool:
     return bool(order) and numbers.sort().cast(pl.String).to_list() == order
 
 
-def as_written(values: pl.Series) -> pl.Series:
-    """Any flat values as one of the six types that shards hold."""
+def as_written(values: pl.Series, name: str = "") -> pl.Series:
+    """Any flat values as one of the six types that shards hold. `name` is their column's, for errors."""
     dtype = values.dtype
     if dtype == pl.Boolean:
         return values
@@ -66,7 +66,7 @@ def as_written(values: pl.Series) -> pl.Series:
     if dtype == pl.Duration:
         return values.dt.total_seconds(fractional=True)
     if dtype in (pl.Date, pl.Datetime):
-        return _moments(values)
+        return _moments(values, name)
     if dtype in (pl.Binary, pl.Time):
         values = convert.read_each(values, _bytes_as_text if dtype == pl.Binary else text_of, pl.String())
     texts = values.cast(pl.String)
@@ -78,12 +78,12 @@ def _bytes_as_text(value: bytes) -> str:
     return value.decode(errors="backslashreplace")
 
 
-def _moments(values: pl.Series) -> pl.Series:
+def _moments(values: pl.Series, name: str) -> pl.Series:
     days = values.to_physical().cast(pl.Int64)
     if isinstance(values.dtype, pl.Datetime):
         days //= _DAY_SECONDS * {"ms": 10**3, "us": 10**6, "ns": 10**9}[values.dtype.time_unit]
     if not days.is_between(_FIRST_DAY, _LAST_DAY).all():
-        raise UnreadableFile(f"Column {values.name!r} holds a date outside the years 1 to 9999.", column=values.name)
+        raise UnreadableFile(f"Column {name!r} holds a date outside the years 1 to 9999.", column=name)
     if isinstance(values.dtype, pl.Datetime):
         return values.to_physical().cast(pl.Datetime(values.dtype.time_unit)).cast(convert.MOMENT)
     return values
