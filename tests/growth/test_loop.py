@@ -98,6 +98,25 @@ def test_an_infinite_statistic_survives_a_checkpoint():
     assert (tree.nodes[0].statistic, tree.nodes[0].log10_adj_p) == (np.inf, -np.inf)
 
 
+def test_a_lone_shard_is_surveyed_once():
+    table, heard = load(mixed(5000)).table, []
+    with ThreadRunner(table) as runner:
+        Growth.of(table, TreeSettings(target="kind", predictors=PREDICTORS), runner, report=heard.append)
+    assert [(progress.stage, progress.done) for progress in heard] == [("surveying the columns", n) for n in (0, 1)]
+
+
+@pytest.mark.parametrize("frequency", [None, "share"])
+def test_the_risk_of_a_continuous_target_is_that_of_scoring_its_rows(frequency):
+    frame = mixed()
+    tree = grow(frame, "amount", 400, predictors=PREDICTORS, frequency=frequency, where={"age": {"gt": 30}})
+    rows = frame.filter(pl.col("age") > 30)
+    loss = (Scorer(tree).score(rows).predicted - rows["amount"]).to_numpy() ** 2
+    f = rows["share"].to_numpy() if frequency else np.ones(len(loss))
+    risk = np.average(loss, weights=f)
+    std_error = np.sqrt((np.average(loss**2, weights=f) - risk**2) / f.sum())
+    assert (tree.risk.estimate, tree.risk.std_error) == pytest.approx((risk, std_error), rel=1e-10)
+
+
 def test_the_caller_steers(table, runner):
     loop = Growth.of(table, SETTINGS, runner)
     first = loop.count_level()

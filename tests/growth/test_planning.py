@@ -93,7 +93,8 @@ def test_bins_found_in_rounds_are_those_of_the_joined_column(seed, monkeypatch):
     )
     data, weighted = {"x": x, "z": [1] * 2000, "f": f, "y": [0, 1] * 1000}, {"frequency": "f"} if seed > 3 else {}
     tree = grow(data, shard_rows=330, predictors=["x", "z"], bins=bins, max_depth=0, **weighted)
-    assert tree.predictors[0].cuts == cut_points(x, f.tolist(), bins)
+    alone = grow(data, predictors=["x", "z"], bins=bins, max_depth=0, **weighted)
+    assert tree.predictors[0].cuts == alone.predictors[0].cuts == cut_points(x, f.tolist(), bins)
 
 
 def test_numbers_kept_as_text_and_retyped_give_the_same_tree(engine):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic_core import from_json
 
 from tallytree_core.chaid.mapping.mapper import Counting, Frontier, Placed, ShardMapper
 from tallytree_core.chaid.merging import Rules
@@ -141,7 +142,7 @@ def _evaluate(bench: _Bench) -> list[Packed]:
     order = EvaluateOrder.model_validate_json(bench.task.arguments)
     (packed,), sample, tallies = bench.fetch(bench.task.inputs), order.sample, []
     with collector_paused():
-        tree = Tree.model_validate_json(bytes(packed))
+        tree = Tree.model_validate(from_json(bytes(packed)))
         router = Router(tree)
     for span in order.spans:
         shard = bench.open_shard(span.shard)

@@ -46,9 +46,9 @@ class Axis(NamedTuple):
             values = to_wire(pl.Series(values, dtype=pl.Int64).cast(DTYPES[spec.type]))
         elif spec.type == "number" and not all(map(math.isfinite, values)):
             values = to_wire(pl.Series(values, dtype=pl.Float64))
-        if self.scale == "continuous":
-            return Variable(name=self.name, type=self.scale, column=spec, cuts=values)
-        return Variable(name=self.name, type=self.scale, column=spec, categories=values)
+        variable = Variable(name=self.name, type=self.scale, column=spec)
+        setattr(variable, "cuts" if self.scale == "continuous" else "categories", values)  # Too many to validate.
+        return variable
 
 
 class Plan(Record):

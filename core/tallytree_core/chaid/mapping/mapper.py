@@ -98,7 +98,7 @@ class Counting:
         self.places[frontier.open[keys.first_node : keys.end_node]] = np.arange(keys.nodes)
         self._parents = parents
         self._derived = [] if parents is None else self._spare_largest(frontier)
-        self.share = float(frontier.shares @ (self.places >= 0))
+        self.share = float(frontier.shares[self.places >= 0].sum())
 
     def finish(self) -> Sums:
         if self._parents is not None and self._derived:

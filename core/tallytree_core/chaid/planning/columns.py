@@ -45,9 +45,10 @@ class Surveyed:
 
     def __init__(self, spec: ColumnSpec, found: Found) -> None:
         self.spec, self._found, self.missing = spec, found, found.missing
-        values = found.listed - {None} if found.listed else {value for value, _ in found.weighed}
+        values = found.listed or dict.fromkeys(value for value, _ in found.weighed)
         for runs in found.runs:
-            values.update(runs.single_values().tolist())
+            values |= dict.fromkeys(runs.single_values().tolist())
+        values.pop(None, None)
         self._values = values
         """Those that the shards named: all of them unless some are unlisted."""
         self.distinct = len(values) + found.unlisted

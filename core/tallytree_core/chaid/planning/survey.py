@@ -38,8 +38,8 @@ class Found:
 
     def __init__(self) -> None:
         self.missing = 0
-        self.listed: set[Any] = set()
-        """Its values, perhaps with None, if they were asked for."""
+        self.listed: dict[Any, None] = {}
+        """Its values, perhaps with None, if they were asked for. A set would lose their order, and sort slowly."""
         self.weighed: list[tuple[Any, int]] = []
         """Values and their weights, from the shards that have too few for `runs`."""
         self.runs: list[Runs] = []
@@ -48,14 +48,14 @@ class Found:
 
     def list_values(self, piece: Piece, counts: Ints, most: int) -> None:
         if len(counts) <= most:
-            self.listed.update(compress(piece.plain, counts.tolist()))
+            self.listed |= dict.fromkeys(compress(piece.plain, counts.tolist()))
             return
         values = piece.physical.filter(counts > 0).drop_nulls()
         # Several spellings may be one value, but a head that is past the limit spares a look at them all.
         if values.head(4 * most).n_unique() > most or values.n_unique() > most:
             self.unlisted += len(values)
         else:
-            self.listed.update(values.to_list())
+            self.listed |= dict.fromkeys(values.to_list())
 
     def rank_values(self, piece: Piece, counts: Ints, brackets: list[Bracket] | None, questions: Questions) -> None:
         if len(counts) <= _FEW_VALUES:
@@ -117,7 +117,7 @@ class Census:
         for name, missing, listed, weighed, has_runs, unlisted in columns:
             found = self.columns[name]
             found.missing += missing
-            found.listed.update(listed)
+            found.listed |= dict.fromkeys(listed)
             found.weighed += weighed
             found.unlisted += unlisted
             if has_runs:
