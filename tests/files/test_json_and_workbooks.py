@@ -147,3 +147,7 @@ def test_a_key_may_first_occur_in_the_last_record(read, shard_rows):
 
 def test_a_number_of_any_length_keeps_its_row(read):
     assert cells(read(f'{{"a": 1}}\n{{"a": {10**200}}}\n{{"a": 2}}')) == {"a": ["1", str(10**200), "2"]}
+
+
+def test_a_number_is_kept_as_written_from_the_first_line_on(read):
+    assert cells(read('{"a": 1.50}\n{"a": "x"}\n' * 5000)) == {"a": ["1.50", "x"] * 5000}

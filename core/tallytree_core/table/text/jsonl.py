@@ -1,7 +1,7 @@
 """JSON Lines, and the JSON array of objects that is often sent in its place.
 
-Lines are split as delimited text is, with each value's JSON as its cell. Those that the kernel cannot split, having
-new keys or being no plain objects, are parsed, and written again in a form that it can.
+Lines are split as delimited text is, with each value's JSON as its cell. Where the kernel is stuck, some lines are
+parsed for their keys. If none is new, those lines are written again in a form that it can split.
 """
 
 import json
@@ -15,7 +15,7 @@ from typing import Any
 import polars as pl
 
 from tallytree_core.table.read.objects import text_of
-from tallytree_core.table.read.source import Source, check_columns, shown
+from tallytree_core.table.read.source import Source, shown
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.text.blocks import code_splits
 from tallytree_core.table.text.cells import Cells, Split, padded, tidy_cells
@@ -60,6 +60,7 @@ class _Reader:
         self._text = text
         self._array = array
         self.splitter = Splitter()
+        self.splitter.learn(array or [])
         self.blocks_read, self.has_ended = 0, False
 
     def source(self, shard_rows: int | None) -> Source:
@@ -103,14 +104,13 @@ class _Reader:
                 yield split
                 if stuck:
                     end = block.find(b"\n", at + _PARSED_BYTES) + 1 or len(block)
-                    yield from self._of_records(_lines(block[at:end], partial(self._text.line_at, offset + at)))
-                    at = end
+                    records = _lines(block[at:end], partial(self._text.line_at, offset + at))
+                    if not self.splitter.learn(records):
+                        yield from self._of_records(records)
+                        at = end
             self.blocks_read = number + 1
 
     def _of_records(self, records: list[Record]) -> Iterator[Split]:
-        keys = dict.fromkeys(chain(self.splitter.keys, *records))
-        check_columns(len(keys))
-        self.splitter.learn(keys)
         for start in range(0, len(records), _PARSED_RECORDS):
             block = "\n".join([*map(json.dumps, records[start : start + _PARSED_RECORDS]), ""]).encode()
             text, at = padded(block), 0

@@ -1,7 +1,8 @@
 """Splitting JSON Lines into the spans of its values. Text is padded, and spans are packed, as in `kernels`."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 from numpy import uint64
@@ -9,6 +10,7 @@ from numpy import uint64
 from tallytree_core.intrinsics import lowest_bit, word_at
 from tallytree_core.kernel import inlined, kernel, subkernel
 from tallytree_core.table.numbering import Array
+from tallytree_core.table.read.source import check_columns
 from tallytree_core.table.text.cells import Split, padded
 from tallytree_core.table.text.kernels import places_of
 
@@ -27,10 +29,12 @@ class Splitter:
         """For each key, whether it has had a value other than a string or null."""
         self._key_text, self._spellings = padded(b""), np.empty((0, 3), np.int64)
 
-    def learn(self, keys: Collection[str]) -> None:
-        """`keys` starts with those that are known."""
+    def learn(self, records: Iterable[Iterable[str]]) -> bool:
+        """Whether any of their keys was new."""
+        keys = dict.fromkeys(chain(self.keys, *records))
+        check_columns(len(keys))
         if len(keys) == len(self.keys):
-            return
+            return False
         spelled = {
             json.dumps(key, ensure_ascii=escapes).encode(): column
             for escapes in (False, True)
@@ -40,6 +44,7 @@ class Splitter:
         self._key_text = padded(b"".join(spelled))
         self._spellings = np.column_stack([lengths.cumsum() - lengths, lengths, [*spelled.values()]])
         self.keys, self.bare = list(keys), np.pad(self.bare, (0, len(keys) - len(self.keys)))
+        return True
 
     def split(self, text: Array, at: int, size: int) -> tuple[Split, int, bool]:
         """Some rows of `text[at:size]`, where they end, and whether the line there is one that cannot be split."""
