@@ -47,7 +47,7 @@ if not TYPE_CHECKING:  # A type checker that saw this would take any misspelt na
             return import_module("importlib.metadata").version("tallytree")
         if name not in _HOMES:
             raise AttributeError(f"module 'tallytree' has no attribute {name!r}")
-        return getattr(import_module(f"tallytree.{_HOMES[name]}"), name)
+        return globals().setdefault(name, getattr(import_module(f"tallytree.{_HOMES[name]}"), name))
 
 
 def __dir__() -> list[str]:

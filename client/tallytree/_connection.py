@@ -6,7 +6,6 @@ import weakref
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
-from email.message import Message
 from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import IO, Any, NamedTuple
@@ -26,7 +25,7 @@ _GATEWAY_FAILURES = (502, 504)
 class Response(NamedTuple):
     status: int
     reason: str
-    headers: Message
+    kind: str
     data: bytes
 
 
@@ -87,7 +86,7 @@ class Connection:
             with suppress(ConnectionError):  # The service may refuse a body, with its reason, before it has all of it.
                 line.request(method, target, body, headers)
             with line.getresponse() as answer:
-                response = Response(answer.status, answer.reason, answer.headers, answer.read())
+                response = Response(answer.status, answer.reason, answer.getheader("Content-Type", ""), answer.read())
         except BaseException:
             line.close()
             raise
@@ -111,7 +110,7 @@ class Connection:
         return line
 
     def _checked(self, response: Response) -> Response:
-        kind = response.headers.get("Content-Type", "")
+        kind = response.kind
         if kind.startswith("application/problem+json"):
             raise from_problem(orjson.loads(response.data))
         if response.status >= 300 or not (response.status == 204 or kind.startswith(("application/", "text/csv"))):

@@ -76,11 +76,11 @@ class Remote:
         return _counts_in(self._send_table("POST", _path("datasets", name, "counts"), source, {}))
 
     def crosstab(self, name: str, query: dict[str, Any]) -> Crosstab:
-        from tallytree_core.crosstab.cells import ABOUT_HEADER, CODED_MEDIA_TYPE, Crosstab
+        from tallytree_core.crosstab.cells import PACKED_MEDIA_TYPE, Crosstab
 
         path = _path("datasets", name, "crosstab")
-        answer = self._connection.send("POST", path, dumps(query), headers={"Accept": CODED_MEDIA_TYPE})
-        return Crosstab.from_arrow(answer.data, answer.headers[ABOUT_HEADER])
+        answer = self._connection.send("POST", path, dumps(query), headers={"Accept": PACKED_MEDIA_TYPE})
+        return Crosstab.unpacked(answer.data)
 
     def crosstab_file(self, name: str, query: dict[str, Any], format: str) -> bytes:
         return self._post(_path("datasets", name, "crosstab"), query, format=format)

@@ -1,27 +1,25 @@
 """A cross-table as callers get it."""
 
 import io
-import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import orjson
 import polars as pl
 from numpy.typing import NDArray
 
+from tallytree_core.chaid.packing import pack, unpack
 from tallytree_core.export.files import write_frame
 from tallytree_core.table.values import to_wire
 from tallytree_schemas.base import Value
 
 ARROW_MEDIA_TYPE = "application/vnd.apache.arrow.stream"
-CODED_MEDIA_TYPE = f"{ARROW_MEDIA_TYPE}; coded=true"
-"""Arrow in which text that repeats is sent as a dictionary and its codes, and counts in four bytes."""
-ABOUT_HEADER = "tallytree-crosstab"
+PACKED_MEDIA_TYPE = "application/vnd.tallytree.crosstab"
 
 _WORTH_CODES = 4096
-"""Cells beyond a column's values. With fewer, making a dictionary costs more than sending the values again."""
+"""Cells beyond twice a column's values. With fewer, each cell simply holds its value."""
 _VIEW_BYTES = 16
 
 
@@ -37,18 +35,11 @@ class CellValues(NamedTuple):
         return coded if codes.size >= 2 * len(values) + _WORTH_CODES else cls(coded.to_series())
 
     def to_series(self) -> pl.Series:
-        return self.values if self.codes is None else self.values[self.codes.astype(np.uint32)]
+        return self.values if self.codes is None else self.values[self.codes]
 
     def to_wire(self) -> list[Value]:
         values = to_wire(self.values)
         return values if self.codes is None else np.array(values, object).take(self.codes).tolist()
-
-    @property
-    def is_repeated_text(self) -> bool:
-        return self.codes is not None and self.values.dtype == pl.String
-
-    def to_enum(self) -> pl.Series:
-        return self._replace(values=self.values.cast(pl.Enum(self.values.drop_nulls()))).to_series()
 
     @property
     def nbytes(self) -> int:
@@ -88,7 +79,10 @@ class Crosstab:
 
     def to_frame(self) -> pl.DataFrame:
         """The cells with their counts in a last column: `count`, with underscores added if that name is taken."""
-        return self.frame.hstack([pl.Series(self._count_name, self.counts)])
+        name = "count"
+        while name in self.columns:
+            name += "_"
+        return self.frame.hstack([pl.Series(name, self.counts)])
 
     def to_json(self) -> bytes:
         """As a CrosstabResult."""
@@ -103,33 +97,31 @@ class Crosstab:
         write_frame(self.to_frame(), format, file := io.BytesIO())  # type: ignore[arg-type]
         return file.getvalue()
 
-    def to_arrow(self, coded: bool) -> tuple[bytes, str]:
-        """`to_frame` as an Arrow stream, and what travels beside it in ABOUT_HEADER."""
-        texts = [place for place, column in enumerate(self.columns.values()) if coded and column.is_repeated_text]
-        columns = {
-            name: column.to_enum() if place in texts else column.to_series()
-            for place, (name, column) in enumerate(self.columns.items())
-        }
-        frame = pl.DataFrame(columns | {self._count_name: self.counts.astype(np.uint32) if coded else self.counts})
-        about = {"total": self.total, "version": self.version, "edges": self.edges}
-        return frame.write_ipc_stream(None).getvalue(), json.dumps(about | ({"texts": texts} if texts else {}))
-
-    @classmethod
-    def from_arrow(cls, body: bytes, about: str) -> Self:
-        fields, frame = json.loads(about), pl.read_ipc_stream(body)
-        if texts := fields.pop("texts", None):
-            frame = frame.with_columns(pl.nth(texts).cast(pl.String))
-        *columns, counts = frame.get_columns()
-        return cls(
-            {series.name: CellValues(series) for series in columns}, counts.to_numpy().astype(np.int64), **fields
-        )
+    def to_arrow(self) -> bytes:
+        """`to_frame` as an Arrow stream."""
+        return self.to_frame().write_ipc_stream(None).getvalue()
 
     @property
-    def _count_name(self) -> str:
-        name = "count"
-        while name in self.columns:
-            name += "_"
-        return name
+    def about(self) -> dict[str, Any]:
+        """What travels beside the cells."""
+        return {"total": self.total, "version": self.version, "edges": self.edges}
+
+    def packed(self) -> bytes:
+        """For the SDK, with nothing decoded: the counts, and then each column's values as Arrow, and its codes."""
+        arrays: list[NDArray[Any]] = [self.counts.astype(np.uint32)]
+        for name, (values, codes) in self.columns.items():
+            arrow = values.to_frame(name).write_ipc_stream(None).getbuffer()
+            arrays += [np.frombuffer(arrow, np.uint8), np.empty(0, np.uint8) if codes is None else codes]
+        return pack(self.about, arrays)
+
+    @classmethod
+    def unpacked(cls, body: bytes) -> Self:
+        about, (counts, *arrays) = unpack(body)
+        columns = {}
+        for arrow, codes in zip(arrays[::2], arrays[1::2], strict=True):
+            values = pl.read_ipc_stream(arrow.tobytes()).to_series()
+            columns[values.name] = CellValues(values, codes if codes.size else None)
+        return cls(columns, counts.astype(np.int64), **about)
 
 
 def largest(counts: NDArray[np.int64], top: int) -> NDArray[np.intp]:

@@ -75,7 +75,7 @@ class Tabulator:
 
     def crosstab(self, query: CrosstabQuery) -> Crosstab:
         table, version = self._adtree.snapshot()
-        key = _key(Crosstab, vars(query))
+        key = _key(Crosstab, query.by, query.where, query.bins, query.top or 0)
         known: Crosstab | None = self._adtree.recall(key)
         if known and known.version == version:
             return known
@@ -88,7 +88,7 @@ class Tabulator:
         return independence(table, version, query, self.cells)
 
     def cells(self, table: Table, axes: Sequence[Axis], where: Where) -> Cells:
-        key = _key(Cells, {"axes": [axis.spelled() for axis in axes], "where": where})
+        key = _key(Cells, [axis.spelled() for axis in axes], where)
         start, earlier = self._adtree.recall(key) or (0, None)
         if earlier and start == table.rows:
             return earlier  # type: ignore[no-any-return]
@@ -119,7 +119,7 @@ def independence(table: Table, version: int, query: IndependenceQuery, count: Co
     return independence_test(cells, [len(table.column(name).dictionary) for name in names], query.statistic, version)
 
 
-def _key(kind: type, asked: dict[str, Any]) -> tuple[type, bytes]:
+def _key(kind: type, *asked: Any) -> tuple[type, bytes]:
     return kind, bytes(memoryview(dumps(asked)))  # A copy, since orjson's buffer has kilobytes to spare.
 
 

@@ -1,12 +1,13 @@
 """Routes for counts, cross-tables and the ADtree behind them."""
 
+import json
 import re
 from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 
 from tallytree_core.adtree.queries.json_text import PIECE_BYTES
-from tallytree_core.crosstab.cells import ABOUT_HEADER, ARROW_MEDIA_TYPE, CODED_MEDIA_TYPE, Crosstab
+from tallytree_core.crosstab.cells import ARROW_MEDIA_TYPE, PACKED_MEDIA_TYPE, Crosstab
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
 from tallytree_schemas.counts import (
     CountQuery,
@@ -100,9 +101,11 @@ def values(name: str, query: Annotated[ValuesQuery, Query()], request: Request, 
 
 def _cells_response(cells: Crosstab, request: Request, format: FileFormat | Literal["json"] | None = None) -> Response:
     accept = request.headers.get("accept", "")
+    if format is None and accept == PACKED_MEDIA_TYPE:
+        return Response(cells.packed(), media_type=PACKED_MEDIA_TYPE)
     if format is None and "application/vnd.apache.arrow" in accept:
-        body, about = cells.to_arrow(coded=CODED_MEDIA_TYPE in accept)
-        return Response(body, headers={ABOUT_HEADER: about}, media_type=ARROW_MEDIA_TYPE)
+        headers = {"tallytree-crosstab": json.dumps(cells.about)}
+        return Response(cells.to_arrow(), headers=headers, media_type=ARROW_MEDIA_TYPE)
     return Response(cells.to_file(format or "json"), media_type=MEDIA_TYPES[format or "json"])
 
 
