@@ -13,7 +13,7 @@ import polars as pl
 T = TypeVar("T")
 R = TypeVar("R")
 
-_THREADED_ROWS = 1 << 13
+_THREADED_ROWS = 1 << 15
 """A shorter column is not worth handing to a thread."""
 _MOST_THREADS = 8
 
