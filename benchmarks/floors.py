@@ -65,7 +65,7 @@ def process(imports):
 
 def command():
     """A process that can parse its arguments and speak HTTP."""
-    return process("click, http.client")
+    return process("click, urllib3")
 
 
 def as_json(value):
@@ -78,6 +78,6 @@ def summary():
         "a commit": commit,
         "a new file and its commit": new_file,
         "an empty round trip": round_trip,
-        "a command that imports click and http.client": command,
+        "a command that imports click and urllib3": command,
     }
     return "; ".join(f"{name}, {duration(floor())}" for name, floor in named.items())

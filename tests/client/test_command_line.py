@@ -56,7 +56,7 @@ def test_help_imports_nothing_heavy():
     imported = set(re.findall(r"\| +(\w+)$", done.stderr.decode(), re.MULTILINE))
     assert b"Examples:" in done.stdout
     assert "click" in imported
-    assert not imported & {"numpy", "numba", "polars", "tallytree_service", "rich", "urllib3"}
+    assert not imported & {"numpy", "numba", "polars", "tallytree_service", "rich"}
 
 
 @pytest.mark.parametrize("words", ["count NAME plan=basic", "crosstab NAME plan age -o t.csv", "predict TREE NAME"])
