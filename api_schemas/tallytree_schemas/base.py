@@ -1,9 +1,9 @@
 """What all requests and answers share."""
 
 from collections.abc import Mapping, Sequence, Sized
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError, model_validator
 from pydantic_core import CoreSchema, PydanticCustomError
 
 from tallytree_schemas import described, limits
@@ -12,11 +12,7 @@ from tallytree_schemas.errors import InvalidRequest, LimitExceeded, suggestion
 Value: TypeAlias = str | bool | int | float | None
 """A cell as it travels. None is missing; dates and times are ISO 8601 text."""
 
-YIELDING = AfterValidator(lambda valid: valid)
-"""Pydantic holds the GIL until it calls Python. With this on the parts of a large request, other threads get turns."""
-_Listed: TypeAlias = Annotated[list[Value], YIELDING]
-
-Where: TypeAlias = dict[str, Value | _Listed | dict[str, Value | _Listed]]
+Where: TypeAlias = dict[str, Value | list[Value] | dict[str, Value | list[Value]]]
 """Column to condition: a value, a list, {"not": ...} or {"gt", "ge", "lt", "le", "missing"}."""
 
 Scale: TypeAlias = Literal["nominal", "ordinal", "continuous"]

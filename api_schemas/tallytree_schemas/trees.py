@@ -1,11 +1,11 @@
 """A finished tree. Its JSON is the saved form: it loads and scores with no service and no dataset."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 from pydantic import model_validator
 
-from tallytree_schemas.base import YIELDING, Answer, Request, Scale, Value, Where
+from tallytree_schemas.base import Answer, Request, Scale, Value, Where
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import InvalidRequest
 from tallytree_schemas.settings import TreeSettings
@@ -201,7 +201,7 @@ class TreeList(Answer):
 class PredictRequest(Request):
     """Give `rows`, or the name of a stored `dataset`."""
 
-    rows: list[Annotated[dict[str, Any], YIELDING]] | None = None
+    rows: list[dict[str, Any]] | None = None
     """Only the predictors that split are read. A row may leave out one that is missing."""
     dataset: str | None = None
     where: Where = {}

@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 
-from tallytree_core.adtree.queries.json_text import PIECE_BYTES
 from tallytree_core.crosstab.cells import ARROW_MEDIA_TYPE, PACKED_MEDIA_TYPE, Crosstab
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
 from tallytree_schemas.counts import (
@@ -53,8 +52,7 @@ async def count(name: str, query: CountQuery, request: Request) -> CountResult:
     """Count the rows that match a filter."""
     # A warm count costs less than a hop to a thread, or even than a dependency.
     counting = request.app.state.engine.counting
-    found = counting.warm_count(name, query.where) if len(await request.body()) <= PIECE_BYTES else None
-    found = found or await on_thread(counting.count, name, query.where)
+    found = counting.warm_count(name, query.where) or await on_thread(counting.count, name, query.where)
     return CountResult(count=found[0], version=found[1])
 
 

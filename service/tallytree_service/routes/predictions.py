@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 
+from tallytree_core.adtree.queries.json_text import loads
 from tallytree_core.export.files import write_frame
 from tallytree_core.scoring.scored_csv import scored_csv
 from tallytree_core.scoring.scores import Scores
@@ -33,7 +34,6 @@ from tallytree_service.routes.common import (
     json_or_file_body,
     json_response,
     on_thread,
-    parsed,
     says_json,
     spooled,
     v1_router,
@@ -91,7 +91,7 @@ def _is_json(body: Path, request: Request) -> bool:
 
 def _parsed(body: Path) -> PredictRequest:
     TooLarge.check(body.stat().st_size, limits.JSON_BYTES, "bytes of JSON", "Send the rows as a file.")
-    return parsed(body.read_bytes(), PredictRequest)
+    return PredictRequest.parse(loads(body.read_bytes()))
 
 
 def _check_size(scores: Scores, given_columns: int, only: Collection[str], as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""JSON as bytes: cutting it up without parsing it, and parsing it without holding up other threads."""
+"""A batch as JSON bytes, cut into terms without being parsed."""
 
 from typing import Any
 
@@ -9,9 +9,6 @@ from tallytree_core.adtree.arrays import NONE, Bytes, Ints
 from tallytree_core.kernel import kernel, step
 from tallytree_schemas.errors import InvalidRequest
 
-PIECE_BYTES = 1 << 17
-"""orjson holds the GIL while it parses, so it gets this much at a time."""
-_DEEPEST = 16
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,:[]{}'
 _SPACE, _TAB, _NEWLINE, _RETURN = b" \t\n\r"
 
@@ -24,63 +21,12 @@ class NotJson(InvalidRequest):
 def loads(text: bytes | memoryview) -> Any:
     """Unlike the standard parser, orjson refuses NaN, lone surrogates and bottomless nesting."""
     try:
-        return orjson.loads(text) if len(text) <= PIECE_BYTES else _in_pieces(memoryview(text).toreadonly(), 0)
+        return orjson.loads(text)
     except orjson.JSONDecodeError as error:
         raise NotJson(error.msg) from None
 
 
-def _in_pieces(text: memoryview, depth: int) -> Any:
-    first, last = _trimmed(np.frombuffer(text, np.uint8))
-    if last - first <= PIECE_BYTES or text[first] not in (_OPEN_LIST, _OPEN_OBJECT):
-        return orjson.loads(text[first:last])
-    brackets, members = bytes([text[first], text[last - 1]]), text[first + 1 : last - 1]
-    if brackets not in (b"[]", b"{}") or depth > _DEEPEST:
-        raise NotJson("it is cut short, or nests too deeply")
-    whole, start = orjson.loads(brackets), 0
-    while start <= len(members):
-        end = _piece_end(np.frombuffer(members, np.uint8), start, PIECE_BYTES)
-        part = _members(members[start:end], brackets, depth)
-        if not part and end - start < len(members):
-            raise NotJson("a comma is out of place")
-        (whole.extend if type(whole) is list else whole.update)(part)
-        start = end + 1
-    return whole
-
-
-def _members(text: memoryview, brackets: bytes, depth: int) -> Any:
-    """A list or an object of these members. If they are too long for one piece, there is only one."""
-    first, last = _trimmed(np.frombuffer(text, np.uint8))
-    if last - first <= PIECE_BYTES:
-        return orjson.loads(brackets[:1] + text[first:last] + brackets[1:])
-    if brackets == b"[]":
-        return [_in_pieces(text, depth + 1)]
-    colon = _colon(np.frombuffer(text, np.uint8))
-    if colon == NONE:
-        raise NotJson("a member has no name")
-    return {orjson.loads(text[:colon]): _in_pieces(text[colon + 1 :], depth + 1)}
-
-
-@kernel
-def _trimmed(text: Bytes) -> tuple[int, int]:
-    first, last = _skip_space(text, 0), text.size
-    while last > first and text[last - 1] in (_SPACE, _TAB, _NEWLINE, _RETURN):
-        last -= 1
-    return first, last
-
-
-@kernel
-def _piece_end(members: Bytes, start: int, size: int) -> int:
-    """Where the members from `start` on end that fit in `size` bytes together. The first always counts."""
-    end = _member_end(members, start)
-    while end < members.size and members[end] == _COMMA:
-        further = _member_end(members, end + 1)
-        if further - start > size:
-            return end
-        end = further
-    return members.size
-
-
-@kernel
+@step
 def _colon(member: Bytes) -> int:
     """Where the colon after the member's name stands, or NONE."""
     name = _skip_space(member, 0)
