@@ -19,15 +19,16 @@ from tallytree_schemas import limits
 
 Columns: TypeAlias = NDArray[np.int64]
 """A line for each column, with these fields."""
-CODES, WIDTH, WAY, KEY, RADIX, CATEGORIES, _FIELDS = range(7)
+CODES, WIDTH, WAY, KEY, RADIX, CATEGORIES, BY_CODE, _FIELDS = range(8)
 """The address of its codes and their bytes each; the way to digits, and the address of that way's key; the number of
-digits, and the address of the category of each."""
+digits, and the address of the category of each; the address of the category of each code, or 0 if they are too many."""
 
 AS_IS, BY_STEPS, BY_LOOKUP = range(3)
 """The digit is the code; or the number of steps in the key that the code has passed; or the key's entry for it."""
 
 _FEW_CODES = 32
 _FEW_STEPS = 16
+_MANY_CODES = 1 << 16
 
 
 class Reader:
@@ -42,17 +43,20 @@ class Reader:
         fields, categories = list[int](), list[int]()
         for axis in axes:
             piece = piece_of(self._shard, axis.name)
-            way, key, of_digit = _way(piece, axis)
-            fields += *self._codes(piece), way, 0 if key is None else self._hold(key), len(of_digit), len(categories)
+            way, steps, by_code, of_digit = _way(piece, axis)
+            by_code_at = self._hold(by_code)
+            key_at = self._hold(steps) or by_code_at
+            fields += *self._codes(piece), way, key_at, len(of_digit), len(categories), by_code_at
             categories += of_digit
         columns = np.array(fields, np.int64).reshape(-1, _FIELDS)
         columns[:, CATEGORIES] = self._hold(np.array(categories, np.uint16)) + 2 * columns[:, CATEGORIES]
+        columns[:, BY_CODE] += columns[:, CATEGORIES] * (columns[:, WAY] == AS_IS)
         self.nbytes += 100 * len(axes)
         return columns
 
     def numbers(self, pieces: Sequence[tuple[Piece, NDArray[np.float64]]]) -> Columns:
         """For `number_at`. Each piece comes with a number for each of its codes, and those are its key."""
-        lines = [(*self._codes(piece), 0, self._hold(np.ascontiguousarray(key)), 0, 0) for piece, key in pieces]
+        lines = [(*self._codes(piece), 0, self._hold(np.ascontiguousarray(key)), 0, 0, 0) for piece, key in pieces]
         return np.array(lines, np.int64).reshape(-1, _FIELDS)
 
     def _codes(self, piece: Piece) -> tuple[int, int]:
@@ -61,38 +65,45 @@ class Reader:
             raise IndexError(f"column {piece.spec.name!r} is not as long as its shard")
         return codes.ctypes.data, codes.itemsize
 
-    def _hold(self, array: NDArray[Any]) -> int:
+    def _hold(self, array: NDArray[Any] | None) -> int:
+        if array is None:
+            return 0
         self._held.append(array)
         self.nbytes += array.nbytes
         return array.ctypes.data
 
 
-def _way(piece: Piece, axis: Axis) -> tuple[int, NDArray[Any] | None, list[int]]:
-    """The way, its key, and each digit's category."""
+_Way: TypeAlias = tuple[int, NDArray[np.uint32] | None, NDArray[np.uint16] | None, list[int]]
+"""The way, its steps, each code's category, and each digit's."""
+
+
+def _way(piece: Piece, axis: Axis) -> _Way:
     if axis.scale == "continuous" and len(piece.counts) > _FEW_CODES:
         return _way_to_bins(piece, axis)
     # A vast dictionary, most of it in rows left out, is not worth keeping as Python objects.
     vast = len(piece.counts) > limits.CATEGORIES
     categories = axis.categories(tuple(piece.physical.to_list()) if vast else piece.plain)
     if piece.codes.itemsize == 1 and (len(categories) <= _FEW_CODES or len(categories) <= 2 * axis.size):
-        return AS_IS, None, categories
-    return BY_LOOKUP, np.array(categories, np.uint16), list(range(axis.size))
+        return AS_IS, None, None, categories
+    return BY_LOOKUP, None, np.array(categories, np.uint16), list(range(axis.size))
 
 
-def _way_to_bins(piece: Piece, axis: Axis) -> tuple[int, NDArray[Any], list[int]]:
+def _way_to_bins(piece: Piece, axis: Axis) -> _Way:
     values, codes = ranking(piece)
-    edges = np.concatenate([[0], values.searchsorted(axis.values, "right"), [len(values)]])
-    missing = axis.size - 1
-    if isinstance(codes, slice) and len(edges) < _FEW_STEPS:
-        firsts = [0, *(edges + codes.start).tolist()]
-        stretches = zip(firsts, [*firsts[1:], len(piece.counts)], [missing, *range(missing), missing], strict=True)
-        used = [(first, category) for first, end, category in stretches if first < end]
-        steps = np.full(_FEW_STEPS, np.iinfo(np.uint32).max, np.uint32)
-        steps[: len(used) - 1] = [first - 1 for first, _ in used[1:]]
-        return BY_STEPS, steps, [category for _, category in used]
-    lookup = np.full(len(piece.counts), missing, np.uint16)
-    lookup[codes] = np.repeat(np.arange(missing, dtype=np.uint16), np.diff(edges))
-    return BY_LOOKUP, lookup, list(range(axis.size))
+    edges = [0, *values.searchsorted(axis.values, "right").tolist(), len(values)]
+    missing, size, by_code = axis.size - 1, len(piece.counts), None
+    stepped = isinstance(codes, slice) and len(edges) < _FEW_STEPS
+    if size <= _MANY_CODES or not stepped:
+        by_code = np.full(size, missing, np.uint16)
+        by_code[codes] = np.arange(missing, dtype=np.uint16).repeat(np.diff(edges))
+    if not (stepped and isinstance(codes, slice)):
+        return BY_LOOKUP, None, by_code, list(range(axis.size))
+    firsts = [0, *(edge + codes.start for edge in edges)]
+    stretches = zip(firsts, [*firsts[1:], size], [missing, *range(missing), missing], strict=True)
+    used = [(first, category) for first, end, category in stretches if first < end]
+    steps = np.full(_FEW_STEPS, 2**32 - 1, np.uint32)
+    steps[: len(used) - 1] = [first - 1 for first, _ in used[1:]]
+    return BY_STEPS, steps, by_code, [category for _, category in used]
 
 
 @subkernel
@@ -116,14 +127,13 @@ def number_at(columns: Columns, column: int, row: int) -> float:
 
 @inlined
 def category_at(columns: Columns, column: int, row: int) -> int:
-    code, way, key = _code_at(columns, column, row), columns[column, WAY], columns[column, KEY]
-    digit = code
-    if way == BY_LOOKUP:
-        digit = np.int64(array_at(key + 2 * code, 1, np.uint16)[0])
-    elif way == BY_STEPS:
-        steps, digit = array_at(key, _FEW_STEPS, np.uint32), np.int64(0)
-        for half in (8, 4, 2, 1):
-            digit += half * (code > steps[np.uint64(digit + half - 1)])
+    """Neighbouring rows are read in different columns, so a branch on the way would often be mispredicted."""
+    code = _code_at(columns, column, row)
+    if columns[column, BY_CODE]:
+        return int(array_at(columns[column, BY_CODE] + 2 * code, 1, np.uint16)[0])
+    steps, digit = array_at(columns[column, KEY], _FEW_STEPS, np.uint32), np.int64(0)
+    for half in (8, 4, 2, 1):
+        digit += half * (code > steps[np.uint64(digit + half - 1)])
     return int(array_at(columns[column, CATEGORIES] + 2 * digit, 1, np.uint16)[0])
 
 
