@@ -93,6 +93,7 @@ class Controller:
         if (status := self.get(id).status) not in ENDED:
             raise Conflict(f"The training is {status}. Cancel it first.")
         (self._trees if status == "succeeded" else self._records).delete(id)
+        self._forget(id)  # One whose end could not be recorded is still enrolled.
 
     def level(self, id: str, depth: int) -> Level:
         if run := self._runs.get(id):

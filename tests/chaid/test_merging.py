@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from tallytree_core.chaid.merging import Groupings, Rules, _test_for, group_categories
 from tallytree_core.chaid.offers import OFFER, Ballot, Offers
-from tallytree_core.chaid.pairs import bounds
-from tallytree_core.chaid.resplit import EVERY_SUBSET_UP_TO, _best_division, new_divider
-from tallytree_core.chaid.tails import log_chi2_tail, log_f_tail
+from tallytree_core.chaid.reducing.merging import Groupings, Rules, _test_for, group_categories
+from tallytree_core.chaid.reducing.pairs import bounds
+from tallytree_core.chaid.reducing.resplit import EVERY_SUBSET_UP_TO, _best_division, new_divider
+from tallytree_core.chaid.reducing.tails import log_chi2_tail, log_f_tail
 from tests.chaid.twin_statistics import Grouper, g_squared, mean_of, size
 
 pytestmark = pytest.mark.kernels

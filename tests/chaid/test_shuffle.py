@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tallytree_core.chaid.shuffle import Keys, reducers
+from tests.growth.tables import each_key
 
 
 def plan_of(sizes):
@@ -18,7 +19,7 @@ def plan_of(sizes):
 def test_reducers_share_out_the_keys(nodes, slots):
     batch = Keys(1, 6, 3, 3 + nodes)
     shares = reducers(plan_of([4, 9000, 3, 700, 12, 5000, 2]), batch, slots)
-    assert sorted(key for keys in shares for key in keys.each()) == batch.each()
+    assert sorted(key for keys in shares for key in each_key(keys)) == list(each_key(batch))
 
 
 def test_many_nodes_are_divided_before_predictors_and_little_work_not_at_all():

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import special
 
-from tallytree_core.chaid.bonferroni import Freedom, log_multiplier
-from tallytree_core.chaid.tails import log_chi2_tail, log_f_tail
+from tallytree_core.chaid.reducing.bonferroni import Freedom, log_multiplier
+from tallytree_core.chaid.reducing.tails import log_chi2_tail, log_f_tail
 from tests.chaid.twin_statistics import log_of, stirling
 
 QUANTILES = [1e-250, 1e-30, 1e-6, 0.05, 0.3, 0.5, 0.7, 0.99, 1 - 1e-9]

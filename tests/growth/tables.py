@@ -47,5 +47,8 @@ def grow(data, target="y", shard_rows=None, threads=1, **settings):
 
 def reduced_keys(task):
     """The keys of a reduce task: a predictor's number, and a node's place among the level's open ones."""
-    keys = ReduceOrder.model_validate_json(task.arguments).keys
+    return each_key(ReduceOrder.model_validate_json(task.arguments).keys)
+
+
+def each_key(keys):
     return product(range(keys.first_predictor, keys.end_predictor), range(keys.first_node, keys.end_node))

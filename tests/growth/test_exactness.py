@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tallytree_core.chaid.exact import WORK_ROWS, Extent, Grid, Layout, write_terms
-from tallytree_core.chaid.moments import as_floats
+from tallytree_core.chaid.reducing.moments import as_floats
 from tallytree_core.kernel import kernel
 from tests.growth.tables import grow
 

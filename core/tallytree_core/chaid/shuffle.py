@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise, product
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -30,9 +30,6 @@ class Keys(NamedTuple):
     @property
     def nodes(self) -> int:
         return self.end_node - self.first_node
-
-    def each(self) -> list[tuple[int, int]]:
-        return list(product(range(self.first_predictor, self.end_predictor), range(self.first_node, self.end_node)))
 
     def by_nodes(self, parts: int) -> list["Keys"]:
         edges = [self.first_node + self.nodes * part // parts for part in range(parts + 1)]

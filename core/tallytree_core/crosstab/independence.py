@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.tails import log_chi2_tail
+from tallytree_core.chaid.reducing.tails import log_chi2_tail
 from tallytree_core.crosstab.tally import Cells, sort_keys
 from tallytree_core.kernel import kernel
 from tallytree_schemas.base import Statistic

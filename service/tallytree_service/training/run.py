@@ -164,6 +164,8 @@ class Run:
 
     def _fail(self, error: TallytreeError) -> None:
         problem = Problem.model_validate(error.problem())
+        if isinstance(error, DiskFull):  # There may still be room to say so, without the levels.
+            self._unsaved = {}
         try:
             self._end("failed", error=problem)
         except Exception:

@@ -92,13 +92,13 @@ def _way_to_bins(piece: Piece, axis: Axis) -> _Way:
     values, codes = ranking(piece)
     edges = [0, *values.searchsorted(axis.values, "right").tolist(), len(values)]
     missing, size, by_code = axis.size - 1, len(piece.counts), None
-    stepped = isinstance(codes, slice) and len(edges) < _FEW_STEPS
-    if size <= _MANY_CODES or not stepped:
+    first_code = codes.start if isinstance(codes, slice) and len(edges) < _FEW_STEPS else None
+    if size <= _MANY_CODES or first_code is None:
         by_code = np.full(size, missing, np.uint16)
         by_code[codes] = np.arange(missing, dtype=np.uint16).repeat(np.diff(edges))
-    if not (stepped and isinstance(codes, slice)):
+    if first_code is None:
         return BY_LOOKUP, None, by_code, list(range(axis.size))
-    firsts = [0, *(edge + codes.start for edge in edges)]
+    firsts = [0, *(first_code + edge for edge in edges)]
     stretches = zip(firsts, [*firsts[1:], size], [missing, *range(missing), missing], strict=True)
     used = [(first, category) for first, end, category in stretches if first < end]
     steps = np.full(_FEW_STEPS, 2**32 - 1, np.uint32)
@@ -169,13 +169,8 @@ def _append_recoded(column: Columns, codes: NDArray[Any], joint: NDArray[np.uint
         return
     steps, kind = array_at(column[KEY], _FEW_STEPS, np.uint32), codes.dtype.type
     for first in range(0, max(column[RADIX] - 1, 1), 5):  # Five steps stay in registers through one pass.
-        a, b, c, d, e = (
-            kind(steps[first]),
-            kind(steps[first + 1]),
-            kind(steps[first + 2]),
-            kind(steps[first + 3]),
-            kind(steps[first + 4]),
-        )
+        five = steps[first:]
+        a, b, c, d, e = kind(five[0]), kind(five[1]), kind(five[2]), kind(five[3]), kind(five[4])
         times = np.uint16(1) if first else scale
         for i in range(joint.size):
             code = codes[i]

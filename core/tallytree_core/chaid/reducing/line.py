@@ -15,9 +15,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.fitting import Floats, Names
-from tallytree_core.chaid.statistics import ANOVA, COUNT, MEAN, SQUARES, WEIGHT, Test, mean_score
-from tallytree_core.chaid.tournament import holder
+from tallytree_core.chaid.reducing.fitting import Floats, Names
+from tallytree_core.chaid.reducing.statistics import ANOVA, COUNT, MEAN, SQUARES, WEIGHT, Test, mean_score
+from tallytree_core.chaid.reducing.tournament import holder
 from tallytree_core.kernel import inlined
 
 Line: TypeAlias = NDArray[Any]

@@ -1,9 +1,9 @@
 """Exhaustive CHAID: of the groupings on the way down to two groups, keep the one with the smallest p."""
 
-from tallytree_core.chaid.fitting import Floats
-from tallytree_core.chaid.groups import NOBODY, Groups, gather, list_groups
-from tallytree_core.chaid.line import Line
-from tallytree_core.chaid.statistics import ANOVA, ROW_EFFECTS, Outcome, Test, compare_groups, log_p
+from tallytree_core.chaid.reducing.fitting import Floats
+from tallytree_core.chaid.reducing.groups import NOBODY, Groups, gather, list_groups
+from tallytree_core.chaid.reducing.line import Line
+from tallytree_core.chaid.reducing.statistics import ANOVA, ROW_EFFECTS, Outcome, Test, compare_groups, log_p
 from tallytree_core.chaid.ties import exceeds
 from tallytree_core.kernel import subkernel
 

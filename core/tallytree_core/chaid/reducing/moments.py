@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import Layout
-from tallytree_core.chaid.fitting import Floats
-from tallytree_core.chaid.statistics import COUNT, MEAN, SQUARES, WEIGHT
+from tallytree_core.chaid.reducing.fitting import Floats
+from tallytree_core.chaid.reducing.statistics import COUNT, MEAN, SQUARES, WEIGHT
 from tallytree_core.intrinsics import fma
 from tallytree_core.kernel import inlined, kernel
 

@@ -8,14 +8,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.bonferroni import Freedom, log_multipliers
-from tallytree_core.chaid.exhaustive import best_grouping
-from tallytree_core.chaid.fitting import LAYERS, Floats
-from tallytree_core.chaid.groups import NOBODY, Groups, gather, list_groups, load, new_groups
-from tallytree_core.chaid.pairs import Pair, surprise_of
-from tallytree_core.chaid.resplit import new_divider, resplit
-from tallytree_core.chaid.search import Search, divided, merge, most_similar_pair, new_search, start_search
-from tallytree_core.chaid.statistics import (
+from tallytree_core.chaid.reducing.bonferroni import Freedom, log_multipliers
+from tallytree_core.chaid.reducing.exhaustive import best_grouping
+from tallytree_core.chaid.reducing.fitting import LAYERS, Floats
+from tallytree_core.chaid.reducing.groups import NOBODY, Groups, gather, list_groups, load, new_groups
+from tallytree_core.chaid.reducing.pairs import Pair, surprise_of
+from tallytree_core.chaid.reducing.resplit import new_divider, resplit
+from tallytree_core.chaid.reducing.search import Search, divided, merge, most_similar_pair, new_search, start_search
+from tallytree_core.chaid.reducing.statistics import (
     ANOVA,
     LIKELIHOOD_RATIO,
     PEARSON,

@@ -6,7 +6,7 @@ A group is a row of `sums`: the columns of its categories' tables, and then its 
 import math
 from typing import NamedTuple, TypeAlias
 
-from tallytree_core.chaid.fitting import (
+from tallytree_core.chaid.reducing.fitting import (
     EXPECTED,
     FITTED,
     INDEPENDENCE,
@@ -16,7 +16,7 @@ from tallytree_core.chaid.fitting import (
     Names,
     fit_model,
 )
-from tallytree_core.chaid.tails import log_chi2_tail, log_f_tail
+from tallytree_core.chaid.reducing.tails import log_chi2_tail, log_f_tail
 from tallytree_core.chaid.ties import ROUNDING, exceeds
 from tallytree_core.kernel import inlined, subkernel
 

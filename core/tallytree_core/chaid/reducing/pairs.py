@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tallytree_core.chaid.statistics import ANOVA, Test, log_p
+from tallytree_core.chaid.reducing.statistics import ANOVA, Test, log_p
 from tallytree_core.chaid.ties import ROUNDING, exceeds
 from tallytree_core.kernel import inlined, subkernel
 

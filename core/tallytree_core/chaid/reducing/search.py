@@ -11,13 +11,33 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.fitting import Floats, Names
-from tallytree_core.chaid.groups import NOBODY, Groups
-from tallytree_core.chaid.line import EXTREMES, PLACE, Line, gap_variance, leave, line_up, mean_of, move, survey, widen
-from tallytree_core.chaid.pairs import PAIR, Pair, bounds, comes_first, note, rate
-from tallytree_core.chaid.statistics import ANOVA, COUNT, ROW_EFFECTS, SQUARES, Test, compare_pair, pool, surely_over
+from tallytree_core.chaid.reducing.fitting import Floats, Names
+from tallytree_core.chaid.reducing.groups import NOBODY, Groups
+from tallytree_core.chaid.reducing.line import (
+    EXTREMES,
+    PLACE,
+    Line,
+    gap_variance,
+    leave,
+    line_up,
+    mean_of,
+    move,
+    survey,
+    widen,
+)
+from tallytree_core.chaid.reducing.pairs import PAIR, Pair, bounds, comes_first, note, rate
+from tallytree_core.chaid.reducing.statistics import (
+    ANOVA,
+    COUNT,
+    ROW_EFFECTS,
+    SQUARES,
+    Test,
+    compare_pair,
+    pool,
+    surely_over,
+)
+from tallytree_core.chaid.reducing.tournament import Tournament, clear, enter, holder, ticket
 from tallytree_core.chaid.ties import ROUNDING, exceeds
-from tallytree_core.chaid.tournament import Tournament, clear, enter, holder, ticket
 from tallytree_core.kernel import inlined
 
 _STATE = np.dtype((np.record, [*EXTREMES.descr, *((field, "i8") for field in ("matches", "waiting", "surveyed"))]))
