@@ -133,11 +133,12 @@ class Remote:
     def predict(self, tree: Tree, request: PredictRequest) -> Scores:
         import polars as pl
 
+        from tallytree_core.crosstab.cells import ARROW_MEDIA_TYPE
         from tallytree_core.scoring.scores import Scores
 
-        query = {"format": "arrow", "only": ["node", "unseen"]}  # All else follows from the node.
-        answer = self._connection.send("POST", _path("trees", str(tree.id), "predict"), _body(request), query=query)
-        found = pl.read_ipc(answer.data)
+        path, query = _path("trees", str(tree.id), "predict"), {"only": ["node", "unseen"]}  # All else follows.
+        answer = self._connection.send("POST", path, _body(request), query=query, headers={"Accept": ARROW_MEDIA_TYPE})
+        found = pl.read_ipc_stream(answer.data)
         return Scores(tree, found["node"].to_numpy(), found["unseen"].to_numpy())
 
     def predictions_file(self, id: str, request: dict[str, Any], format: str) -> bytes:

@@ -59,6 +59,8 @@ def test_a_file_in_gives_a_file_out(http, tree):
     ]
     parquet = http.post(f"{tree}/predict", content=ROWS, headers={"Accept": "application/vnd.apache.parquet"})
     assert pl.read_parquet(io.BytesIO(parquet.content))["id"].to_list() == ["=1+1", "007"]
+    stream = http.post(f"{tree}/predict", content=ROWS, headers={"Accept": "application/vnd.apache.arrow.stream"})
+    assert pl.read_ipc_stream(stream.content).equals(pl.read_parquet(io.BytesIO(parquet.content)))
     assert http.post(f"{tree}/predict?format=json", content=ROWS).json()["node"] == [1, 2]
     assert http.post(f"{tree}/predict?only=node", content=b'{"x": "a"}\n{"x": "b"}\n').text == "node\n1\n2\n"
 

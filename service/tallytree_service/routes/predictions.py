@@ -6,10 +6,12 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import polars as pl
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from tallytree_core.adtree.queries.json_text import loads
+from tallytree_core.crosstab.cells import ARROW_MEDIA_TYPE
 from tallytree_core.export.files import write_frame
 from tallytree_core.scoring.scored_csv import scored_csv
 from tallytree_core.scoring.scores import Scores
@@ -46,7 +48,7 @@ _JSON_REQUEST = re.compile(rb'\s*\{\s*"(rows"\s*:\s*\[|dataset"\s*:|where"\s*:\s
 _BODY = json_or_file_body(PredictRequest)
 _RESPONSES: dict[int | str, dict[str, Any]] = problems(
     UnknownTree, UnknownDataset, DoesNotFit, InvalidValue, UnreadableFile, LimitExceeded
-) | {200: {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}}
+) | {200: {"content": {media_type: {} for media_type in (ARROW_MEDIA_TYPE, *MEDIA_TYPES.values())}}}
 
 
 class PredictOptions(ReadQuery):
@@ -69,7 +71,8 @@ def _predict(engine: Engine, id: str, body: Path, request: Request, options: Pre
     sent_json = _is_json(body, request)
     accept = request.headers.get("accept", "")
     accepted = (name for name, media_type in MEDIA_TYPES.items() if media_type in accept)
-    format = options.format or next(accepted, None) or ("json" if sent_json else "csv")
+    streamed = options.format is None and ARROW_MEDIA_TYPE in accept
+    format = options.format or ("arrow" if streamed else next(accepted, "json" if sent_json else "csv"))
     only = options.only or PREDICTION_FIELDS
     given = None
     if sent_json:
@@ -81,7 +84,11 @@ def _predict(engine: Engine, id: str, body: Path, request: Request, options: Pre
         if format != "json" and not options.only:
             given = loaded
     _check_size(scores, len(given.written_names) if given else 0, only, as_json=format == "json")
-    return json_response(scores.to_wire(only)) if format == "json" else _file_response(scores, given, only, format)
+    if format == "json":
+        return json_response(scores.to_wire(only))
+    if streamed:
+        return Response(_frame(scores, given, only).write_ipc_stream(None).getbuffer(), media_type=ARROW_MEDIA_TYPE)
+    return _file_response(scores, given, only, format)
 
 
 def _is_json(body: Path, request: Request) -> bool:
@@ -101,10 +108,14 @@ def _check_size(scores: Scores, given_columns: int, only: Collection[str], as_js
     LimitExceeded.check(len(scores.node) * width, limit, "values in the answer", advice)
 
 
+def _frame(scores: Scores, given: Loaded | None, only: Collection[str]) -> pl.DataFrame:
+    return scores.after(given.as_written()) if given else scores.to_frame(only)
+
+
 def _file_response(scores: Scores, given: Loaded | None, only: Collection[str], format: FileFormat) -> Response:
     headers = {"Content-Disposition": f'attachment; filename="scored.{format}"', "X-Content-Type-Options": "nosniff"}
     if format == "csv":
         return StreamingResponse(scored_csv(scores, given, only), headers=headers, media_type=MEDIA_TYPES[format])
     file = io.BytesIO()
-    write_frame(scores.after(given.as_written()) if given else scores.to_frame(only), format, file)
+    write_frame(_frame(scores, given, only), format, file)
     return Response(file.getbuffer(), headers=headers, media_type=MEDIA_TYPES[format])
