@@ -26,6 +26,7 @@ from tallytree_schemas.errors import (
 from tallytree_service.engine import Engine
 from tallytree_service.settings import ServiceSettings
 from tallytree_service.store.backup import back_up
+from tests.support.processes import wait_until
 
 PLAIN = ReadOptions()
 
@@ -163,6 +164,12 @@ def test_shards_go_only_when_their_last_reader_does(tmp_path, change):
         assert matching_rows(held, {"x": 1}).sum() == 2
         del held
         assert not file.exists()
+
+
+def test_a_large_shard_is_deleted_too(engine):
+    engine.datasets.create("t", {"x": np.arange(70_000)}, PLAIN)
+    engine.datasets.delete("t")
+    wait_until(lambda: not shard_files(engine), "the shard to go")
 
 
 def test_damage_to_any_byte_is_named_or_harmless_and_never_counted(tmp_path):

@@ -6,6 +6,7 @@ from typing import IO, Any
 
 import polars as pl
 
+from tallytree_core.table.dictionary import count_distinct
 from tallytree_core.table.parallel import for_columns
 from tallytree_core.table.read.source import ENTRY_BYTES
 from tallytree_core.table.shard_file import StoredShard
@@ -62,15 +63,16 @@ class _Tally:
         if not self._spilled:
             return len(few)
         passes = self._bytes // _PASS_BYTES + 1
-        return sum(self._share(pl.Series(few, dtype=self._dtype), share, passes).n_unique() for share in range(passes))
+        held = pl.Series(few, dtype=self._dtype)
+        return sum(count_distinct(self._share(held, share, passes)) for share in range(passes))
 
-    def _share(self, few: pl.Series, share: int, passes: int) -> pl.Series:
+    def _share(self, few: pl.Series, share: int, passes: int) -> list[pl.Series]:
         def own(values: pl.Series) -> pl.Series:
             kept = values.filter(values.hash() % passes == share)
             # Filtered text would hold on to the bytes of all the rest.
             return kept + "" if kept.dtype == pl.String else kept
 
-        return pl.concat([own(few), *(own(self._read(*place)) for place in self._spilled)])
+        return [own(few), *(own(self._read(*place)) for place in self._spilled)]
 
     def _read(self, offset: int, size: int) -> pl.Series:
         self._spill.seek(offset)

@@ -1,5 +1,6 @@
 """A column's distinct values across all shards, numbered so that an append renumbers nothing."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -95,3 +96,12 @@ class Dictionary:
         """`ascending`, with the codes of these new values, which ascend, in their places."""
         places = self._sorted.search_sorted(added).to_numpy().astype(np.intp)
         return np.insert(self.ascending, places, np.arange(self._size, self._size + len(added)))
+
+
+def count_distinct(pieces: Sequence[pl.Series]) -> int:
+    """Missing left out. numpy sorts numbers several times faster than Polars hashes them."""
+    if pieces[0].dtype == pl.String:
+        return pl.concat(pieces).drop_nulls().n_unique()
+    numbers = np.concatenate([piece.drop_nulls().to_physical().to_numpy() for piece in pieces])
+    numbers.sort()
+    return int(np.count_nonzero(numbers[1:] != numbers[:-1])) + bool(len(numbers))

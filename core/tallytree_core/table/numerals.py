@@ -40,6 +40,7 @@ def pack(text: NDArray[np.uint8], spans: NDArray[np.int64], columns: NDArray[np.
     All cells are read a word at a time in step, and with no branch, so that the processor takes several at once.
     """
     rows = len(spans)
+    # Where each cell's digits start, above a bit for its minus; their length; and how many come before a point.
     firsts, lengths, wholes = np.empty(rows, np.int64), np.empty(rows, np.int64), np.empty(rows, np.int64)
     words = np.empty(rows, np.uint64)
     for index in range(columns.size):
@@ -70,6 +71,7 @@ def _read_word(word: Any, done: Any, length: Any, digits: Any, whole: Any) -> tu
     before = point - uint64(has_point)
     whole = done + count - 8 + (popcount(before) >> 3) if has_point else whole
     zero_leads = (done == 0) & (whole > 1) & (word >> uint64(64 - 8 * count & 63) & uint64(0xFF) == 0)
+    # Close the gap of the point, and add up the digits in pairs, fours and eights.
     word = word & ~(before | point * uint64(0xFF)) | (word & before) << uint64(8)
     word = (word * uint64(10) + (word >> uint64(8))) & uint64(0x00FF00FF00FF00FF)
     word = (word * uint64(100) + (word >> uint64(16))) & uint64(0x0000FFFF0000FFFF)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tallytree_core.table.dictionary import MISSING, Dictionary
+from tallytree_core.table.dictionary import MISSING, Dictionary, count_distinct
 from tallytree_core.table.lazy import lazy
 from tallytree_core.table.numerals import Numerals
 from tallytree_core.table.shard import Codes, Shard, code_type
@@ -202,9 +202,7 @@ class Column:
         """A vast dictionary is not built for this alone: training needs none, and counts seldom do."""
         if self._inherited or self.spec.type == "text" or sum(len(piece.counts) for piece in self.pieces) <= _VAST:
             return len(self.dictionary) - 1
-        values = np.concatenate([piece.physical.drop_nulls().to_numpy() for piece in self.pieces])
-        values.sort()
-        return int(np.count_nonzero(values[1:] != values[:-1])) + bool(len(values))
+        return count_distinct([piece.values for piece in self.pieces])
 
 
 def _recode(codes: Codes, recode: Codes, out: Codes) -> None:

@@ -13,7 +13,6 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 import orjson
@@ -54,6 +53,7 @@ class Store:
         self._durable = durable
         self._shards: weakref.WeakValueDictionary[str, StoredShard] = weakref.WeakValueDictionary()
         self._shards_lock = threading.Lock()
+        self._flusher = ThreadPoolExecutor(_FLUSHERS, "flush")
         try:
             with ExitStack() as undo:
                 self._open(undo)
@@ -73,7 +73,6 @@ class Store:
         undo.enter_context(FileLock(self.folder / "writer.lock", timeout=0, thread_local=False))
         self.catalogue = Catalogue(self.folder, self._durable)
         undo.callback(self.catalogue.close)
-        self._flusher = undo.enter_context(ThreadPoolExecutor(_FLUSHERS, "flush"))
         self._sweep()
 
     def _sweep(self) -> None:
@@ -158,11 +157,16 @@ class Store:
         """Delete these shards' files as soon as the last query or training lets go of them."""
         for shard in shards:
             self._loosen([shard])
-            # Whoever lets go last may be answering a count. The thread takes over the shard's mapping of its file,
-            # since the work falls to whichever of the mapping and the name goes last.
-            apart = threading.Thread(target=lambda name, _: self._delete(name), args=(shard.id, vars(shard)))
-            delete = apart.start if shard.rows >= _ROWS_SLOW_TO_DELETE else partial(self._delete, shard.id)
-            weakref.finalize(shard, delete).atexit = False
+            weakref.finalize(shard, self._let_go, shard.id, shard.rows, vars(shard)).atexit = False
+
+    def _let_go(self, shard_id: str, rows: int, mapping: object) -> None:
+        if self.catalogue.closed:  # A training that will resume may need it. The next writer's sweep decides.
+            return
+        if rows < _ROWS_SLOW_TO_DELETE:
+            self._delete(shard_id)
+        else:
+            # The caller may be answering a count. A file is freed with its last mapping, so the thread holds that too.
+            threading.Thread(target=lambda _: self._delete(shard_id), args=[mapping]).start()
 
     def _mark(self, shard_id: str) -> Path:
         return self._incoming / f"{shard_id}.loose"
@@ -173,7 +177,5 @@ class Store:
                 self._mark(shard.id).touch()
 
     def _delete(self, shard_id: str) -> None:
-        # After closing, a training that will resume may need it. The next writer's sweep decides.
-        if not self.catalogue.closed:
-            shard_path(self.shard_folder, shard_id).unlink(missing_ok=True)
-            self._mark(shard_id).unlink(missing_ok=True)
+        shard_path(self.shard_folder, shard_id).unlink(missing_ok=True)
+        self._mark(shard_id).unlink(missing_ok=True)
