@@ -1,5 +1,6 @@
 """Any data frame, or collection of rows or columns, as a Polars frame whose columns keep their types."""
 
+import os
 import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,6 +14,9 @@ from tallytree_core.table.read.objects import series_of, text_of
 from tallytree_core.table.read.source import check_columns, unique_names
 from tallytree_core.table.types import convert
 from tallytree_schemas.errors import InvalidRequest, UnreadableFile
+
+# Polars would refuse an Arrow zone such as +05:30. Its name does not matter, since the times themselves are in UTC.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
 def to_polars(source: Any) -> pl.DataFrame:
@@ -76,8 +80,6 @@ def _from_pandas(column: Any) -> pl.Series:
         return _categorical(_from_pandas(dtype.categories.to_series()), codes, dtype.ordered)
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return _from_values(column.to_numpy())
-    if getattr(dtype, "tz", None):  # Polars refuses some zones, such as +05:30.
-        column = column.dt.tz_convert("UTC")
     if dtype.kind in "mM" or hasattr(dtype, "numpy_dtype") or getattr(dtype, "storage", None) == "pyarrow":
         import pyarrow as pa
 
