@@ -54,9 +54,9 @@ class _Tally:
         if len(piece.values) + len(self._few) <= _FEW_VALUES:
             self._few.update(piece.values.to_list())
             return
-        blob = piece.values.drop_nulls().to_frame("value").write_ipc(None).getbuffer()
+        blob = piece.values.drop_nulls().to_frame("value").write_ipc_stream(None).getbuffer()
         self._spilled.append((self._spill.seek(0, io.SEEK_END), self._spill.write(blob)))
-        self._bytes += len(blob) + ENTRY_BYTES * len(piece.values)
+        self._bytes += len(blob) + (ENTRY_BYTES * len(piece.values) if self._dtype == pl.String else 0)
 
     def distinct(self) -> int:
         few = list(self._few - {None})
@@ -68,6 +68,8 @@ class _Tally:
 
     def _share(self, few: pl.Series, share: int, passes: int) -> list[pl.Series]:
         def own(values: pl.Series) -> pl.Series:
+            if passes == 1:
+                return values
             kept = values.filter(values.hash() % passes == share)
             # Filtered text would hold on to the bytes of all the rest.
             return kept + "" if kept.dtype == pl.String else kept
@@ -76,4 +78,4 @@ class _Tally:
 
     def _read(self, offset: int, size: int) -> pl.Series:
         self._spill.seek(offset)
-        return pl.read_ipc(self._spill.read(size)).to_series()
+        return pl.read_ipc_stream(self._spill.read(size)).to_series()
