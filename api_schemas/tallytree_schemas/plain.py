@@ -28,6 +28,14 @@ def parse(kind: type[R], **fields: Any) -> R:
     return kind.parse(orjson.loads(dumps(fields)))
 
 
+def loads(body: bytes | memoryview) -> Any:
+    """Unlike the standard parser, orjson refuses NaN, lone surrogates and bottomless nesting."""
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise InvalidRequest(f"The body is not valid JSON: {error.msg}.") from None
+
+
 def dumps(payload: Any) -> bytes:
     """`plain(payload)` as JSON, without walking what is plain already."""
     try:
@@ -74,7 +82,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, Enum):
         return plain(value.value)
     if isinstance(value, int):
-        return int(value) if -(2**63) <= value < 2**63 else str(value)
+        return int(value) if -(2**63) <= value < 2**63 else str(Decimal(value))  # str refuses 4,301 digits.
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None if math.isnan(value) else str(value)
     return _plain_object(value)

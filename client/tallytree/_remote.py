@@ -14,6 +14,7 @@ from tallytree._connection import Connection
 from tallytree._progress import reading
 from tallytree._sources import Source, as_file, open_file
 from tallytree._transport import Filter
+from tallytree_schemas.media import ARROW_STREAM, PACKED_CROSSTAB
 from tallytree_schemas.plain import dumps, dumps_batch
 
 if TYPE_CHECKING:
@@ -76,10 +77,10 @@ class Remote:
         return _counts_in(self._send_table("POST", _path("datasets", name, "counts"), source, {}))
 
     def crosstab(self, name: str, query: dict[str, Any]) -> Crosstab:
-        from tallytree_core.crosstab.cells import PACKED_MEDIA_TYPE, Crosstab
+        from tallytree_core.crosstab.cells import Crosstab
 
         path = _path("datasets", name, "crosstab")
-        answer = self._connection.send("POST", path, dumps(query), headers={"Accept": PACKED_MEDIA_TYPE})
+        answer = self._connection.send("POST", path, dumps(query), headers={"Accept": PACKED_CROSSTAB})
         return Crosstab.unpacked(answer.data)
 
     def crosstab_file(self, name: str, query: dict[str, Any], format: str) -> bytes:
@@ -133,11 +134,10 @@ class Remote:
     def predict(self, tree: Tree, request: PredictRequest) -> Scores:
         import polars as pl
 
-        from tallytree_core.crosstab.cells import ARROW_MEDIA_TYPE
         from tallytree_core.scoring.scores import Scores
 
         path, query = _path("trees", str(tree.id), "predict"), {"only": ["node", "unseen"]}  # All else follows.
-        answer = self._connection.send("POST", path, _body(request), query=query, headers={"Accept": ARROW_MEDIA_TYPE})
+        answer = self._connection.send("POST", path, _body(request), query=query, headers={"Accept": ARROW_STREAM})
         found = pl.read_ipc_stream(answer.data)
         return Scores(tree, found["node"].to_numpy(), found["unseen"].to_numpy())
 

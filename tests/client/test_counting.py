@@ -82,6 +82,11 @@ def test_filters_may_hold_what_python_callers_hold(small):
     assert small.counts(filters) == expected
 
 
+def test_a_number_too_long_for_python_to_print_is_refused(small):
+    with pytest.raises(tallytree.InvalidValue, match="'size'"):
+        small.count({"size": 10**5000})
+
+
 @pytest.mark.parametrize(
     ("where", "error"),
     [

@@ -2,7 +2,6 @@
 
 import io
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,14 +11,12 @@ from numpy.typing import NDArray
 
 from tallytree_core.chaid.packing import pack, unpack
 from tallytree_core.export.files import write_frame
+from tallytree_core.table.lazy import lazy
 from tallytree_core.table.values import to_wire
 from tallytree_schemas.base import Value
 
-ARROW_MEDIA_TYPE = "application/vnd.apache.arrow.stream"
-PACKED_MEDIA_TYPE = "application/vnd.tallytree.crosstab"
-
 _WORTH_CODES = 4096
-"""Cells beyond twice a column's values. With fewer, each cell simply holds its value."""
+"""A column keeps its codes only if the cells outnumber twice its values by this many."""
 _VIEW_BYTES = 16
 
 
@@ -58,7 +55,7 @@ class Crosstab:
     version: int
     edges: dict[str, list[Value]]
 
-    @cached_property
+    @lazy
     def frame(self) -> pl.DataFrame:
         """A row for each cell."""
         return pl.DataFrame({name: column.to_series() for name, column in self.columns.items()})

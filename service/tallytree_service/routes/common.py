@@ -5,16 +5,15 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import orjson
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
-from tallytree_core.adtree.queries.json_text import loads
 from tallytree_schemas.errors import Forbidden, InvalidRequest, TooLarge, Unauthorized
-from tallytree_schemas.trees import FileFormat
+from tallytree_schemas.plain import loads
 from tallytree_service.engine import Engine
 from tallytree_service.problems import problems
 
@@ -29,19 +28,15 @@ FILE_BODY: dict[str, Any] = {
 }
 """`openapi_extra` for a route that reads a file from the body."""
 
-MEDIA_TYPES: dict[FileFormat | Literal["json"], str] = {
-    "json": "application/json",
-    "csv": "text/csv",
-    "parquet": "application/vnd.apache.parquet",
-    "arrow": "application/vnd.apache.arrow.file",
-}
-
 _WRITE_BYTES = 1 << 20
 _THREADS = ThreadPoolExecutor(40, "tallytree-route")
 
 
 async def on_thread(work: Callable[..., R], *arguments: Any) -> R:
-    """For work that is often short. The hop costs half of anyio's, which FastAPI takes for a plain `def`."""
+    """For work that is often short. The hop costs half of anyio's, which FastAPI takes for a plain `def`.
+
+    Uploads and appends stay on anyio's threads, so that no number of them keeps a count waiting for one of these.
+    """
     return await asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)
 
 

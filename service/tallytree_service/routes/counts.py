@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 
-from tallytree_core.crosstab.cells import ARROW_MEDIA_TYPE, PACKED_MEDIA_TYPE, Crosstab
+from tallytree_core.crosstab.cells import Crosstab
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
 from tallytree_schemas.counts import (
     CountQuery,
@@ -27,11 +27,11 @@ from tallytree_schemas.errors import (
     UnknownColumn,
     UnknownDataset,
 )
+from tallytree_schemas.media import ARROW_STREAM, MEDIA_TYPES, PACKED_CROSSTAB
 from tallytree_schemas.trees import FileFormat
 from tallytree_service.engine import Engine
 from tallytree_service.problems import problems
 from tallytree_service.routes.common import (
-    MEDIA_TYPES,
     CurrentEngine,
     json_or_file_body,
     json_response,
@@ -75,7 +75,7 @@ def _count_batch(engine: Engine, name: str, body: bytes, is_json: bool) -> Respo
 @router.post(
     "/datasets/{name}/crosstab",
     response_model=CrosstabResult,
-    responses=_ERRORS | {200: {"content": {kind: {} for kind in (ARROW_MEDIA_TYPE, *MEDIA_TYPES.values())}}},
+    responses=_ERRORS | {200: {"content": {kind: {} for kind in (ARROW_STREAM, *MEDIA_TYPES.values())}}},
 )
 async def crosstab(
     name: str,
@@ -99,11 +99,11 @@ def values(name: str, query: Annotated[ValuesQuery, Query()], request: Request, 
 
 def _cells_response(cells: Crosstab, request: Request, format: FileFormat | Literal["json"] | None = None) -> Response:
     accept = request.headers.get("accept", "")
-    if format is None and accept == PACKED_MEDIA_TYPE:
-        return Response(cells.packed(), media_type=PACKED_MEDIA_TYPE)
+    if format is None and accept == PACKED_CROSSTAB:
+        return Response(cells.packed(), media_type=PACKED_CROSSTAB)
     if format is None and "application/vnd.apache.arrow" in accept:
         headers = {"tallytree-crosstab": json.dumps(cells.about)}
-        return Response(cells.to_arrow(), headers=headers, media_type=ARROW_MEDIA_TYPE)
+        return Response(cells.to_arrow(), headers=headers, media_type=ARROW_STREAM)
     return Response(cells.to_file(format or "json"), media_type=MEDIA_TYPES[format or "json"])
 
 

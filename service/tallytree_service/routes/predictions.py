@@ -10,8 +10,6 @@ import polars as pl
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from tallytree_core.adtree.queries.json_text import loads
-from tallytree_core.crosstab.cells import ARROW_MEDIA_TYPE
 from tallytree_core.export.files import write_frame
 from tallytree_core.scoring.scored_csv import scored_csv
 from tallytree_core.scoring.scores import Scores
@@ -27,11 +25,12 @@ from tallytree_schemas.errors import (
     UnknownTree,
     UnreadableFile,
 )
+from tallytree_schemas.media import ARROW_STREAM, MEDIA_TYPES
+from tallytree_schemas.plain import loads
 from tallytree_schemas.trees import PREDICTION_FIELDS, FileFormat, PredictionField, Predictions, PredictRequest
 from tallytree_service.engine import Engine
 from tallytree_service.problems import problems
 from tallytree_service.routes.common import (
-    MEDIA_TYPES,
     CurrentEngine,
     json_or_file_body,
     json_response,
@@ -48,7 +47,7 @@ _JSON_REQUEST = re.compile(rb'\s*\{\s*"(rows"\s*:\s*\[|dataset"\s*:|where"\s*:\s
 _BODY = json_or_file_body(PredictRequest)
 _RESPONSES: dict[int | str, dict[str, Any]] = problems(
     UnknownTree, UnknownDataset, DoesNotFit, InvalidValue, UnreadableFile, LimitExceeded
-) | {200: {"content": {media_type: {} for media_type in (ARROW_MEDIA_TYPE, *MEDIA_TYPES.values())}}}
+) | {200: {"content": {media_type: {} for media_type in (ARROW_STREAM, *MEDIA_TYPES.values())}}}
 
 
 class PredictOptions(ReadQuery):
@@ -71,7 +70,7 @@ def _predict(engine: Engine, id: str, body: Path, request: Request, options: Pre
     sent_json = _is_json(body, request)
     accept = request.headers.get("accept", "")
     accepted = (name for name, media_type in MEDIA_TYPES.items() if media_type in accept)
-    streamed = options.format is None and ARROW_MEDIA_TYPE in accept
+    streamed = options.format is None and ARROW_STREAM in accept
     format = options.format or ("arrow" if streamed else next(accepted, "json" if sent_json else "csv"))
     only = options.only or PREDICTION_FIELDS
     given = None
@@ -87,7 +86,7 @@ def _predict(engine: Engine, id: str, body: Path, request: Request, options: Pre
     if format == "json":
         return json_response(scores.to_wire(only))
     if streamed:
-        return Response(_frame(scores, given, only).write_ipc_stream(None).getbuffer(), media_type=ARROW_MEDIA_TYPE)
+        return Response(_frame(scores, given, only).write_ipc_stream(None).getbuffer(), media_type=ARROW_STREAM)
     return _file_response(scores, given, only, format)
 
 

@@ -15,11 +15,11 @@ import polars as pl
 
 from tallytree_core.adtree.arrays import NONE, Bytes, Ints
 from tallytree_core.adtree.keys import Keys
-from tallytree_core.adtree.queries.json_text import NotJson, list_terms, loads, split_queries
+from tallytree_core.adtree.queries.json_text import list_terms, split_queries
 from tallytree_schemas import limits
 from tallytree_schemas.counts import CountsQuery
 from tallytree_schemas.errors import InvalidRequest, LimitExceeded, TallytreeError
-from tallytree_schemas.plain import dumps, dumps_batch
+from tallytree_schemas.plain import dumps, dumps_batch, loads
 
 _QUERIES = 1 << 15
 _TERMS = 1 << 17
@@ -150,8 +150,8 @@ def _cut(text: Bytes, position: int | None) -> tuple[Chunk, int]:
 def parse_terms(terms: Keys) -> tuple[list[str], list[Any]]:
     """Each term's column and condition. They are parsed as one flat list, which gives the collector nothing to do."""
     listed = np.empty(terms.total_bytes() + terms.starts.size + 1, np.uint8)
-    with suppress(NotJson):
+    with suppress(orjson.JSONDecodeError):
         if list_terms(*terms, listed):
-            items = loads(listed.data)
+            items = orjson.loads(listed.data)
             return items[::2], items[1::2]
     raise Irregular

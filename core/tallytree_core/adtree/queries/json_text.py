@@ -1,29 +1,12 @@
 """A batch as JSON bytes, cut into terms without being parsed."""
 
-from typing import Any
-
 import numpy as np
-import orjson
 
 from tallytree_core.adtree.arrays import NONE, Bytes, Ints
 from tallytree_core.kernel import kernel, step
-from tallytree_schemas.errors import InvalidRequest
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,:[]{}'
 _SPACE, _TAB, _NEWLINE, _RETURN = b" \t\n\r"
-
-
-class NotJson(InvalidRequest):
-    def __init__(self, reason: str) -> None:
-        super().__init__(f"The body is not valid JSON: {reason}.")
-
-
-def loads(text: bytes | memoryview) -> Any:
-    """Unlike the standard parser, orjson refuses NaN, lone surrogates and bottomless nesting."""
-    try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError as error:
-        raise NotJson(error.msg) from None
 
 
 @step
