@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tallytree_core.table.load import load
+from tallytree_core.table.read.coding import read_frames
 from tallytree_core.table.read.frames import to_polars
 from tallytree_core.table.where import matching_rows
 from tallytree_schemas.errors import InvalidRequest, UnreadableFile
@@ -46,6 +47,7 @@ PANDAS = {
     "strings": (pd.array(["1", None], "string[python]"), "text", ["1", None]),
     "arrow": (pd.array([1, None], "int64[pyarrow]"), "integer", [1, None]),
     "objects": (np.array([1, "a", np.nan, pd.NA], object), "text", ["1", "a", None, None]),
+    "binary": (np.array([b"ab", b"\xff", None], object), "text", ["ab", "\\xff", None]),
     "object numbers": (np.array([1, 2.5, None], object), "number", [1.0, 2.5, None]),
     "zoned": (pd.to_datetime([NOON, None]).tz_localize("Europe/Warsaw"), "datetime", ["2020-06-01T10:00:00", None]),
     "offset": (pd.to_datetime(["2020-06-01 12:00+05:30"]), "datetime", ["2020-06-01T06:30:00"]),
@@ -128,6 +130,16 @@ def test_files_are_read_in_shards_across_their_own_batches(read):
         loaded = read(file.getvalue(), shard_rows=300)
         assert cells(loaded) == table.to_pydict()
         assert max(part.rows for part in loaded.table.parts) == 300
+
+
+def test_small_blocks_are_joined_into_shards():
+    frame = pl.DataFrame({"n": range(1000), "word": [f"w{n * n % 11}" if n % 9 else None for n in range(1000)]})
+    shards = list(read_frames(frame.iter_slices(130), shard_rows=300).shards)
+    assert [shard.rows for shard in shards] == [260, 260, 260, 220]
+    for name in frame.columns:
+        columns = [shard.columns[name] for shard in shards]
+        assert pl.concat([column.cells() for column in columns]).to_list() == frame[name].to_list()
+        assert all(column.counts.tolist() == np.bincount(column.codes).tolist() for column in columns)
 
 
 def test_a_date_that_python_cannot_hold_is_refused():

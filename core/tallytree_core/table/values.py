@@ -4,8 +4,6 @@ import math
 import reprlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import date, time
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from tallytree_core.table.types import convert, scalars
 from tallytree_schemas.base import Answer, Value
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, DateOrder, DecimalMark
 from tallytree_schemas.errors import InvalidValue
+from tallytree_schemas.plain import plain
 
 NUMBERS: tuple[ColumnType, ...] = ("integer", "number")
 MOMENTS: tuple[ColumnType, ...] = ("date", "datetime")
@@ -137,15 +136,15 @@ def read_values(values: Sequence[Any], spec: ColumnSpec) -> pl.Series:
     Null, NaN and empty text are missing. A value that cannot be read raises InvalidValue. Among whole numbers, a
     fraction can be read: the result is then Float64.
     """
-    if (plain_values := _already_typed(values, spec)) is not None:
-        return plain_values
+    if (as_given := _already_typed(values, spec)) is not None:
+        return as_given
     read = _label_reader(spec) if spec.labels else _READERS[spec.type]
     typed: list[Any] = []
     for value in values:
-        plain = value if type(value) in (str, int) else _plain(value, spec)
-        if plain is None or plain == "":
+        given = value if type(value) in (str, int) else plain(value)
+        if given is None or given == "":
             typed.append(None)
-        elif (result := read(plain)) is None:
+        elif type(given) in (list, dict) or (result := read(given)) is None:
             raise _unreadable(value, spec)
         else:
             typed.append(result)
@@ -167,22 +166,6 @@ def _already_typed(values: Sequence[Any], spec: ColumnSpec) -> pl.Series | None:
         with suppress(TypeError, OverflowError, UnicodeError):
             return pl.Series(values, dtype=DTYPES[spec.type])
     return None
-
-
-def _plain(value: Any, spec: ColumnSpec) -> Value:
-    """A caller's object as JSON would carry it."""
-    value = convert.from_numpy(value)
-    if value is None or (isinstance(value, float | date) and value != value):
-        return None
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, int | float):
-        return value
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, Decimal):
-        return None if value.is_nan() else str(value)
-    raise _unreadable(value, spec)
 
 
 def _unreadable(value: Any, spec: ColumnSpec) -> InvalidValue:

@@ -15,7 +15,6 @@ from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import InvalidRequest, InvalidValue
 
 COMPARISONS = {"gt": operator.gt, "ge": operator.ge, "lt": operator.lt, "le": operator.le}
-_COLLECTIONS = (list, tuple, set, frozenset, range)
 
 
 def allowed(values: pl.Series, spec: ColumnSpec, condition: Any) -> NDArray[np.bool_]:
@@ -59,9 +58,9 @@ def check_where(table: Table, where: Mapping[str, Any]) -> None:
 
 
 def _among(values: pl.Series, spec: ColumnSpec, listed: Any) -> NDArray[np.bool_]:
-    listed = listed if isinstance(listed, _COLLECTIONS) else [listed]
+    listed = listed if isinstance(listed, list) else [listed]
     check_listed(spec.name, listed)
-    wanted = read_values(list(listed), spec)
+    wanted = read_values(listed, spec)
     return values.cast(wanted.dtype).is_in(wanted.implode(), nulls_equal=True).to_numpy()
 
 

@@ -68,14 +68,10 @@ def as_written(values: pl.Series, name: str = "") -> pl.Series:
     if dtype in (pl.Date, pl.Datetime):
         return _moments(values, name)
     if dtype in (pl.Binary, pl.Time):
-        values = convert.read_each(values, _bytes_as_text if dtype == pl.Binary else text_of, pl.String())
+        values = convert.read_each(values, text_of, pl.String())
     texts = values.cast(pl.String)
     empty = texts == ""
     return texts.set(empty, None) if empty.any() else texts
-
-
-def _bytes_as_text(value: bytes) -> str:
-    return value.decode(errors="backslashreplace")
 
 
 def _moments(values: pl.Series, name: str) -> pl.Series:

@@ -43,7 +43,10 @@ def _kinds(values: Sequence[Any]) -> frozenset[type]:
 
 
 def _plain(value: Any) -> Any:
-    value = convert.from_numpy(value)
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]")
+    if isinstance(value, np.generic):
+        value = float(str(value)) if isinstance(value, np.floating) else value.item()  # A float32 0.1 means 0.1.
     if type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float | Decimal) and value != value):
         return None
     return datetime.combine(value.date(), value.timetz()) if isinstance(value, datetime) else value
@@ -58,6 +61,8 @@ def text_of(value: Any) -> str:
         return scalars.write_number(value)
     if isinstance(value, date | time):
         return value.isoformat()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     if isinstance(value, np.ndarray):
         value = value.tolist()
     if isinstance(value, bool | dict | list | tuple):

@@ -21,15 +21,6 @@ def read_each(written: pl.Series, read: Callable[[Any], Any], dtype: pl.DataType
     return pl.Series([None if value is None else read(value) for value in written.to_list()], dtype=dtype)
 
 
-def from_numpy(value: Any) -> Any:
-    """A numpy scalar as Python's own. A float32 0.1 means 0.1."""
-    if isinstance(value, np.datetime64):
-        value = value.astype("datetime64[us]")
-    if isinstance(value, np.floating):
-        return float(str(value))
-    return value.item() if isinstance(value, np.generic) else value
-
-
 def to_text(written: pl.Series) -> pl.Series:
     if written.dtype == pl.Float64:
         return read_each(written, scalars.write_number, pl.String())
