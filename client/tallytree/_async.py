@@ -61,6 +61,7 @@ class AsyncTree(_Twin[Tree]):
 
     predict = _threaded(Tree.predict)
     score = _threaded(Tree.score)
+    score_csv = _threaded(Tree.score_csv)
     evaluate = _threaded(Tree.evaluate)
     delete = _threaded(Tree.delete)
 

@@ -16,6 +16,7 @@ def test_the_async_client_gives_the_same_answers(client, name, customers, custom
         tree = await dataset.train("churned")
         assert (tree.nodes, str(tree)) == (customers_tree.nodes, str(tree.sync))
         assert (await tree.predict(dataset)).node == customers_tree.predict(customers).node
+        assert b"".join(await tree.score_csv(customers)) == b"".join(customers_tree.score_csv(customers))
         training = await dataset.start_training("churned", step=True, max_depth=2)
         assert [level.depth async for level in training.levels()] == [0, 1]
         with pytest.raises(tallytree.UnknownColumn):
