@@ -78,7 +78,7 @@ class Counting:
     def configure(self, name: str, request: ADTreeRequest) -> ADTreeInfo:
         """Start the dataset's ADtree afresh with these options, and build it ahead if asked."""
         with self._datasets.writer(name):
-            self._adtree(name)
+            self._adtree(name)  # It raises if there can be none.
             adtree = self._plant(self._datasets.get(name), ADTreeOptions(**request.model_dump(exclude={"depth"})))
         adtree.build(request.depth)
         return adtree.info()
@@ -106,6 +106,7 @@ class Counting:
         return self._cluster.site_counts(dataset)
 
     def _follow(self, name: str, dataset: Dataset | None) -> None:
+        """Keep the ADtree in step: it takes in appended rows, and starts afresh after any other change."""
         adtree = self._adtrees.get(name)
         if dataset is None or dataset.info.sites:
             if adtree:

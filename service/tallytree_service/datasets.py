@@ -13,7 +13,7 @@ import polars as pl
 from xxhash import xxh3_128
 
 from tallytree_core.table.census import describe_columns
-from tallytree_core.table.compact import merge_parts, mergeable_tail
+from tallytree_core.table.compact import compacted
 from tallytree_core.table.load import load
 from tallytree_core.table.manifest import Manifest
 from tallytree_core.table.read.frames import to_polars
@@ -88,9 +88,8 @@ class Datasets:
     def rows_at(self, name: str, version: int) -> int:
         """How many rows an earlier version had. Rows are only ever added, so they are this version's first."""
         self.get(name)
-        found = self._store.catalogue.query(
-            "SELECT rows FROM versions WHERE dataset = ? AND version = ?", name, min(max(version, 0), 2**62)
-        )
+        sql = "SELECT rows FROM versions WHERE dataset = ? AND version = ?"
+        found = self._store.catalogue.query(sql, name, version) if 0 < version < 2**63 else []  # SQLite's integers.
         if not found:
             raise InvalidRequest(f"Dataset {name!r} has no version {version}, or has been replaced since.")
         return int(found[0][0])
@@ -121,13 +120,9 @@ class Datasets:
                 return old.info
             with self._store.writing() as keep:
                 loaded = load(source, options, like=old.table.specs, earlier=old.table, keep=keep)
-                parts, specs = old.table.parts + loaded.table.parts, loaded.table.specs
-                merged: list[Part] = []
-                if tail := mergeable_tail(parts, len(specs)):
-                    merged, part = parts[-tail:], merge_parts(parts[-tail:], specs)
-                    parts = [*parts[:-tail], Part(keep(part.shard), part.spellings)]
-                dataset = self._next(name, old.table.with_parts(parts, specs), loaded.notes, old)
-            self._store.retire(part.shard for part in loaded.table.parts if part in merged)
+                parts = compacted(old.table.parts + loaded.table.parts, loaded.table.specs, keep)
+                dataset = self._next(name, old.table.with_parts(parts, loaded.table.specs), loaded.notes, old)
+            self._store.retire({part.shard for part in loaded.table.parts} - _shards(dataset))  # Merged at once.
             return self._commit(dataset, receipt)
 
     def retype(self, name: str, request: Retype) -> DatasetInfo:
@@ -175,6 +170,7 @@ class Datasets:
         return dataset
 
     def _next(self, name: str, table: Table, notes: list[str], grown_from: Dataset | None = None) -> Dataset:
+        """`table` as the dataset's next version, yet to be committed. `grown_from` is the one it appends to."""
         LimitExceeded.check(table.rows, limits.ROWS, "rows in the dataset")
         version = self._current[name].version + 1 if name in self._current else 1
         # After an append the dictionaries are there already, and only grow.

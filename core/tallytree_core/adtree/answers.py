@@ -1,4 +1,7 @@
-"""The counts that have been given before, so that a repeated query touches neither rows nor nodes."""
+"""The counts that have been given before, so that a repeated query touches neither rows nor nodes.
+
+Every query goes into the `Index`. One that came alone goes into `Answers` too, which is asked first.
+"""
 
 import sys
 import threading

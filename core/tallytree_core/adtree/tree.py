@@ -80,7 +80,7 @@ class ADTree:
     def counts(self, queries: Sequence[Mapping[str, Any]]) -> tuple[Ints, int]:
         try:
             return self._count_all(chunks.of_list(queries))
-        except Irregular as error:
+        except Irregular as error:  # Callers get the class that HTTP would give them.
             raise InvalidRequest(error.detail, **error.extra) from None
 
     def counts_json(self, body: bytes) -> tuple[Ints, int]:
@@ -99,9 +99,10 @@ class ADTree:
         table, version = self._snapshot
         self._account.touch()
         counts = [self._count_chunk(table, chunk) for chunk in batch]
-        return counts[0] if len(counts) == 1 else np.concatenate([np.zeros(0, np.int64), *counts]), version
+        return np.concatenate([np.zeros(0, np.int64), *counts]), version
 
     def _count_chunk(self, table: Table, chunk: Chunk) -> Ints:
+        """The index answers what it has counted on just these rows. Each other query is counted once, as a miss."""
         queries, sets = self._vocabulary.read(table, chunk)
         keys = queries.keys()
         counts, counted_rows = self._index.get(keys)
@@ -116,7 +117,10 @@ class ADTree:
         return counts
 
     def _count_misses(self, table: Table, plan: Plan, earlier: Ints, since: Ints) -> Ints:
-        """Each query has its count on the rows before `since` in `earlier`."""
+        """Walk the tree a turn at a time, and count on bitmaps what it leaves UNPAID.
+
+        `earlier` has each query's count on the rows before `since`, which bitmaps need not count again.
+        """
         counts, keys, start = np.empty_like(earlier), plan.queries.keys(), 0
         while start < counts.size:
             with self._account:
@@ -151,12 +155,12 @@ class ADTree:
             deeper = ((*ranks, rank) for ranks in level for rank in range(ranks[-1] + 1 if ranks else 0, width))
             level = []
             while paths := list(itertools.islice(deeper, _STATIC_QUERIES)):
-                reached = self._visit(np.array(paths), halvings)
+                reached = self._grow_along(np.array(paths), halvings)
                 if reached is None:
                     return
                 level += itertools.compress(paths, reached)
 
-    def _visit(self, paths: Ints, halvings: int) -> NDArray[np.bool_] | None:
+    def _grow_along(self, paths: Ints, halvings: int) -> NDArray[np.bool_] | None:
         """Grow all nodes along these sequences of columns. Gives which of them reach a node, or None if out of room."""
         queries = Queries((paths << RANK_SHIFT | IS_SET).ravel(), np.arange(0, paths.size + 1, paths.shape[1]))
         counts, since, start = np.empty(len(paths), np.int64), np.zeros(len(paths), np.int64), 0
@@ -189,6 +193,8 @@ class ADTree:
         """Give the memory back. Queries under way still finish."""
         self._account.closed = True
         self._account.settle()
+
+    # Cross-tables take their rows and codes from here, and keep their cells under the tree's budget.
 
     def snapshot(self) -> tuple[Table, int]:
         return self._snapshot

@@ -1,1 +1,1 @@
-"""Sparse cross-tables, and the test of independence on them."""
+"""Sparse cross-tables, and the test of independence on them. Start with tabulator.py."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ from tallytree_core.crosstab.independence import independence_test
 from tallytree_core.crosstab.ranges import lower_edges
 from tallytree_core.crosstab.tally import Cells, check_cells, sort_keys, tally
 from tallytree_core.table.dictionary import Dictionary
+from tallytree_core.table.lazy import lazy
 from tallytree_core.table.shard import Codes, code_type
 from tallytree_core.table.table import Column, Table
 from tallytree_core.table.values import to_wire
@@ -21,7 +21,7 @@ from tallytree_schemas.base import Value, Where
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
 from tallytree_schemas.plain import dumps
 
-_ENTRY_BYTES = 1000
+_COLUMN_BYTES = 1000
 """What a cached value takes in Python objects, for each of its columns."""
 
 
@@ -32,14 +32,16 @@ class Axis:
     column: Column
     edges: pl.Series | None = None
 
-    @cached_property
+    @lazy
     def values(self) -> pl.Series:
         return self.column.dictionary.values if self.edges is None else pl.concat([self.edges.clear(1), self.edges])
 
     def spelled(self) -> tuple[str, list[Value] | None]:
+        """As JSON can carry it, to a site or into a cache's key."""
         return self.column.name, None if self.edges is None else to_wire(self.edges)
 
     def recode(self, codes: Codes) -> Codes:
+        """From the column's codes to those of `values`."""
         if self.edges is None:
             return codes
         ranges = self.edges.search_sorted(self.column.dictionary.values.slice(1), side="right").to_numpy()
@@ -57,16 +59,18 @@ class Axis:
             values = values.cast(pl.Enum(list(dict.fromkeys([*declared, *values.drop_nulls().sort()]))))
         return CellValues.of(values, codes)
 
-    @cached_property
+    @lazy
     def ranks(self) -> Codes:
         """Each code's place in category order."""
         return self.column.ranks if self.edges is None else np.roll(np.arange(len(self.values), dtype=np.uint32), 1)
 
     def sorts_by_code(self, codes: Codes) -> bool:
+        """Whether these codes ascend as their categories do. Missing, with code 0, comes last among categories."""
         return bool(codes.all() and (self.ranks[1:-1] < self.ranks[2:]).all())
 
 
 CountCells: TypeAlias = Callable[[Table, Sequence[Axis], Where], Cells]
+"""Counts the rows that match, by these axes: in this process, or at a dataset's sites."""
 
 
 class Tabulator:
@@ -80,7 +84,7 @@ class Tabulator:
         if known and known.version == version:
             return known
         fresh = crosstab(table, version, query, self.cells)
-        self._adtree.remember(key, fresh, fresh.nbytes + len(key[1]) + _ENTRY_BYTES * len(query.by))
+        self._adtree.remember(key, fresh, fresh.nbytes + len(key[1]) + _COLUMN_BYTES * len(query.by))
         return fresh
 
     def independence(self, query: IndependenceQuery) -> IndependenceResult:
@@ -88,6 +92,7 @@ class Tabulator:
         return independence(table, version, query, self.cells)
 
     def cells(self, table: Table, axes: Sequence[Axis], where: Where) -> Cells:
+        """The cache has the cells of the rows before `start`, so only those from there on are counted."""
         key = _key(Cells, [axis.spelled() for axis in axes], where)
         start, earlier = self._adtree.recall(key) or (0, None)
         if earlier and start == table.rows:
@@ -101,7 +106,7 @@ class Tabulator:
         rows = range(start, table.rows) if matching is None else matching[matching.searchsorted(np.uint32(start)) :]
         columns = [axis.recode(self._adtree.codes(table, axis.column.name)) for axis in axes]
         cells = tally(columns, sizes, rows, earlier)
-        self._adtree.remember(key, (table.rows, cells), cells.nbytes + len(key[1]) + _ENTRY_BYTES * len(axes))
+        self._adtree.remember(key, (table.rows, cells), cells.nbytes + len(key[1]) + _COLUMN_BYTES * len(axes))
         return cells
 
 

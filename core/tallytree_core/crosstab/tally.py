@@ -105,8 +105,8 @@ def _dense_counts(keys: Keys, space: int) -> NDArray[np.uint32]:
     lanes = _LANES if space <= _LANED_CELLS else 1
     counts = np.zeros((lanes, space), np.uint32)
     _count_keys(keys, counts)  # sort_keys keeps the keys below `space`.
-    summed: NDArray[np.uint32] = counts.sum(axis=0, dtype=np.uint32) if lanes > 1 else counts[0]
-    return summed
+    totals: NDArray[np.uint32] = counts.sum(axis=0, dtype=np.uint32) if lanes > 1 else counts[0]
+    return totals
 
 
 @kernel
@@ -139,9 +139,8 @@ def _grouped(columns: Sequence[Codes], keys: Keys, counts: NDArray[np.int64]) ->
 
 
 def _merged(found: Sequence[Cells], sizes: Sequence[int]) -> Cells:
-    cells = found[0]
-    if len(found) > 1:
-        columns = [np.concatenate(pieces) for pieces in zip(*(each.codes for each in found), strict=True)]
-        cells = _grouped(columns, sort_keys(columns, sizes), np.concatenate([each.counts for each in found]))
-    check_cells(cells.counts.size, len(sizes))
-    return cells
+    if len(found) == 1:
+        check_cells(found[0].counts.size, len(sizes))
+        return found[0]
+    columns = [np.concatenate(pieces) for pieces in zip(*(each.codes for each in found), strict=True)]
+    return summed(columns, np.concatenate([each.counts for each in found]), sizes)

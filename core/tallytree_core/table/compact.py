@@ -1,10 +1,11 @@
 """Merging the small shards that appends leave, so that their number grows only with the log of the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
 from tallytree_core.table.encode import encode
+from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Part
 from tallytree_schemas.datasets import ColumnSpec
 
@@ -12,7 +13,13 @@ _FAN_IN = 8
 _MOST_CELLS = 1 << 24
 
 
-def mergeable_tail(parts: Sequence[Part], columns: int) -> int:
+def compacted(parts: list[Part], specs: Sequence[ColumnSpec], keep: Callable[[Shard], Shard]) -> list[Part]:
+    """`parts`, with the last ones merged if that is due. `keep` stores the new shard."""
+    tail = _mergeable_tail(parts, len(specs))
+    return [*parts[:-tail], _merged(parts[-tail:], specs, keep)] if tail else parts
+
+
+def _mergeable_tail(parts: Sequence[Part], columns: int) -> int:
     """How many of the last parts are due to be merged: none, or at least _FAN_IN.
 
     No part joins a merge that it would dominate, so each row is rewritten only a logarithmic number of times.
@@ -28,8 +35,8 @@ def mergeable_tail(parts: Sequence[Part], columns: int) -> int:
     return due
 
 
-def merge_parts(parts: Sequence[Part], specs: Sequence[ColumnSpec]) -> Part:
-    """One part, in memory, with the same rows. A column stays as written unless its parts spell it differently."""
+def _merged(parts: Sequence[Part], specs: Sequence[ColumnSpec], keep: Callable[[Shard], Shard]) -> Part:
+    """One part with the same rows. A column stays as written unless its parts spell it differently."""
     columns, spellings = [], {}
     for spec in specs:
         pieces = [part.piece(spec) for part in parts]
@@ -41,4 +48,4 @@ def merge_parts(parts: Sequence[Part], specs: Sequence[ColumnSpec]) -> Part:
             spellings[spec.name] = spelling
         rows = [each.gather(piece.codes) for each, piece in zip(values, pieces, strict=True)]
         columns.append(pl.concat(rows).alias(spec.name))
-    return Part(encode(pl.DataFrame(columns)), spellings)
+    return Part(keep(encode(pl.DataFrame(columns))), spellings)

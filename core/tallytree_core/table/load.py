@@ -14,7 +14,7 @@ from tallytree_core.table.encode import coded
 from tallytree_core.table.numerals import Numerals
 from tallytree_core.table.parallel import meanwhile
 from tallytree_core.table.read.formats import open_source
-from tallytree_core.table.read.source import Source, check_cells, counted, listed
+from tallytree_core.table.read.source import Source, check_cell_bytes, counted, listed
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Part, Table
 from tallytree_core.table.types.matching import match_columns, unexpected
@@ -76,7 +76,7 @@ def load(
     verdicts = Verdicts(opened, shards, list(surveys.values()), options, earlier)
     decided = [verdicts.decide(survey, name in opened.quoted) for name, survey in surveys.items()]
     specs = sorted((spec for spec, _ in decided), key=lambda spec: wanted.get(spec.name, len(wanted)))
-    spellings = {spec.name: spelling for spec, spelling in decided if spelling is not PLAIN and spelling != PLAIN}
+    spellings = {spec.name: spelling for spec, spelling in decided if spelling != PLAIN}
     table = Table(specs, [Part(shard, spellings) for shard in shards])
     return Loaded(table, opened.notes + verdicts.notes, {survey.spec.name: name for name, survey in surveys.items()})
 
@@ -99,7 +99,8 @@ def _surveys(
     for written, name in names.items():
         if name in known and not (earlier and _is_untyped(earlier, name)):
             spec = known[name]
-            surveys[written] = Survey(spec, readings_of(_WIDER.get(spec.type, [spec.type]), options), True, missing)
+            readings = readings_of(_WIDER.get(spec.type, [spec.type]), options)
+            surveys[written] = Survey(spec, readings, known=True, spelling=missing)
             continue
         declared = source.declared.get(written)
         is_text = bool(as_text & {name, written}) or (like is not None and name not in known and declared is None)
@@ -109,7 +110,7 @@ def _surveys(
             missing_values = [*spec.missing_values, *options.missing, *known.get(name, spec).missing_values]
             update = {"name": name, "missing_values": list(dict.fromkeys(missing_values))}
             spec = spec.model_copy(update=update | ({"type": "text"} if is_text else {}))
-        surveys[written] = Survey(spec, readings, False)
+        surveys[written] = Survey(spec, readings, known=False)
     return surveys
 
 
@@ -144,7 +145,7 @@ def _renamed(shard: Shard, source: Source, surveys: dict[str, Survey]) -> Shard:
     columns = {}
     for name, survey in surveys.items():
         column = shard.columns[name]
-        check_cells(name, column.stored.others if isinstance(column.stored, Numerals) else column.stored)
+        check_cell_bytes(name, column.stored.others if isinstance(column.stored, Numerals) else column.stored)
         if source.coded and survey.known and not survey.spec.labels and name in source.declared:
             column = coded(_decoded(column.written, source.declared[name], survey.spec), column.counts, column.codes)
         columns[survey.spec.name] = column

@@ -114,7 +114,7 @@ def floats(numerals: NDArray[np.int64], others: NDArray[np.float64]) -> NDArray[
 
 @dataclass(frozen=True)
 class Numerals:
-    """The dictionary of a packed column. Its first three methods are as those of a series."""
+    """The dictionary of a packed column. `len`, `item` and `estimated_size` work as on a series."""
 
     packed: NDArray[np.int64]
     others: pl.Series

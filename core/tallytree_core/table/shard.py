@@ -25,7 +25,7 @@ class Coded:
     """One column of one shard: row r was written as `written[codes[r]]`, and `counts` tallies the codes."""
 
     stored: pl.Series | Numerals
-    """`written`, or the same packed."""
+    """The dictionary: `written` itself or, for a column of mostly distinct numbers, its numerals."""
     counts: NDArray[np.int64]
     load_codes: Callable[[], Codes]
 

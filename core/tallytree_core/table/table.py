@@ -18,6 +18,7 @@ from tallytree_schemas.datasets import ColumnInfo, ColumnSpec
 from tallytree_schemas.errors import InvalidRequest, UnknownColumn
 
 _VAST = 1 << 16
+"""Values, in all of a column's shards together."""
 
 
 class Site(Answer, frozen=True):
@@ -111,7 +112,7 @@ class Part:
     def piece(self, spec: ColumnSpec) -> Piece:
         """The column that `spec` names, read as its type."""
         piece = self._pieces.get(spec.name)
-        if piece is None or (piece.spec is not spec and piece.spec != spec):
+        if piece is None or piece.spec != spec:
             piece = self._pieces[spec.name] = Piece(self.shard, spec, self.spellings.get(spec.name))
         return piece
 
@@ -131,7 +132,7 @@ class Column:
         self.spec = spec
         self.name = spec.name
         self._parts = parts
-        self._inherited = earlier._coding if earlier else None
+        self._inherited = earlier._coding if earlier else None  # The version before an append, whose codes stay.
 
     @lazy
     def pieces(self) -> list[Piece]:
@@ -246,4 +247,4 @@ class Table:
 
     def _same(self, spec: ColumnSpec) -> Column | None:
         column = self.columns.get(spec.name)
-        return column if column and (column.spec is spec or column.spec == spec) else None
+        return column if column and column.spec == spec else None

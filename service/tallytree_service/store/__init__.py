@@ -1,1 +1,1 @@
-"""What is kept on disk: the catalogue, the shards, and the datasets made of them."""
+"""What is kept on disk: the catalogue and the shard files. Start with store.py."""

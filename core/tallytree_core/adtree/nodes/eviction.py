@@ -52,28 +52,3 @@ def slide_blocks(varies: Records, kept: Ints, pool: Rows) -> int:
         vary.block = end
         end += vary.held
     return end
-
-
-@kernel
-def census(ads: Records, varies: Records, leaf_list: int, stack: Ints) -> tuple[int, int, int, int, int, int]:
-    """How many AD nodes, leaf lists, Clump nodes, and plain, Complete and unexpanded Vary nodes the root reaches."""
-    inner, leaves, clumps, plain, complete, unexpanded = 1, 0, 0, 0, 0, 0
-    stack[0] = ads[ROOT].vary
-    top = int(stack[0] != NONE)
-    while top:
-        vary = varies[stack[top - 1]]
-        stack[top - 1] = vary.next
-        top -= vary.next == NONE
-        unexpanded += vary.size == NONE
-        plain += vary.mcv != NONE
-        complete += vary.size != NONE and vary.mcv == NONE
-        clumps += vary.clump != NONE
-        for node in ads[vary.first : vary.first + max(vary.size, 0)]:
-            leaves += node.count < leaf_list
-            inner += node.count >= leaf_list
-            stack[top] = node.vary
-            top += node.vary != NONE
-        if vary.clump != NONE:
-            stack[top] = ads[vary.clump].vary
-            top += stack[top] != NONE
-    return inner, leaves, clumps, plain, complete, unexpanded

@@ -14,11 +14,12 @@ from tallytree_core.kernel import step
 UNPAID = -2
 NO_ROOM = -3
 """What a step gives in place of a count, a node or a place in the pool."""
-STROLL = 1024
-"""The part of a query's credit that it may spend, but not leave as a down payment."""
+WALKING_CREDIT = 1024
+"""What each query gets for walking grown nodes. It may spend that, but not leave it as a down payment."""
 _TALLY_ROW = 2
 _DEAL_ROW = 4
 _NEW_NODE = 16
+"""Prices."""
 
 RULES = record(
     arity_threshold=np.int64,
@@ -127,7 +128,7 @@ def has_clump(nodes: Nodes, rules: Records, vary: Records) -> bool:
 def _pay(state: Records, vary: Records, price: int) -> bool:
     """Pay for work on the rows of a Vary node, or pay down what there is."""
     if vary.paid + state.credit < price:
-        vary.paid += max(state.credit - STROLL, 0)
+        vary.paid += max(state.credit - WALKING_CREDIT, 0)
         return False
     state.credit -= max(price - vary.paid, 0)
     state.touched += 1

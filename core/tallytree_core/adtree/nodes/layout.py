@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tallytree_core.adtree.arrays import NONE, Ints, Records, record, sort
 from tallytree_core.adtree.rows.columns import code_at
-from tallytree_core.kernel import step
+from tallytree_core.kernel import kernel, step
 
 Rows: TypeAlias = NDArray[np.uint32]
 
@@ -31,7 +31,7 @@ VARY = record(
     held=np.int32,  # Its block is the `held` rows from `block` on, if that is not NONE.
     block=np.int64,
     paid=np.int64,  # What queries have paid towards its expansion or, after that, its block.
-    used=np.int64,
+    used=np.int64,  # The clock when a query last met it.
 )
 STATE = record(
     ads=np.int64,  # How much of each array is taken, and how much a kernel that ran out of room needs.
@@ -40,10 +40,11 @@ STATE = record(
     needed_ads=np.int64,
     needed_pool=np.int64,
     abandoned=np.int64,  # AD nodes that were moved, and left a hole.
-    clock=np.int64,
-    credit=np.int64,
-    touched=np.int64,
+    clock=np.int64,  # It ticks once for each query.
+    credit=np.int64,  # What the present query has left to spend.
+    touched=np.int64,  # How many of this turn's queries read rows.
 )
+KINDS = ("ad", "leaf_list", "clump", "vary", "complete_vary", "unexpanded_vary")
 ROOT = 0
 ALL_ROWS = -1
 """Stands for a place in the pool: the root's rows are 0, 1, 2 and so on, and need no list."""
@@ -130,3 +131,28 @@ def deal_rows(nodes: Nodes, column: Records, start: int, count: int, block: int,
         code = code_at(column, row)
         pool[np.uint64(block + tally[code])] = row
         tally[code] += code != mcv
+
+
+@kernel
+def count_kinds(ads: Records, varies: Records, leaf_list: int, stack: Ints) -> tuple[int, int, int, int, int, int]:
+    """How many nodes of each of KINDS the root reaches."""
+    inner, leaves, clumps, plain, complete, unexpanded = 1, 0, 0, 0, 0, 0
+    stack[0] = ads[ROOT].vary
+    top = int(stack[0] != NONE)
+    while top:
+        vary = varies[stack[top - 1]]
+        stack[top - 1] = vary.next
+        top -= vary.next == NONE
+        unexpanded += vary.size == NONE
+        plain += vary.mcv != NONE
+        complete += vary.size != NONE and vary.mcv == NONE
+        clumps += vary.clump != NONE
+        for node in ads[vary.first : vary.first + max(vary.size, 0)]:
+            leaves += node.count < leaf_list
+            inner += node.count >= leaf_list
+            stack[top] = node.vary
+            top += node.vary != NONE
+        if vary.clump != NONE:
+            stack[top] = ads[vary.clump].vary
+            top += stack[top] != NONE
+    return inner, leaves, clumps, plain, complete, unexpanded

@@ -10,17 +10,15 @@ from numpy.typing import NDArray
 
 from tallytree_core.adtree.arrays import NONE, Ints
 from tallytree_core.adtree.budget import Account, Holder
-from tallytree_core.adtree.nodes.eviction import census, copy_warm, slide_blocks
+from tallytree_core.adtree.nodes.eviction import copy_warm, slide_blocks
 from tallytree_core.adtree.nodes.growth import RULES, UNPAID
-from tallytree_core.adtree.nodes.layout import AD, ALL_ROWS, ROOT, VARY, no_nodes
+from tallytree_core.adtree.nodes.layout import AD, ALL_ROWS, KINDS, ROOT, VARY, count_kinds, no_nodes
 from tallytree_core.adtree.nodes.update import VISIT, add_rows
 from tallytree_core.adtree.nodes.walk import FRAME, Scratch, walk
 from tallytree_core.adtree.queries.plan import WORKING_BYTES, Plan
 from tallytree_core.adtree.rows.columns import Columns
 from tallytree_core.table.table import Table
 from tallytree_schemas.adtree import ADTreeOptions
-
-KINDS = ("ad", "leaf_list", "clump", "vary", "complete_vary", "unexpanded_vary")
 
 _TURN = 1 << 25
 """The work of one turn at the lock, in the walk's units: some 30 ms."""
@@ -41,6 +39,7 @@ class NodeStorage(Holder):
     def __init__(self, options: ADTreeOptions, account: Account) -> None:
         super().__init__(account)
         self.halvings = 0
+        """How often the colder half of the nodes has been evicted."""
         self._options = options
         self._row_sets = _RowSets(account, self)
         self._nodes = no_nodes()
@@ -102,7 +101,7 @@ class NodeStorage(Holder):
         if not self._state["ads"]:
             return dict.fromkeys(KINDS, 0)
         stack = np.empty(self._state["varies"] + 1, np.int64)
-        numbers = census(self._nodes.ad, self._nodes.vary, self._options.leaf_list, stack)
+        numbers = count_kinds(self._nodes.ad, self._nodes.vary, self._options.leaf_list, stack)
         return dict(zip(KINDS, numbers, strict=True))
 
     def shrink(self, excess: int) -> None:

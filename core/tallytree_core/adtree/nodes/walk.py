@@ -12,8 +12,8 @@ import numpy as np
 from tallytree_core.adtree.arrays import NONE, Ints, Records, record
 from tallytree_core.adtree.nodes.growth import (
     NO_ROOM,
-    STROLL,
     UNPAID,
+    WALKING_CREDIT,
     block_of,
     expanded_vary,
     has_clump,
@@ -31,8 +31,9 @@ _FILL_WORD_BY_ROW = 64
 """Costs, in the units of growth.py."""
 _WORDS_ANDED = 16
 """The words of a bitmap that one unit pays for."""
-_SHARERS = 32
-_PLENTY = 1 << 60
+_MOST_SHARERS = 32
+"""The cost of filling a bitmap is divided among the queries that use it, up to this many."""
+_BOUNDLESS_CREDIT = 1 << 60
 
 FRAME = record(node=np.int32, parent=np.int32, depth=np.int32, term=np.int32, sign=np.int64)
 """Add `sign` times the count of the query's terms from `term` on, among the rows of `node`."""
@@ -84,22 +85,23 @@ def _answer(
     if members.size == 0:
         return rows, _VISIT
     rarest = by_bitmaps = 0
-    for index, member in enumerate(members):
+    for at, member in enumerate(members):
         by_bitmaps += _bitmap_cost(terms[member], rows, pending)
-        rarest = index if terms[member].rows < terms[members[rarest]].rows else rarest
+        rarest = at if terms[member].rows < terms[members[rarest]].rows else rarest
     term = terms[members[rarest]]
     column, alone = conditions.columns[term.column], members.size == 1
     # The column's own counts give a set's rows sooner than a sum of AD nodes does.
     if term.rows == 0 or (alone and not rules.static and not is_value(term, conditions.edges)):
         return term.rows, _VISIT
-    listed = root_vary(nodes, rules, conditions, term) if column.codes or alone else UNPAID
-    if listed < 0:
-        return term.rows if alone and listed == UNPAID and not rules.static else listed, by_bitmaps
+    index = root_vary(nodes, rules, conditions, term) if column.codes or alone else UNPAID
+    if index < 0:
+        return term.rows if alone and index == UNPAID and not rules.static else index, by_bitmaps
 
-    vary, by_list = nodes.vary[listed], term.rows * SIFT_ROW
+    # The cheaper way to count directly, on the rarest term's rows or on bitmaps, sets the query's credit.
+    vary, by_list = nodes.vary[index], term.rows * SIFT_ROW
     sparse = by_list < by_bitmaps and (vary.mcv == NONE or not holds(term, conditions.edges, np.uint32(vary.mcv)))
     direct = by_list if sparse and vary.block != NONE else by_bitmaps
-    credit = state.credit = _PLENTY if alone or rules.static else direct + rules.bonus + STROLL
+    credit = state.credit = _BOUNDLESS_CREDIT if alone or rules.static else direct + rules.bonus + WALKING_CREDIT
     count = _descend(nodes, rules, conditions, scratch, members)
     cost = credit - state.credit + (direct if count == UNPAID else 0)
     if count == UNPAID and sparse and not rules.static:
@@ -114,12 +116,14 @@ def _answer(
 def _bitmap_cost(term: Records, rows: int, pending: int) -> int:
     """A dense term's bitmap is kept. Another's is filled anew, though once for all the queries of a turn."""
     words, edges = pending // 64, term.last - term.first
-    fill = words * (_FILL_WORD * edges // 2 if edges <= FEW_EDGES else _FILL_WORD_BY_ROW) // min(term.uses, _SHARERS)
+    fill_word = _FILL_WORD * edges // 2 if edges <= FEW_EDGES else _FILL_WORD_BY_ROW
+    fill = words * fill_word // min(term.uses, _MOST_SHARERS)
     return int(words // _WORDS_ANDED + (0 if term.rows * DENSE >= rows and pending == rows else fill))
 
 
 @step
 def _descend(nodes: Nodes, rules: Records, conditions: Conditions, scratch: Scratch, members: Ints) -> int:
+    """The query's count from the tree, or else UNPAID or NO_ROOM. A stack of frames stands in for recursion."""
     state, stack, path = nodes.state[0], scratch.stack, scratch.path
     total, top = 0, _push(stack, 0, ROOT, NONE, 0, 0, 1)
     while top:

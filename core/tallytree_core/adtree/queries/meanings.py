@@ -1,10 +1,11 @@
-"""What conditions mean in codes. It is `where.allowed` for many at once, at a cost that follows what they say and not
-how many values the column has."""
+"""What conditions mean in codes.
+
+`where.allowed` tells the same by a look at each of a column's values. This looks only at those that are mentioned.
+"""
 
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.table.dictionary import ABSENT, MISSING
+from tallytree_core.table.lazy import lazy
 from tallytree_core.table.table import Column, Table
 from tallytree_core.table.values import is_ordered, read_values
 from tallytree_core.table.where import COMPARISONS, allowed, bounds_of
@@ -33,9 +35,10 @@ def meanings(table: Table, names: Sequence[str], conditions: Sequence[Any]) -> l
     return [next(found[name]) for name in names]
 
 
-def edges_of(codes: Iterable[int]) -> set[int]:
+def edges_of(codes: Iterable[int], flipped: Iterable[int] = ()) -> Edges:
+    """The set of these codes. Between the two edges in `flipped`, if any, it holds all the others instead."""
     present = set(codes) - {ABSENT}
-    return present ^ {code + 1 for code in present}
+    return np.array(sorted(present ^ {code + 1 for code in present} ^ set(flipped)), np.uint32)
 
 
 def _read(column: Column, conditions: Sequence[Any]) -> list[Meaning]:
@@ -80,15 +83,15 @@ class _Reader:
         if type(condition) not in (list, dict):
             return codes[0]
         if type(condition) is list:
-            return np.array(sorted(edges_of(codes)), np.uint32)
+            return edges_of(codes)
         if "not" in condition:
-            return np.array(sorted(edges_of(codes) ^ {0, len(self._column.dictionary)}), np.uint32)
+            return edges_of(codes, flipped=(0, len(self._column.dictionary)))
         if MISSING in codes or spec.order is not None or not is_ordered(spec):
             return self._by_values(condition)
         return self._range(dict(zip(bounds_of(condition, spec), self._keys[mentions], strict=True)), condition)
 
     def _by_values(self, condition: Any) -> Edges:
-        """A declared order, and whatever is an error, is left to the plain way."""
+        """A declared order, and whatever is an error, is left to `allowed`."""
         return _edges_in(allowed(self._column.dictionary.values, self._column.spec, condition), 0)
 
     def _range(self, bounds: dict[str, Any], condition: dict[str, Any]) -> Edges:
@@ -98,16 +101,14 @@ class _Reader:
             place = int(ascending.searchsorted(bound, "right" if name in ("gt", "le") else "left"))
             low, high = (max(low, place), high) if name in ("gt", "ge") else (low, min(high, place))
             inside &= COMPARISONS[name](later, bound)
-        edges = {MISSING, MISSING + 1} if condition.get("missing") else set()
-        edges ^= {low + 1, high + 1} if low < high else set()
-        first = np.array(sorted(edges), np.uint32)
+        first = edges_of([MISSING] if condition.get("missing") else [], (low + 1, high + 1) if low < high else ())
         return np.setxor1d(first, _edges_in(inside, ascending.size + 1), assume_unique=True) if later.size else first
 
-    @cached_property
+    @lazy
     def _keys(self) -> NDArray[Any]:
         return self._typed.to_physical().fill_null(0).to_numpy()
 
-    @cached_property
+    @lazy
     def _values(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """The values from code 1 on: as many as ascend, and the rest, which appends brought."""
         values = self._column.dictionary.values[1:].to_physical().to_numpy().astype(self._keys.dtype, copy=False)

@@ -19,9 +19,13 @@ WORKING_BYTES = 256 << 20
 DENSE = 64
 """A term is dense, and worth a bitmap, if at least one row in this many meets it."""
 FEW_EDGES = 64
+"""Up to this many, a term's bitmap is filled run by run, and beyond them row by row."""
 
 _TERM = record(column=np.int64, first=np.int64, last=np.int64, bits=np.int64, rows=np.int64, uses=np.int64)
-"""Its edges are `edges[first:last]`. If they are many, a bit for each code follows from `edges[bits]` on."""
+"""Its edges are `edges[first:last]`. If they are many, a bit for each code follows from `edges[bits]` on.
+
+`rows` of the table meet it, and `uses` of the plan's queries have it.
+"""
 _CODES_PER_EDGE = 1 << 13
 
 
@@ -45,7 +49,7 @@ class Plan:
         copies: CodeCopies,
         scanned: bool = False,
     ) -> None:
-        """`names` are the table's columns by rank."""
+        """`names` are the table's columns by rank. `scanned` asks for their codes even if no count would need them."""
         self.table, self.queries = table, queries
         self._given = names, queries, sets, copies, scanned
         self.numbers, members = np.unique(queries.terms, return_inverse=True)
@@ -58,6 +62,7 @@ class Plan:
         for rank in self._used:
             self.columns.add_counts(rank, copies.below(table, names[rank]))
         self.has_codes = bool(read)
+        """If not, whatever needs rows takes them a shard at a time, from `pieces`."""
         terms, edges = _lay_out(self.numbers, partial(sets, table), self.columns.records)
         terms["uses"] = np.bincount(members)
         self.conditions = Conditions(self.columns.records, terms, edges, members, queries.offsets)

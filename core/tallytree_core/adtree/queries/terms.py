@@ -71,6 +71,7 @@ class Vocabulary:
         return self.names
 
     def read(self, table: Table, chunk: Chunk) -> tuple[Queries, Sets]:
+        """The chunk's queries as numbers, and the way to the codes of those terms that are sets."""
         terms = self._terms.get(chunk.terms)
         ordered = np.empty_like(terms)
         if not _order(terms, chunk.offsets, ordered):
@@ -124,7 +125,7 @@ class Vocabulary:
         return term
 
     def _keep(self, term: int, column: Column, meaning: Meaning) -> Edges:
-        edges = np.array(sorted(edges_of([meaning])), np.uint32) if isinstance(meaning, int) else meaning
+        edges = edges_of([meaning]) if isinstance(meaning, int) else meaning
         self._sets.put(term, (len(column.dictionary), edges), edges.nbytes)
         return edges
 

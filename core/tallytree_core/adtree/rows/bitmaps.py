@@ -23,6 +23,7 @@ _BLOCK = 256
 _SOURCE = record(term=np.int64, address=np.int64, filled=np.int64)
 """Where a term's bitmap is kept and how many of its words are there already. With no address it is not kept."""
 _NEW_BYTES = 64 << 20
+"""The most that one scan adds to the bitmaps that are kept."""
 _WORTH_KEEPING = 1 << 12
 """A bitmap's words times its term's edges. Below this, filling it anew is quicker than looking it up."""
 _WORDS_PER_THREAD = 1 << 24
@@ -90,6 +91,7 @@ class Bitmaps(Shelf):
         return bitmaps
 
     def _spread(self, conditions: Conditions, sources: Records, since: Ints, rows: int, matches: Words) -> Ints:
+        """Count, with the rows divided among threads if that pays. Filling a word costs about as much as 16 ANDs."""
         first, last = int(since.min()) // 64, _words(rows)
         work = (last - first) * (conditions.members.size + 16 * int(np.count_nonzero(sources["filled"] < last)))
         threads = min(self._threads, work // _WORDS_PER_THREAD + 1)
@@ -176,7 +178,7 @@ def _count(
     matches: Words,
     counts: Ints,
 ) -> None:
-    """Count on the words from `first` up to `last`. `matches`, if any, gets the last's rows."""
+    """Count on the words from `first` up to `last`. Unless it is empty, `matches` gets the last query's bitmap."""
     for word in range(first, last, _BLOCK):
         size = min(_BLOCK, last - word)
         for index, source in enumerate(sources):
@@ -185,17 +187,8 @@ def _count(
             if filled < size:
                 out = array_at(blocks[index], size, np.uint64)[filled:]
                 _fill(conditions.columns[term.column], term, conditions.edges, word + filled, out)
-        _count_block(
-            conditions.members,
-            conditions.offsets,
-            since,
-            word,
-            min(64 * size, rows - 64 * word),
-            scratch,
-            blocks,
-            matches,
-            counts,
-        )
+        in_block = min(64 * size, rows - 64 * word)
+        _count_block(conditions.members, conditions.offsets, since, word, in_block, scratch, blocks, matches, counts)
 
 
 @step
@@ -210,16 +203,15 @@ def _count_block(
     matches: Words,
     counts: Ints,
 ) -> None:
+    """Count each query on the `rows` from `word` on. `blocks` has the address of those words in each term's bitmap."""
     size = (rows + 63) // 64
     for query in range(since.size):
         start, end, skipped = offsets[query], offsets[query + 1], max(since[query] - 64 * word, 0)
         if start == end:
             counts[query] += max(rows - skipped, 0)
         elif skipped < rows:
-            so_far, final = (
-                array_at(blocks[members[start]], size, np.uint64),
-                array_at(blocks[members[end - 1]], size, np.uint64),
-            )
+            so_far = array_at(blocks[members[start]], size, np.uint64)
+            final = array_at(blocks[members[end - 1]], size, np.uint64)
             for at in range(start + 1, end - 1):
                 _intersect(so_far, array_at(blocks[members[at]], size, np.uint64), scratch[at & 1, :size])
                 so_far = scratch[at & 1, :size]

@@ -73,7 +73,7 @@ def check_columns(columns: int) -> None:
     LimitExceeded.check(columns, limits.COLUMNS, "columns")
 
 
-def check_cells(name: str, written: pl.Series) -> None:
+def check_cell_bytes(name: str, written: pl.Series) -> None:
     # Asking for the longest costs more than asking for the size of all.
     if written.dtype == pl.String and written.estimated_size() > limits.CELL_BYTES:
         longest = written.str.len_bytes().fill_null(0).to_numpy().max()
