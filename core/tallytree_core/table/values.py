@@ -141,8 +141,8 @@ def read_values(values: Sequence[Any], spec: ColumnSpec) -> pl.Series:
     read = _label_reader(spec) if spec.labels else _READERS[spec.type]
     typed: list[Any] = []
     for value in values:
-        given = value if type(value) in (str, int) else plain(value)
-        if given is None or given == "":
+        given = value if type(value) in (str, int, float) else plain(value)
+        if given is None or given == "" or given != given:
             typed.append(None)
         elif type(given) in (list, dict) or (result := read(given)) is None:
             raise _unreadable(value, spec)
