@@ -29,7 +29,9 @@ def many_valued(rows=200_000, predictors=40, values=400):
     chance = np.random.default_rng(0)
     codes = {f"x{i}": chance.integers(0, values, rows) for i in range(predictors)}
     odds = sum(chance.normal(0, 0.6, values)[codes[f"x{i}"]] for i in range(3))
-    return pl.DataFrame(codes | {"y": np.digitize(odds + chance.logistic(size=rows), [-1, 1])}).select(pl.all().cast(str).add("v"))
+    return pl.DataFrame(codes | {"y": np.digitize(odds + chance.logistic(size=rows), [-1, 1])}).select(
+        pl.all().cast(str).add("v")
+    )
 
 
 def against_lightgbm(cluster, classes):

@@ -3,8 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-described = True
-"""Whether models imported from now on search their source for their fields' docstrings, which only OpenAPI shows."""
+lasting = True
+"""A short command sets this to False before it imports any model. Each is then built only when it is used, and
+without its fields' docstrings, which only OpenAPI shows."""
 
 if TYPE_CHECKING:
     from tallytree_schemas import adtree as adtree

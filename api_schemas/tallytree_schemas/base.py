@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, TypeAlias
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, ValidationError, model_validator
 from pydantic_core import CoreSchema, PydanticCustomError
 
-from tallytree_schemas import described, limits
+from tallytree_schemas import lasting, limits
 from tallytree_schemas.errors import InvalidRequest, LimitExceeded, suggestion
 
 Value: TypeAlias = str | bool | int | float | None
@@ -45,7 +45,7 @@ def _stop_at_first_fault(schema: Any) -> None:
 class Answer(BaseModel):
     """What the service says. Unknown fields are ignored, so an older client can read a newer service."""
 
-    model_config = ConfigDict(ser_json_inf_nan="strings", use_attribute_docstrings=described, defer_build=True)
+    model_config = ConfigDict(ser_json_inf_nan="strings", use_attribute_docstrings=lasting, defer_build=not lasting)
 
 
 class Request(Answer):

@@ -56,7 +56,7 @@ def main() -> None:
     # Only the command that is named is imported, if one is.
     names = _HOMES.keys() & sys.argv[1:2] or _HOMES.keys()
     lasting = "running" in map(_HOMES.get, names)
-    tallytree_schemas.described = lasting
+    tallytree_schemas.lasting = lasting
     # Importing numba makes many objects that all stay, so searching them for garbage is wasted. But a service must
     # keep each search short.
     gc.set_threshold(200_000 if lasting else 1_000_000)
