@@ -17,6 +17,7 @@ from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import redis
 from matplotlib.figure import Figure
@@ -39,7 +40,10 @@ from tests.support.processes import Redis, Worker, wait_until
 
 SETTINGS = TreeSettings(target="y")
 MEASURED_ROWS = 2 * synthetic.ROWS
-SHARDS = [(f"{number:032x}", 64 * MEGABYTE_ROWS) for number in range(256 * 1024 // 64)]
+PARTS = [
+    SimpleNamespace(shard=SimpleNamespace(id=f"{number:032x}"), rows=64 * MEGABYTE_ROWS)
+    for number in range(256 * 1024 // 64)
+]
 WORKERS = (2, 8, 32, 128, 256, 512, 1000)
 LINK_BYTES = 10e9 / 8
 
@@ -100,17 +104,16 @@ def words(keys, checkpoint):
 
 
 def measure_levels(runner, table):
-    shards = [(part.shard.id, part.rows) for part in table.parts]
     before = worker_totals("seconds")
-    growth = Growth(SETTINGS, table.specs, shards, runner)
+    growth = Growth(table, SETTINGS, runner)
     survey, levels = (worker_totals("seconds") - before).total(), []
     while True:
         before, sent = worker_totals("seconds"), worker_totals("output_bytes")
         if (offers := growth.count_level()) is None:
             return survey, levels
-        checkpoint, contests = growth.sapling.to_bytes(), offers.to_bytes(growth.sapling.depth)
+        checkpoint, contests = growth.sapling.to_bytes(), offers.to_bytes()
         seconds, sent = worker_totals("seconds") - before, worker_totals("output_bytes") - sent
-        Growth(SETTINGS, table.specs, shards, notes := Notes(2, contests), sapling=growth.sapling).count_level()
+        Growth(table, SETTINGS, notes := Notes(2, contests), sapling=growth.sapling).count_level()
         orders = [MapOrder.model_validate_json(task.arguments) for task in notes.stages[0]]
         levels.append(
             Level(checkpoint, contests, seconds, sent["map"] / sum(words(o.batch, checkpoint) for o in orders))
@@ -167,13 +170,13 @@ def measure(folder):
 
 def project(specs, costs, workers):
     """The job's seconds, the seconds for which each resource is busy, its tasks, and its shuffle in bytes."""
-    scale = sum(rows for _, rows in SHARDS) / MEASURED_ROWS
+    scale = sum(part.rows for part in PARTS) / MEASURED_ROWS
     total = costs.survey * scale / workers
     busy, tasks, shuffled = Counter(workers=total), 0, 0
     for level in costs.levels:
         sapling = Sapling.from_bytes(level.checkpoint)
         notes, start = Notes(workers, level.contests), time.process_time()
-        Growth(SETTINGS, specs, SHARDS, notes, sapling=sapling).count_level()
+        Growth(SimpleNamespace(specs=specs, parts=PARTS), SETTINGS, notes, sapling=sapling).count_level()
         planning = time.process_time() - start
         total, busy["service"] = total + planning, busy["service"] + planning
         batches = [

@@ -8,8 +8,6 @@ from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from prometheus_client import Gauge
-
 from tallytree_core.chaid.growing.levels import show_level
 from tallytree_core.chaid.growing.sapling import Sapling
 from tallytree_core.chaid.offers import Offers
@@ -30,8 +28,6 @@ from tallytree_workers.threads import ThreadRunner
 if TYPE_CHECKING:
     from tallytree_service.cluster.cluster import Cluster
 
-_UNFINISHED = Gauge("tallytree_trainings_unfinished", "Trainings that are queued, running or waiting.")
-
 
 class Controller:
     """Every admitted training runs at once, and they take turns at the threads or workers."""
@@ -43,8 +39,9 @@ class Controller:
         self._threads = threads
         self._records = Records(store.catalogue, trees)
         self._runs: dict[str, Run] = {}
-        self._lingering: weakref.WeakSet[Run] = weakref.WeakSet()
-        """Runs that have ended, though a canceled one's thread may still be in a task."""
+        """The unfinished trainings."""
+        self._alive: weakref.WeakSet[Run] = weakref.WeakSet()
+        """Those too that have ended while their thread is still in a task."""
         self._admitting = threading.Lock()
         self._resume(store)
 
@@ -101,7 +98,7 @@ class Controller:
         stored, training = self._records.level(id, depth), self._records.get(id)
         if stored:
             tree = self._trees.shared(id) if training.status == "succeeded" else None
-            return show_level(Sapling.from_bytes(stored[0], tree), *Offers.from_bytes(stored[1]))
+            return show_level(Sapling.from_bytes(stored[0], tree), depth, Offers.from_bytes(stored[1]))
         lack = "has no" if training.status in ENDED else "has not yet counted"
         raise NotFound(f"Training {id} {lack} level {depth}.")
 
@@ -124,10 +121,10 @@ class Controller:
         """Unfinished trainings stay in the catalogue, and resume when the store is next opened."""
         with self._admitting:
             # They stay enrolled: letting go of a table now would delete the shards of a deleted dataset.
-            for run in self._runs.copy().values():
+            runs = list(self._alive)
+            for run in runs:
                 run.stop()
-            _UNFINISHED.dec(len(self._runs))
-            for run in [*self._runs.values(), *self._lingering]:
+            for run in runs:
                 run.join()
 
     def _resume(self, store: Store) -> None:
@@ -143,7 +140,7 @@ class Controller:
     def _check_room(self, request: TrainingRequest) -> None:
         unfinished = [run.status.training for run in self._runs.copy().values()]
         advice = "Wait for some to end, or cancel them."
-        queued = sum(training.status != "waiting" for training in unfinished)
+        queued = sum(training.status in ("queued", "running") for training in unfinished)
         TooManyTrainings.check(queued + 1, limits.QUEUED_TRAININGS, "trainings in the queue", advice)
         if request.step:
             stepped = sum(training.request.step for training in unfinished)
@@ -151,6 +148,7 @@ class Controller:
             TooManyTrainings.check(stepped + 1, limits.STEPPED_TRAININGS, "unfinished trainings with step", advice)
 
     def _hindrance(self, table: Table) -> str | None:
+        """Why a training on `table` must stay queued."""
         if self._cluster:
             return self._cluster.hindrance(table)
         if table.parts[0].site:
@@ -165,10 +163,8 @@ class Controller:
 
     def _enrol(self, training: Training, table: Table) -> Run:
         run = self._runs[training.id] = Run(training, table, self._records, self._open_runner, self._forget)
-        _UNFINISHED.inc()
+        self._alive.add(run)
         return run
 
     def _forget(self, id: str) -> None:
-        if run := self._runs.pop(id, None):
-            self._lingering.add(run)
-            _UNFINISHED.dec()
+        self._runs.pop(id, None)

@@ -25,11 +25,11 @@ class Trees:
         self._catalogue = store.catalogue
         self._datasets = datasets
         self._threads = threads
-        self._latest: Scorer | None = None
+        self._latest_scorer: Scorer | None = None
         self._just_grown: dict[str | None, Tree] = {}
         # A tree never changes, so what is cached is right for as long as the catalogue has its id.
         self._ready_tree = lru_cache(_READY_TREES)(self.get)
-        self._ready_scorer = lru_cache(_READY_TREES)(lambda id: self.scorer(self._ready_tree(id)))
+        self._ready_scorer = lru_cache(_READY_TREES)(lambda id: self._new_scorer(self._ready_tree(id)))
 
     def save(self, db: sqlite3.Connection, tree: Tree, created: datetime) -> None:
         """Insert a tree in the caller's transaction, so that its training ends and it appears at once."""
@@ -74,13 +74,11 @@ class Trees:
 
     def scorer(self, tree: str | Tree) -> "Scorer":
         """For a stored tree's id, or for any tree."""
-        if isinstance(tree, Tree):
-            from tallytree_core.scoring.scorer import Scorer  # It brings in numba.
-
-            latest = self._latest
-            self._latest = latest = latest if latest and latest.tree is tree else Scorer(tree, self._threads)
-            return latest
-        return self._ready_scorer(self._stored("id", tree))
+        if isinstance(tree, str):
+            return self._ready_scorer(self._stored("id", tree))
+        if (scorer := self._latest_scorer) is None or scorer.tree is not tree:
+            scorer = self._latest_scorer = self._new_scorer(tree)
+        return scorer
 
     def predict(self, tree: str | Tree, request: PredictRequest) -> "Scores":
         scorer = self.scorer(tree)
@@ -93,6 +91,11 @@ class Trees:
         dataset = self._datasets.get((scorer.tree.dataset or "") if request.dataset is None else request.dataset)
         start = 0 if request.since_version is None else self._datasets.rows_at(dataset.name, request.since_version)
         return scorer.evaluate(dataset.table, where=request.where, start=start)
+
+    def _new_scorer(self, tree: Tree) -> "Scorer":
+        from tallytree_core.scoring.scorer import Scorer  # It brings in numba.
+
+        return Scorer(tree, self._threads)
 
     def _stored(self, column: str, id: str) -> str:
         found = self._catalogue.query(f"SELECT {column} FROM trees WHERE id = ?", id)

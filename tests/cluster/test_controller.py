@@ -10,15 +10,18 @@ from contextlib import closing
 
 import httpx2
 import pytest
+from prometheus_client import REGISTRY
 
 from tallytree_core.chaid.growing.sapling import Sapling
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
-from tallytree_schemas.errors import TooManyTrainings
+from tallytree_schemas.errors import DiskFull, TooManyTrainings
 from tallytree_schemas.trainings import MergeRequest, TrainingRequest
 from tallytree_service.engine import Engine
 from tallytree_service.settings import ServiceSettings
 from tallytree_service.training import run
+from tallytree_service.training.records import Records
+from tallytree_service.training.status import LiveStatus
 from tests.support.cluster import SLOW, comparable, expected, grown, metric, reached, settled, shoppers, start, upload
 from tests.support.processes import free_port, wait_until
 
@@ -274,6 +277,45 @@ def test_closing_waits_for_a_canceled_trainings_thread(tmp_path):
         engine.datasets.create("d", FRAME, ReadOptions())
         engine.trainings.cancel(engine.trainings.start(TrainingRequest(dataset="d", **SLOW)).id)
     assert "tallytree-training" not in {thread.name for thread in set(threading.enumerate()) - before}
+
+
+def unfinished():
+    return REGISTRY.get_sample_value("tallytree_trainings_unfinished")
+
+
+def test_a_training_that_is_stored_while_its_start_is_interrupted_can_be_canceled(engine, monkeypatch):
+    engine.datasets.create("d", FRAME, ReadOptions())
+    wait = LiveStatus.settled
+
+    def interrupted(status, seconds):
+        wait(status, 180)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(LiveStatus, "settled", interrupted)
+        engine.trainings.start(TrainingRequest(dataset="d", target="y", step=True))
+    (training,) = engine.trainings.all().trainings
+    assert engine.trainings.cancel(training.id).status == "canceled"
+
+
+def test_a_training_whose_failure_cannot_be_stored_is_no_longer_counted_as_unfinished(engine, monkeypatch):
+    engine.datasets.create("d", FRAME, ReadOptions())
+    before, save = unfinished(), Records.save
+    id = engine.trainings.get(engine.trainings.start(TrainingRequest(dataset="d", target="y", step=True)).id, 180).id
+
+    def full_after_the_merge(records, training, *rest):
+        if training.status != "running":
+            raise DiskFull("Full.")
+        save(records, training, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Records, "save", full_after_the_merge)
+        engine.trainings.merge(id, 0, MergeRequest())
+        assert engine.trainings.get(id, 180).error.code == "disk_full"
+    assert unfinished() == before
+    monkeypatch.setattr(limits, "QUEUED_TRAININGS", 1)
+    engine.trainings.start(TrainingRequest(dataset="d", target="y"))
+    engine.trainings.delete(id)
 
 
 def test_the_engine_imports_nothing_of_http_or_redis():

@@ -64,12 +64,12 @@ def stored(sapling):
 
 def test_tasks_are_pure_and_a_lost_stage_is_done_again(table):
     with Sites(table) as sites:
-        assert Growth.of(table, SETTINGS, sites).finish().nodes == train(table, SETTINGS).nodes
+        assert Growth(table, SETTINGS, sites).finish().nodes == train(table, SETTINGS).nodes
 
 
 def test_each_key_meets_one_reducer_which_has_one_value_from_each_mapper(table):
     with Sites(table) as sites:
-        loop = Growth.of(table, SETTINGS, sites)
+        loop = Growth(table, SETTINGS, sites)
         loop.sapling.merge(loop.count_level(), {})
         offers = loop.count_level()
     level, (maps, reduces) = show_level(loop.sapling, 1, offers), sites.stages[-2:]
@@ -82,7 +82,7 @@ def test_each_key_meets_one_reducer_which_has_one_value_from_each_mapper(table):
 @pytest.mark.parametrize("settings", [SETTINGS, TreeSettings(target="times", types={"times": "continuous"})])
 def test_a_training_resumes_from_any_checkpoint(table, runner, settings):
     sapling = None
-    while offers := (loop := Growth.of(table, settings, runner, sapling=sapling)).count_level():
+    while offers := (loop := Growth(table, settings, runner, sapling=sapling)).count_level():
         sapling = stored(loop.sapling)
         sapling.merge(offers, {})
         sapling = stored(sapling)
@@ -92,16 +92,16 @@ def test_a_training_resumes_from_any_checkpoint(table, runner, settings):
 def test_an_infinite_statistic_survives_a_checkpoint():
     table = load(pl.DataFrame({"x": ["a", "b"] * 60, "y": [0.5, 1.5] * 60})).table
     with ThreadRunner(table) as runner:
-        loop = Growth.of(table, TreeSettings(target="y"), runner)
+        loop = Growth(table, TreeSettings(target="y"), runner)
         tree = loop.finish()
-        assert Growth.of(table, tree.settings, runner, sapling=stored(loop.sapling)).finish() == tree
+        assert Growth(table, tree.settings, runner, sapling=stored(loop.sapling)).finish() == tree
     assert (tree.nodes[0].statistic, tree.nodes[0].log10_adj_p) == (np.inf, -np.inf)
 
 
 def test_a_lone_shard_is_surveyed_once():
     table, heard = load(mixed(5000)).table, []
     with ThreadRunner(table) as runner:
-        Growth.of(table, TreeSettings(target="kind", predictors=PREDICTORS), runner, report=heard.append)
+        Growth(table, TreeSettings(target="kind", predictors=PREDICTORS), runner, report=heard.append)
     assert [(progress.stage, progress.done) for progress in heard] == [("surveying the columns", n) for n in (0, 1)]
 
 
@@ -118,7 +118,7 @@ def test_the_risk_of_a_continuous_target_is_that_of_scoring_its_rows(frequency):
 
 
 def test_the_caller_steers(table, runner):
-    loop = Growth.of(table, SETTINGS, runner)
+    loop = Growth(table, SETTINGS, runner)
     first = loop.count_level()
     before = show_level(stored(loop.sapling), 0, first)
     (contest,) = before.nodes
@@ -168,7 +168,7 @@ def test_raising_from_the_report_cancels(table, runner):
             raise TrainingCanceled("Canceled.")
 
     with pytest.raises(TrainingCanceled):
-        Growth.of(table, SETTINGS, runner, report=report).finish()
+        Growth(table, SETTINGS, runner, report=report).finish()
     assert [progress.depth for progress in heard].count(1) == 1
     assert {"counting", "merging categories"} <= {progress.stage for progress in heard if progress.done}
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from tallytree_core.table.table import Table
 from tallytree_workers.runner import Runner
 
 TASK_CELLS = 1 << 21, 1 << 30
@@ -22,10 +23,11 @@ class Span(NamedTuple):
     stop: int
 
 
-def spans_of(shards: Sequence[tuple[str, int]]) -> dict[str, Span]:
-    """Each whole shard that has rows, given the shards' ids and sizes."""
-    firsts = accumulate((rows for _, rows in shards), initial=0)
-    return {id: Span(id, first, 0, rows) for (id, rows), first in zip(shards, firsts, strict=False) if rows}
+def spans_of(table: Table) -> dict[str, Span]:
+    """Each whole shard that has rows, by its id."""
+    firsts = accumulate((part.rows for part in table.parts), initial=0)
+    spans = (Span(part.shard.id, first, 0, part.rows) for part, first in zip(table.parts, firsts, strict=False))
+    return {span.shard: span for span in spans if span.stop}
 
 
 def mappers(shards: dict[str, Span], runner: Runner, columns: int, whole: bool) -> list[list[Span]]:

@@ -20,6 +20,7 @@ from tallytree_core.chaid.planning.survey import Census, Questions
 from tallytree_core.chaid.shuffle import Keys, add_up, batches, reducers
 from tallytree_core.scoring.structure import splitting_predictors
 from tallytree_core.scoring.tally import Tally
+from tallytree_core.table.table import Table
 from tallytree_schemas import limits
 from tallytree_schemas.errors import TrainingFailed
 from tallytree_schemas.trainings import Progress
@@ -34,7 +35,7 @@ T = TypeVar("T")
 BATCH_BYTES = 4 << 20, 32 << 20
 """The least and the most that one mapper's tables may be held to."""
 SHUFFLE_BYTES = 128 << 20
-"""Of all mappers' tables."""
+"""The most for all mappers' tables together. A level that needs more is done in batches."""
 _FEWEST_COMPETITORS = 10
 _ATTEMPTS = 100
 
@@ -51,21 +52,22 @@ def _redone_if_lost(stage: Callable[Concatenate["Stages", P], T]) -> Callable[Co
             try:
                 return stage(stages, *args, **named)
             except ValuesLost:
-                stages._plan = None
+                stages._sent_plan = None
         raise TrainingFailed(f"The values between tasks were lost {_ATTEMPTS} times running. Is Redis short of memory?")
 
     return persist
 
 
 class Stages:
-    """Runs stages over `shards`, each an id and a number of rows."""
+    """Runs stages over the shards of `table`. It reads no rows itself."""
 
-    def __init__(self, shards: Sequence[tuple[str, int]], runner: Runner, report: Callable[[Progress], None]) -> None:
+    def __init__(self, table: Table, runner: Runner, report: Callable[[Progress], None]) -> None:
         self.prefix = ""
         """Goes before the name of each stage in reports."""
-        self._shards, self._runner, self._report = spans_of(shards), runner, report
+        self._shards, self._runner, self._report = spans_of(table), runner, report
         self._job, self._numbers = uuid.uuid4().hex, count()
-        self._plan: tuple[Sapling, str] | None = None
+        self._sent_plan: tuple[Sapling, str] | None = None
+        """Whose plan the runner holds, and under what key."""
 
     @_redone_if_lost
     def survey(self, questions: Questions) -> Census:
@@ -116,6 +118,7 @@ class Stages:
 
     @_redone_if_lost
     def _batch(self, sapling: Sapling, frontier: bytes, batch: Keys, competitors: int) -> list[Offers]:
+        """One MapReduce job. The root's first one also plants the sapling."""
         shares = reducers(sapling.plan, batch, self._runner.slots)
         orders = [MapOrder(spans=spans, batch=batch, reducers=shares) for spans in self._level_mappers(sapling)]
         with self._held(frontier) as frontier_key:
@@ -132,10 +135,10 @@ class Stages:
     def _reduce(self, sapling: Sapling, maps: list[Task], shares: list[Keys], competitors: int) -> list[Offers]:
         rules, tasks = sapling.rules(), []
         for place, keys in enumerate(shares):
-            order = ReduceOrder(keys=keys, rules=rules, depth=sapling.depth, competitors=competitors)
+            order = ReduceOrder(keys=keys, rules=rules, competitors=competitors)
             inputs = self._plan_key(sapling), *(task.outputs[place] for task in maps)
             tasks.append(Task(self._job, "reduce", order.model_dump_json(), inputs, (self._key(),), (), place))
-        return [Offers.from_bytes(value)[1] for value in self._gather(tasks, "merging categories", sapling.depth)]
+        return [Offers.from_bytes(value) for value in self._gather(tasks, "merging categories", sapling.depth)]
 
     def _level_mappers(self, sapling: Sapling) -> list[list[Span]]:
         columns = len(sapling.plan.predictors) * math.ceil(sapling.plan.layout.lanes / 3)
@@ -181,11 +184,11 @@ class Stages:
         return values
 
     def _plan_key(self, sapling: Sapling) -> str:
-        if self._plan is None or self._plan[0] is not sapling:
+        if self._sent_plan is None or self._sent_plan[0] is not sapling:
             key = self._key()
             self._runner.put(key, sapling.plan.model_dump_json().encode())
-            self._plan = sapling, key
-        return self._plan[1]
+            self._sent_plan = sapling, key
+        return self._sent_plan[1]
 
     @contextmanager
     def _held(self, value: Packed) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The tasks of a training. Each is a pure function, whatever it finds in the cache."""
+"""The tasks of a training, and the order that each takes as its arguments. The cache never changes an output."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic_core import from_json
 
-from tallytree_core.chaid.mapping.mapper import Counting, Frontier, Placed, ShardMapper
+from tallytree_core.chaid.frontier import Frontier
+from tallytree_core.chaid.mapping.local_tables import LocalTables
+from tallytree_core.chaid.mapping.mapper import Placed, ShardMapper
 from tallytree_core.chaid.packing import Record, pack, unpack
 from tallytree_core.chaid.plan import Plan
 from tallytree_core.chaid.planning.sample import Sample
@@ -22,8 +24,6 @@ from tallytree_schemas.trees import Tree
 from tallytree_workers.cache import Cache
 from tallytree_workers.runner import Packed, Task
 from tallytree_workers.spans import Span
-
-__all__ = ["TASKS", "Cache", "execute"]
 
 
 class SurveyOrder(Record):
@@ -44,7 +44,6 @@ class ReduceOrder(Record):
 
     keys: Keys
     rules: Rules
-    depth: int
     competitors: int
 
 
@@ -62,7 +61,7 @@ class EvaluateOrder(Record):
 
 
 @dataclass(frozen=True)
-class _Bench:
+class _Context:
     """A task, and what the process that runs it has at hand."""
 
     task: Task
@@ -95,62 +94,65 @@ def execute(
     task: Task, fetch: Callable[[Sequence[str]], list[Packed]], open_shard: Callable[[str], Table], cache: Cache
 ) -> dict[str, Packed]:
     """Run `task`, and give its outputs by key. `open_shard` gives a shard as a table of its own."""
-    return dict(zip(task.outputs, TASKS[task.name](_Bench(task, fetch, open_shard, cache)), strict=True))
+    return dict(zip(task.outputs, TASKS[task.name](_Context(task, fetch, open_shard, cache)), strict=True))
 
 
-def _survey(bench: _Bench) -> list[Packed]:
-    order, census = SurveyOrder.model_validate_json(bench.task.arguments), Census()
+def _survey(context: _Context) -> list[Packed]:
+    order, census = SurveyOrder.model_validate_json(context.task.arguments), Census()
     for span in order.spans:
-        census.take(order.questions, bench.open_shard(span.shard), span.first_row)
+        census.take(order.questions, context.open_shard(span.shard), span.first_row)
     return [census.to_bytes()]
 
 
-def _map(bench: _Bench) -> list[Packed]:
-    task, cache, plan = bench.task, bench.cache, bench.plan()
-    order, frontier = MapOrder.model_validate_json(task.arguments), Frontier.from_bytes(*bench.fetch(task.inputs[1:]))
+def _map(context: _Context) -> list[Packed]:
+    task, cache, plan = context.task, context.cache, context.plan()
+    order, frontier = MapOrder.model_validate_json(task.arguments), Frontier.from_bytes(*context.fetch(task.inputs[1:]))
     batch, level = order.batch, Keys(0, len(plan.predictors), 0, len(frontier.open))
+    # The last level's tables for these same rows, if this process has them, spare counting the largest children.
     tables_key = "tables", task.inputs[0], *order.spans
-    last = cache.get(task.job, tables_key)
-    parents = last[1][batch.within(level, plan)[0]] if last and last[0] == frontier.depth - 1 else None
+    parents = None
+    if kept := cache.get(task.job, tables_key):
+        depth, tables = kept
+        parents = tables[batch.within(level, plan)[0]] if depth == frontier.depth - 1 else None
 
-    counting = Counting(plan, frontier, batch, parents)
-    for mapper, placed in bench.placed(plan, frontier, order.spans):
-        mapper.count(batch, placed, counting)
-    tables = counting.finish()
+    local = LocalTables(plan, frontier, batch, parents)
+    for mapper, placed in context.placed(plan, frontier, order.spans):
+        mapper.count(placed, local)
+    tables = local.finish()
     if batch == level:
         cache.put(task.job, tables_key, (frontier.depth, tables), tables.nbytes)
     return [pack_tables(tables[keys.within(batch, plan)]) for keys in order.reducers]
 
 
-def _reduce(bench: _Bench) -> list[Packed]:
-    order, plan = ReduceOrder.model_validate_json(bench.task.arguments), bench.plan()
-    tables = add_up(bench.fetch(bench.task.inputs[1:]))
-    return [reduce_keys(plan, order.rules, order.keys, tables, order.competitors).to_bytes(order.depth)]
+def _reduce(context: _Context) -> list[Packed]:
+    order, plan = ReduceOrder.model_validate_json(context.task.arguments), context.plan()
+    tables = add_up(context.fetch(context.task.inputs[1:]))
+    return [reduce_keys(plan, order.rules, order.keys, tables, order.competitors).to_bytes()]
 
 
-def _spread(bench: _Bench) -> list[Packed]:
-    order, plan = SpreadOrder.model_validate_json(bench.task.arguments), bench.plan()
-    packed_frontier, packed_means = bench.fetch(bench.task.inputs[1:])
+def _spread(context: _Context) -> list[Packed]:
+    order, plan = SpreadOrder.model_validate_json(context.task.arguments), context.plan()
+    packed_frontier, packed_means = context.fetch(context.task.inputs[1:])
     frontier, (risk, (means,)), sums = Frontier.from_bytes(packed_frontier), unpack(packed_means), list[float]()
-    for mapper, placed in bench.placed(plan, frontier, order.spans):
+    for mapper, placed in context.placed(plan, frontier, order.spans):
         sums += mapper.loss_spread(placed, means, risk)
     return [pack(None, [np.array(sums)])]
 
 
-def _evaluate(bench: _Bench) -> list[Packed]:
+def _evaluate(context: _Context) -> list[Packed]:
     """A tally of each shard's held-out rows. They are floats, so the controller adds them, always in the same order."""
-    order = EvaluateOrder.model_validate_json(bench.task.arguments)
-    (packed,), sample, tallies = bench.fetch(bench.task.inputs), order.sample, []
+    order = EvaluateOrder.model_validate_json(context.task.arguments)
+    (packed,), sample, tallies = context.fetch(context.task.inputs), order.sample, []
     with collector_paused():
         tree = Tree.model_validate(from_json(bytes(packed)))
         router = Router(tree)
     for span in order.spans:
-        shard = bench.open_shard(span.shard)
+        shard = context.open_shard(span.shard)
         tallies.append(tally(tree, shard, sample.test_rows(shard, span.first_row), router))
     return [pack([span.first_row for span in order.spans], tallies)]
 
 
-TASKS: dict[str, Callable[[_Bench], list[Packed]]] = {
+TASKS: dict[str, Callable[[_Context], list[Packed]]] = {
     "survey": _survey,
     "map": _map,
     "reduce": _reduce,

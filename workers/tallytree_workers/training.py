@@ -1,8 +1,7 @@
 """The level loop: plan, then count, reduce and merge level by level, then judge the tree. It runs on any runner."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, Self
+from collections.abc import Callable
 
 from tallytree_core.chaid.growing.sapling import Sapling
 from tallytree_core.chaid.offers import Offers
@@ -13,7 +12,6 @@ from tallytree_core.scoring.evaluation import cross_validated, held_out
 from tallytree_core.scoring.finish import finish
 from tallytree_core.scoring.tally import Tally
 from tallytree_core.table.table import Table
-from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.settings import TreeSettings, Validation
 from tallytree_schemas.trainings import Progress
 from tallytree_schemas.trees import Tree
@@ -26,20 +24,19 @@ def train(table: Table, settings: TreeSettings, threads: int | None = None) -> T
     """Grow a tree on threads in this process."""
     check_settings(settings, table.specs)
     with ThreadRunner(table, threads) as runner:
-        return Growth.of(table, settings, runner).finish()
+        return Growth(table, settings, runner).finish()
 
 
 class Growth:
-    """One training, newly planned or from its `sapling`. Of the dataset it knows only the specs and the shards' sizes.
+    """One training, newly planned or from its `sapling`. Of `table` it uses only the specs and the shards' sizes.
 
     `report` hears of progress, and cancels by raising.
     """
 
     def __init__(
         self,
+        table: Table,
         settings: TreeSettings,
-        specs: Sequence[ColumnSpec],
-        shards: Sequence[tuple[str, int]],
         runner: Runner,
         report: Callable[[Progress], None] = lambda progress: None,
         sapling: Sapling | None = None,
@@ -48,13 +45,9 @@ class Growth:
         self._settings = TreeSettings.model_construct(
             **{name: getattr(settings, name) for name in TreeSettings.model_fields}
         )
-        self._specs, self._shard_rows = {spec.name: spec for spec in specs}, [rows for _, rows in shards]
-        self._stages = Stages(shards, runner, report)
+        self._specs, self._shard_rows = {spec.name: spec for spec in table.specs}, [part.rows for part in table.parts]
+        self._stages = Stages(table, runner, report)
         self.sapling = sapling or self._plan(self._settings, self._holdout())
-
-    @classmethod
-    def of(cls, table: Table, settings: TreeSettings, runner: Runner, **options: Any) -> Self:
-        return cls(settings, table.specs, [(part.shard.id, part.rows) for part in table.parts], runner, **options)
 
     def count_level(self) -> Offers | None:
         """Map and reduce the next level, for the sapling to merge. None if no node can split."""

@@ -109,12 +109,8 @@ class Layout(Record):
         return 1 << (used - 1).bit_length() if used <= 8 else used + -used % 8
 
     def step(self, product: str) -> Ratio:
-        return self._steps[product]
-
-    @cached_property
-    def _steps(self) -> dict[str, Ratio]:
-        steps = {product: [self.grids[factor].step for factor in each.factors] for product, each in self.sums.items()}
-        return {key: (math.prod(a for a, _ in each), math.prod(b for _, b in each)) for key, each in steps.items()}
+        steps = [self.grids[factor].step for factor in self.sums[product].factors]
+        return math.prod(rise for rise, _ in steps), math.prod(run for _, run in steps)
 
     def total(self, cell: Sequence[int], product: str) -> int:
         """One of a cell's sums, in steps."""

@@ -17,6 +17,8 @@ OFFER = np.dtype(
 
 
 class Offers(NamedTuple):
+    """An offer is the paper's output for one key: the merged categories and their p."""
+
     table: NDArray[np.void]
     """A line of type OFFER for each."""
     group_of: NDArray[np.int16]
@@ -43,16 +45,18 @@ class Offers(NamedTuple):
             self.table.take(lines), self.group_of[categories], self.sums.take(groups, 0), np.unique(self.cramped)
         )
 
-    def to_bytes(self, depth: int) -> bytes:
-        return pack(depth, [self.table.view(np.uint8), *self[1:]])
+    def to_bytes(self) -> bytes:
+        return pack(None, [self.table.view(np.uint8), *self[1:]])
 
     @classmethod
-    def from_bytes(cls, packed: bytes | memoryview) -> tuple[int, "Offers"]:
-        depth, (table, *rest) = unpack(packed)
-        return depth, cls(table.view(OFFER), *rest)
+    def from_bytes(cls, packed: bytes | memoryview) -> "Offers":
+        _, (table, *rest) = unpack(packed)
+        return cls(table.view(OFFER), *rest)
 
 
 class Offer(NamedTuple):
+    """One line of `Offers`."""
+
     predictor: int
     group_of: list[int]
     cells: list[list[list[int]]]
@@ -72,7 +76,7 @@ class Ballot:
         self._firsts, self._predictors = firsts.tolist(), table["predictor"].tolist()
         self._categories, self._groups = starts_of(table["categories"]), starts_of(table["groups"])
         self.cramped = set(offers.cramped.tolist())
-        # An adjusted ln p is a sum that may cancel, so its error does not shrink as it nears 0.
+        # The 1 makes the tolerance absolute near p = 1: an adjusted ln p is a sum that may cancel, keeping its error.
         surprise = 1 - table["log_adj_p"]
         self._beaten = exceeds(surprise[firsts[table["node"]]], surprise).tolist()
 

@@ -35,7 +35,7 @@ class Axis(NamedTuple):
         missing = self.size - 1
         if self.scale == "continuous":
             return [missing if value is None else bisect_left(self.values, value) for value in values]
-        if values == tuple(self.values):
+        if values == tuple(self.values):  # This spares hashing thousands of categories.
             return list(range(missing))
         places = dict(zip(self.values, range(missing), strict=True))
         return [places.get(value, missing) for value in values]

@@ -11,7 +11,7 @@ from tallytree_core.export.wording import name_nodes
 from tallytree_core.scoring.collector import collector_paused
 from tallytree_core.scoring.regions import fill_wheres
 from tallytree_core.scoring.risk import cost_matrix, risk
-from tallytree_core.scoring.structure import children_of, leaves_of
+from tallytree_core.scoring.structure import children_of
 from tallytree_schemas.settings import TreeSettings
 from tallytree_schemas.trees import Node, Risk, Tree, Variable
 
@@ -41,7 +41,7 @@ def predicting(settings: TreeSettings, target: Variable, predictors: Sequence[Va
 def finish(tree: Tree) -> Tree:
     """Give a tree from `predicting` its nodes' `where`, wording and intervals, its risk and its importance.
 
-    The standard error of a continuous target's risk takes a pass over the rows, and stays NaN.
+    A continuous target's risk needs more than the nodes hold, and stays NaN.
     """
     nodes, sizes = tree.nodes, np.array([[node.n] for node in tree.nodes], np.float64)
     fill_wheres(nodes)
@@ -49,7 +49,6 @@ def finish(tree: Tree) -> Tree:
     if tree.target.categories is None:
         centres = np.array([[node.mean] for node in nodes], np.float64)
         _bound_means([node for node in nodes if node.n >= 2 and node.std_dev is not None])
-        tree.risk.estimate = sum((leaf.std_dev or 0) ** 2 * max(leaf.n - 1, 0) for leaf in leaves_of(tree)) / nodes[0].n
     else:
         tally = np.array([[*(node.counts or ()), 0] for node in nodes], np.float64)
         centres = tally[:, :-1] / sizes

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
-from prometheus_client import Counter
+from prometheus_client import Counter, Gauge
 
 from tallytree_core.chaid.growing.sapling import Sapling
 from tallytree_core.chaid.offers import Offers
@@ -28,8 +28,10 @@ OpenRunner: TypeAlias = Callable[[Table, Callable[[str | None], None]], Abstract
 
 CHECKPOINT_SECONDS = 2.0
 """Levels are stored this often, so a crash costs about this much besides the level in hand."""
-_MOMENT_SECONDS = 0.025
+_FIRST_SAVE_SECONDS = 0.025
+"""A training that ends this soon is stored only once, with its tree."""
 
+_UNFINISHED = Gauge("tallytree_trainings_unfinished", "Trainings that are queued, running or waiting.")
 _ENDINGS = Counter("tallytree_trainings_total", "Trainings that have ended.", ["status"])
 
 log = logging.getLogger(__name__)
@@ -45,27 +47,30 @@ class Run:
         self._open_runner = open_runner
         self._ended = ended
         self._lock = threading.RLock()  # Orders the merges, the changes of status, and their records.
-        self._stopped = False
+        self._stopped = False  # It has ended, or the engine is closing.
         self._thread: threading.Thread | None = None
-        self._sapling: Sapling | None = None
+        self._sapling: Sapling | None = None  # Only while its thread runs.
         self._unsaved: dict[int, bytes] = {}
         """The contests of the levels since the last checkpoint, by depth."""
         self._saved_at: float | None = None
+        _UNFINISHED.inc()
 
     def start(self, checkpoint: bytes | None = None) -> None:
         self._thread = threading.Thread(target=self._run, args=[checkpoint], name="tallytree-training", daemon=True)
         self._thread.start()
 
     def record(self) -> None:
-        """See that a new training is on disk. One that ends in a moment gets there with its tree, in one commit."""
+        """See that a new training is on disk, or else that it is gone."""
         try:
-            self.status.settled(0 if self.status.training.reason else _MOMENT_SECONDS)
+            self.status.settled(0 if self.status.training.reason else _FIRST_SAVE_SECONDS)
             with self._lock:
                 if self._saved_at is None:
                     self._save()
         except BaseException:
-            self._stopped = True
-            self._ended(self.status.training.id)
+            with self._lock:
+                if self._saved_at is None:  # Once its thread has stored it, it must stay where it can be canceled.
+                    self._halt()
+                    self._ended(self.status.training.id)
             raise
 
     def resume(self, checkpoint: bytes | None) -> None:
@@ -89,7 +94,7 @@ class Run:
             if self._stopped or stored is None:
                 raise Conflict("The training has been stopped.")
             sapling = Sapling.from_bytes(stored[0])
-            sapling.merge(Offers.from_bytes(stored[1])[1], choose)
+            sapling.merge(Offers.from_bytes(stored[1]), choose)
             checkpoint = sapling.to_bytes()
             self._save(checkpoint=checkpoint, status="running", progress=Progress(depth=depth + 1))
             self.start(checkpoint)
@@ -106,8 +111,7 @@ class Run:
     def stop(self) -> None:
         """Stop work, and leave the training to be resumed."""
         with self._lock, suppress(DiskFull):
-            going, self._stopped = not self._stopped, True
-            if going and (self._unsaved or self.status.training.resumes):
+            if self._halt() and (self._unsaved or self.status.training.resumes):
                 self._save(resumes=0)
         self.status.abandon()
 
@@ -127,18 +131,18 @@ class Run:
     def _grow(self, sapling: Sapling | None) -> None:
         training = self.status.training
         with self._open_runner(self._table, self._held_up) as runner:
-            growth = Growth.of(self._table, training.request, runner, report=self._report, sapling=sapling)
+            growth = Growth(self._table, training.request, runner, report=self._report, sapling=sapling)
             sapling = self._sapling = growth.sapling
             while (offers := growth.count_level()) and not training.request.step:
                 with self._going():
-                    depth = sapling.depth
                     sapling.merge(offers, {})
-                    self._unsaved[depth] = offers._replace(sums=offers.sums[:0]).to_bytes(depth)  # Only to be read.
+                    # Reading a merged level needs no sums.
+                    self._unsaved[sapling.depth - 1] = offers._replace(sums=offers.sums[:0]).to_bytes()
             tree = None if offers else growth.finish()
         # The runner has let go of its values by the time that anyone hears of the end.
         with self._going():
             if offers:
-                self._unsaved[sapling.depth] = offers.to_bytes(sapling.depth)
+                self._unsaved[sapling.depth] = offers.to_bytes()
                 self._save(status="waiting", progress=Progress(stage="waiting for the merge", depth=sapling.depth))
             elif tree:
                 tree.id, tree.dataset, tree.version = training.id, training.request.dataset, training.version
@@ -157,6 +161,7 @@ class Run:
 
     @contextmanager
     def _going(self) -> Iterator[None]:
+        """Hold the lock, or end the training's thread if it has been stopped."""
         with self._lock:
             if self._stopped:
                 raise TrainingCanceled("The training was canceled.")
@@ -170,14 +175,21 @@ class Run:
             self._end("failed", error=problem)
         except Exception:
             log.exception("Training %s failed, and that could not be recorded.", self.status.training.id)
-            self.status.change(status="failed", reason=None, error=problem)
+            with self._lock:
+                if self._halt():
+                    self.status.change(status="failed", reason=None, error=problem)
 
     def _end(self, status: Status, tree: Tree | None = None, error: Problem | None = None) -> None:
         with self._lock:
-            training = self.status.training
-            if not self._stopped and training.status not in ENDED:
-                seconds = (datetime.now(UTC) - training.created).total_seconds()
+            if not self._stopped:
+                seconds = (datetime.now(UTC) - self.status.training.created).total_seconds()
                 self._save(tree, status=status, seconds=seconds, reason=None, error=error)
+
+    def _halt(self) -> bool:
+        """Stop, and tell whether it was still going. The caller holds the lock."""
+        going, self._stopped = not self._stopped, True
+        _UNFINISHED.dec(going)
+        return going
 
     def _save(self, tree: Tree | None = None, checkpoint: bytes | None = None, **fields: Any) -> None:
         """Store the unsaved levels and the training with `fields` changed, and only then let anyone hear of those."""
@@ -187,7 +199,7 @@ class Run:
         self._records.save(training, self._table, self._unsaved, checkpoint, tree)
         self._unsaved, self._saved_at = {}, time.monotonic()
         if training.status in ENDED:
-            self._stopped = True
+            self._halt()
             _ENDINGS.labels(training.status).inc()
             self._ended(training.id)
         self.status.change(**fields)

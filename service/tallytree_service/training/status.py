@@ -9,9 +9,10 @@ from typing import Any
 from tallytree_schemas.trainings import ENDED, Training
 
 _Listener = Callable[[Training | None], object]
+"""It hears None when the engine closes."""
 
 
-def is_settled(training: Training) -> bool:
+def _is_settled(training: Training) -> bool:
     """Whether nothing more will happen to it by itself."""
     return training.status in ENDED or training.status == "waiting"
 
@@ -42,26 +43,26 @@ class LiveStatus:
     def settled(self, seconds: float) -> Training:
         """The training as soon as it ends or waits, or as it is after `seconds`."""
         woken = threading.Event()
-        with self._listening(lambda _: woken.set(), is_settled):
+        with self._listening(lambda _: woken.set(), _is_settled):
             woken.wait(min(seconds, threading.TIMEOUT_MAX))
         return self.training
 
     async def settled_async(self, seconds: float) -> Training:
         if seconds:
-            with self._queued(is_settled) as changes, suppress(TimeoutError):
+            with self._queued(_is_settled) as changes, suppress(TimeoutError):
                 await asyncio.wait_for(changes.get(), seconds)
         return self.training
 
     async def changes(self) -> AsyncIterator[Training]:
         """The training now, and at each change until it has ended."""
-        with self._queued() as changes:
+        with self._queued(lambda _: True) as changes:
             while training := await changes.get():
                 yield training
                 if training.status in ENDED:
                     return
 
     @contextmanager
-    def _queued(self, wants: Callable[[Training], bool] = bool) -> Iterator[asyncio.Queue[Training | None]]:
+    def _queued(self, wants: Callable[[Training], bool]) -> Iterator[asyncio.Queue[Training | None]]:
         loop = asyncio.get_running_loop()
         changes: asyncio.Queue[Training | None] = asyncio.Queue()
 
@@ -73,7 +74,7 @@ class LiveStatus:
             yield changes
 
     @contextmanager
-    def _listening(self, listener: _Listener, wants: Callable[[Training], bool] = bool) -> Iterator[None]:
+    def _listening(self, listener: _Listener, wants: Callable[[Training], bool]) -> Iterator[None]:
         """Tell `listener` of the present state and of each later one, if it `wants` them."""
         with self._lock:
             self._listeners[listener] = wants

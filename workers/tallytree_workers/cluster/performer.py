@@ -17,6 +17,7 @@ from tallytree_schemas.base import Problem
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import Forbidden, InvalidRequest, TallytreeError
 from tallytree_workers import tasks
+from tallytree_workers.cache import Cache
 from tallytree_workers.cluster import keys
 from tallytree_workers.cluster.messages import Order, Report
 from tallytree_workers.cluster.shards import Shards
@@ -45,7 +46,7 @@ class Performer:
         self._redis = redis
         self._shards = shards
         self._sources = sources
-        self._cache = tasks.Cache()
+        self._cache = Cache()
         self._specs: dict[str, list[ColumnSpec]] = {}
         self._cached_jobs: dict[str, set[str]] = {}
         self._lock = threading.Lock()
@@ -122,7 +123,7 @@ class Performer:
 
     def _drop_cache(self) -> None:
         """Its mappers would keep open the shards that have just been let go."""
-        self._cache = tasks.Cache()
+        self._cache = Cache()
 
     def _fetch(self, job: str, names: Sequence[str]) -> list[Packed]:
         values: Any = self._redis.hmget(job, list(names)) if names else []

@@ -1,1 +1,1 @@
-"""The controller's step: from the reducers' offers to the tree's next level."""
+"""The controller's step: from the reducers' offers to the tree's next level. Begin at `sapling`."""

@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tallytree_core.chaid.exact import Sums
+from tallytree_core.chaid.frontier import Frontier
 from tallytree_core.chaid.growing.conditions import conditions
 from tallytree_core.chaid.growing.figures import Describer, Figures, reported_test
 from tallytree_core.chaid.growing.stopping import StoppingRules
-from tallytree_core.chaid.mapping.mapper import Frontier
 from tallytree_core.chaid.offers import Ballot, Offer, Offers
 from tallytree_core.chaid.packing import Record
 from tallytree_core.chaid.plan import Plan
@@ -45,14 +45,13 @@ class Sapling(Record):
     squares: list[float] = []
     """For a continuous target, each node's sum of squares about its mean."""
     splits: dict[int, Split] = {}
-    levels: list[int] = [0]
-    """The id of each level's first node. The last is the level to split next."""
     contested: list[list[int]] = []
     """For each level, the nodes that were open to a split when it was added."""
 
     @property
     def depth(self) -> int:
-        return len(self.levels) - 1
+        """Of the level to split next."""
+        return max(len(self.contested) - 1, 0)
 
     @property
     def open(self) -> list[int]:
@@ -104,10 +103,10 @@ class Sapling(Record):
     def frontier(self) -> Frontier:
         """The way down to the open nodes; before planting, to the root."""
         shares = [0.0, *(node.n / self.total for node in self.nodes)] if self.nodes else [0.0, 1.0]
-        branches = list(range(len(shares)))
+        branches = list(range(len(shares)))  # Every node starts as a leaf, whose branch leads to itself.
         splits = [field for node in branches for field in (0, node, 0)]
         places = {id: place for place, id in enumerate(self.contested[-2])} if self.depth else {}
-        families, eldest = list[int](), 2
+        families, eldest = list[int](), 2  # Nodes were split in the order of their children's ids.
         for id, (predictor, group_of) in self.splits.items():
             splits[3 * id + 3 : 3 * id + 6] = predictor, len(branches), 1
             branches += [eldest + group if group >= 0 else 0 for group in group_of]
@@ -131,14 +130,14 @@ class Sapling(Record):
         picks = [self.pick(ballot, place, node, choose) for place, node in enumerate(nodes)]
         size = len(self.nodes) + sum(len(pick.cells) for pick in picks if isinstance(pick, Offer))
         LimitExceeded.check(size, limits.NODES, "nodes in the tree", "Lower max_depth or raise min_child.")
-        self.levels.append(len(self.nodes))
+        first_child = len(self.nodes)
         for node, pick in zip(nodes, picks, strict=True):
             if isinstance(pick, str):
                 node.stop_reason = pick
             else:
                 self._split(node, pick)
                 node.forced = node.id in choose or (node.id == 0 and self.settings.force_first is not None)
-        self.contested.append([node.id for node in self.nodes[self.levels[-1] :] if not node.stop_reason])
+        self.contested.append([node.id for node in self.nodes[first_child:] if not node.stop_reason])
 
     def tree(self, target: Variable | None = None) -> Tree:
         """The tree, able to score. A wider `target` adds classes that its rows lack, so that their costs count."""

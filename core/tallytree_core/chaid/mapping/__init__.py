@@ -1,1 +1,1 @@
-"""The map step: from a shard's rows to cross-tables."""
+"""The map step: from a shard's rows to cross-tables. Begin at `mapper`."""

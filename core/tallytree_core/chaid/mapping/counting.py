@@ -67,19 +67,13 @@ def count_rows(columns: Columns, rows: Rows, counted: int, tables: Sums, starts:
     # By measurement: counts do best within the first-level cache, while wider cells gain more from packing.
     pack_bytes = min(32 + 16 * lanes, 128) << 10
     room = min(pack_bytes // (slots * (8 * lanes or 4)), counted // (_ROWS_A_CELL * slots))
-    members, firsts, digit_starts = _pack(tuple(columns[:, RADIX].tolist()), _coarsely(room))
+    members, firsts, digit_starts = _pack(tuple(columns[:, RADIX].tolist()), room)
     words = slots * max(lanes, 1)
     packs = _Packs(columns, members, firsts, digit_starts * words, words)
     size = int(packs.starts[-1])
     sums, counts = np.zeros(size + _LINE_WORDS if lanes else 0, np.int64), np.zeros(0 if lanes else size, np.uint32)
     skip = _add_rows(packs, counts, sums, lanes, rows)
     _add_margins(packs, sums[skip:] if lanes else counts, tables.reshape(len(tables), words), starts)
-
-
-def _coarsely(number: int) -> int:
-    """Round down to three binary digits, so that shards of like size share their packs."""
-    spare = max(number.bit_length() - 3, 0)
-    return number >> spare << spare
 
 
 @lru_cache(64)

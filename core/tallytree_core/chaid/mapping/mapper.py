@@ -5,38 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.exact import Sums
-from tallytree_core.chaid.mapping.counting import Indices, Places, Rows, count_rows
+from tallytree_core.chaid.frontier import Frontier
+from tallytree_core.chaid.mapping.counting import Indices, Rows, count_rows
+from tallytree_core.chaid.mapping.local_tables import LocalTables
 from tallytree_core.chaid.mapping.reader import Columns, Reader, category_at, number_at
-from tallytree_core.chaid.packing import pack, unpack
 from tallytree_core.chaid.plan import Plan
-from tallytree_core.chaid.shuffle import Keys
 from tallytree_core.kernel import kernel
 from tallytree_core.table.table import Table
-
-
-class Frontier(NamedTuple):
-    """The tree so far, as mappers need it. Nodes go by their id plus one, and node 0 holds the rows left out."""
-
-    depth: int
-    splits: Indices
-    """For each node: its predictor, where its `branches` begin, and 1 if it is split. If not, it has one, to itself."""
-    branches: Indices
-    """The child that each of a predictor's categories goes to."""
-    shares: NDArray[np.float64]
-    """Each node's share of the root."""
-    open: Indices
-    """The nodes at `depth` that may split."""
-    families: Indices
-    """For each split of the last level: its node's place among the open ones then, its first child, and their end."""
-
-    def to_bytes(self) -> bytes:
-        return pack(self.depth, self[1:])
-
-    @classmethod
-    def from_bytes(cls, packed: bytes | memoryview) -> "Frontier":
-        depth, arrays = unpack(packed)
-        return cls(depth, *arrays)
 
 
 class Placed(NamedTuple):
@@ -73,11 +48,11 @@ class ShardMapper:
             _descend(self._axes, frontier.splits, frontier.branches, start, known.nodes)
         return Placed(start, frontier.depth, known.nodes)
 
-    def count(self, keys: Keys, placed: Placed, counting: "Counting") -> None:
-        plan, (start, _, nodes) = self._plan, placed
-        rows = Rows(start, nodes, counting.places, self._axes[-1], plan.classes, self._factors, plan.layout.recipes)
+    def count(self, placed: Placed, local: LocalTables) -> None:
+        plan, keys, (start, _, nodes) = self._plan, local.keys, placed
+        rows = Rows(start, nodes, local.places, self._axes[-1], plan.classes, self._factors, plan.layout.recipes)
         starts = plan.starts[keys.predictors] - plan.starts[keys.first_predictor]
-        count_rows(self._axes[keys.predictors], rows, int(counting.share * len(nodes)), counting.tables, starts)
+        count_rows(self._axes[keys.predictors], rows, int(local.share * len(nodes)), local.tables, starts)
 
     def loss_spread(self, placed: Placed, means: NDArray[np.float64], risk: float) -> tuple[float, float]:
         """The sum of f (L - risk)², where a row's loss L is its squared error; and what rounding took from the sum."""
@@ -86,55 +61,6 @@ class ShardMapper:
             [sample.numbers(self._shard, factor) for factor in ("yf" if sample.frequency else "y")]
         )
         return _loss_spread(numbers, placed.start, placed.nodes, means, risk)
-
-
-class Counting:
-    """The tables of `keys`. Given those of the last level, a largest child is its parent less its siblings."""
-
-    def __init__(self, plan: Plan, frontier: Frontier, keys: Keys, parents: Sums | None) -> None:
-        self.tables: Sums = np.zeros(keys.shape(plan), np.int64)
-        self.places: Places = np.full(len(frontier.splits), -1, np.int32)
-        """For each node, the place in `tables` to which its rows are added, or -1."""
-        self.places[frontier.open[keys.first_node : keys.end_node]] = np.arange(keys.nodes)
-        self._parents = parents
-        self._derived = [] if parents is None else self._spare_largest(frontier)
-        self.share = float(frontier.shares[self.places >= 0].sum())
-
-    def finish(self) -> Sums:
-        if self._parents is not None and self._derived:
-            tables, parents = (each.reshape(*each.shape[:2], -1) for each in (self.tables, self._parents))
-            _derive(tables, parents, np.array(self._derived))
-        return self.tables
-
-    def _spare_largest(self, frontier: Frontier) -> list[tuple[int, int, int, int]]:
-        """Count, in a largest child's place, its siblings that have none, if they are fewer rows.
-
-        Gives for each such child its parent's place, its own, and the first and the end of its family's.
-        """
-        places, shares, derived = self.places.tolist(), frontier.shares.tolist(), []
-        for parent, first, end in frontier.families.tolist():
-            wanted = [node for node in range(first, end) if places[node] >= 0]
-            others = [node for node in range(first, end) if places[node] < 0]
-            largest = max(wanted, key=shares.__getitem__, default=0)
-            if largest and shares[largest] > sum(shares[node] for node in others):
-                derived.append((parent, places[largest], places[wanted[0]], places[wanted[-1]] + 1))
-                for node in others:
-                    places[node] = places[largest]
-                places[largest] = -1
-        self.places[:] = places
-        return derived
-
-
-@kernel
-def _derive(tables: Sums, parents: Sums, derived: NDArray[np.int64]) -> None:
-    for category in range(len(tables)):
-        for family in range(len(derived)):
-            parent, largest, first, end = derived[family, 0], derived[family, 1], derived[family, 2], derived[family, 3]
-            for word in range(tables.shape[2]):
-                rest = parents[category, parent, word]
-                for place in range(first, end):
-                    rest -= tables[category, place, word]
-                tables[category, largest, word] = rest
 
 
 @kernel

@@ -1,1 +1,1 @@
-"""Before the first level: check the settings, survey the shards, and make the plan."""
+"""Before the first level: check the settings, survey the shards, and make the plan. Begin at `planner`."""

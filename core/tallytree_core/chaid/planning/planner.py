@@ -9,7 +9,7 @@ from tallytree_core.chaid.plan import Axis, Plan
 from tallytree_core.chaid.planning.binning import Bins, Bracket, find_cuts
 from tallytree_core.chaid.planning.checks import check_target_options, refuse, stated_values
 from tallytree_core.chaid.planning.columns import CONSTANT, FEW_WHOLE_NUMBERS, Surveyed, settled_scale
-from tallytree_core.chaid.planning.sample import Fold, Sample
+from tallytree_core.chaid.planning.sample import FACTOR_FIELDS, Fold, Sample
 from tallytree_core.chaid.planning.survey import Census, Questions
 from tallytree_core.scoring.risk import cost_matrix
 from tallytree_core.table.values import MOMENTS, NUMBERS
@@ -20,8 +20,9 @@ from tallytree_schemas.errors import LimitExceeded
 from tallytree_schemas.settings import TreeSettings
 from tallytree_schemas.trees import Decision, LeftOut
 
-_RUNS_AT_ONCE = 1 << 22
-_RUNS = 512
+_SAMPLE_FIELDS = ("target", "where", "frequency", "round_frequency", "influence")
+_RUNS_AT_ONCE = 1 << 22  # In one survey, of all columns and shards.
+_RUNS = 512  # Of one column of one shard.
 _WEIGHT_BITS = 96
 _PRODUCT_BITS = 400  # Of w f y. Its square must fit a float, with room for the sums.
 _LARGEST = {"f": limits.WEIGHT, "w": limits.WEIGHT, "y": limits.TARGET}
@@ -53,7 +54,7 @@ class Planner:
         census, columns = self._survey(sample, names)
         self._decide_scale(columns[settings.target])
         names = self._serving([columns[name] for name in names], census.rows)
-        if all(columns[name].missing for name in names):
+        if all(columns[name].missing for name in names):  # Some rows may lack them all, and must then be left out.
             sample = sample.model_copy(update={"predictors": names})
             census, columns = self._survey(sample, names)
         self.left_out = [LeftOut(rows=rows, reason=reason) for reason, rows in sorted(census.left_out.items())]
@@ -81,9 +82,8 @@ class Planner:
         listed = {name: limits.CATEGORIES for name in names if self._scales[name] not in numeric}
         ranked: dict[str, list[Bracket] | None] = {name: None for name in names if name not in listed}
         listed[target] = FEW_WHOLE_NUMBERS if self._scales[target] in numeric else limits.CLASSES
-        measured = "".join(sample.weights) + "y" * (
-            self._scales[target] in numeric and self._specs[target].type in NUMBERS
-        )
+        may_have_mean = self._scales[target] in numeric and self._specs[target].type in NUMBERS
+        measured = "".join(sample.weights) + ("y" if may_have_mean else "")
         runs = min(max(_RUNS_AT_ONCE // max(len(ranked) * self._shards, 1), 16), _RUNS)
         bins = Bins(self._settings.bins)
         census = self._ask(
@@ -140,7 +140,7 @@ class Planner:
             return Axis(name=name, scale=scale, values=[])
         target = Axis(name=name, scale=scale, values=column.categories(settings, limits.CLASSES, "target"))
         if settings.costs:
-            cost_matrix(settings, target.variable(column.spec))
+            cost_matrix(settings, target.variable(column.spec))  # It refuses unknown classes before any counting.
         return target
 
     def _scores(self, target: Axis) -> tuple[float, ...] | None:
@@ -161,16 +161,14 @@ class Planner:
         return Axis(name=name, scale=self._scales[name] or "continuous", values=values)
 
     def _layout(self, census: Census) -> Layout:
-        fields, grids = {"f": "frequency", "w": "influence", "y": "target"}, dict[str, Grid]()
+        grids: dict[str, Grid] = {}
         for factor, extent in census.extents.items():
             if factor == "y" and self._scales[self._settings.target] != "continuous":
                 continue
             if extent.largest > _LARGEST[factor]:
-                name = getattr(self._settings, fields[factor])
-                reason = (
-                    f"column {name!r} holds a number of size {extent.largest:g}; the limit is {_LARGEST[factor]:g}."
-                )
-                refuse(fields[factor], reason, column=name)
+                name = getattr(self._settings, FACTOR_FIELDS[factor])
+                reason = f"holds a number of size {extent.largest:g}; the limit is {_LARGEST[factor]:g}."
+                refuse(FACTOR_FIELDS[factor], f"column {name!r} {reason}", column=name)
             most = _PRODUCT_BITS - sum(grid.bits for grid in grids.values()) if factor == "y" else _WEIGHT_BITS
             grids[factor] = Grid.holding(extent, most)
         return Layout(grids=grids, rows=census.rows)
@@ -201,6 +199,3 @@ class Planner:
                 found = self._ask(Questions(sample=sample, ranked=ranked, runs=runs, bins=bins, frequency=grid)).columns
                 ranked = settle({name: Surveyed(self._specs[name], found[name]) for name in ranked})
         return cuts
-
-
-_SAMPLE_FIELDS = ("target", "where", "frequency", "round_frequency", "influence")

@@ -1,7 +1,7 @@
 """Which of a shard's rows a tree is grown on, and why the others are left out."""
 
 from collections.abc import Iterator
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,9 @@ from tallytree_schemas.errors import InvalidValue
 
 Mask = NDArray[np.bool_]
 
+FACTOR_FIELDS = {"f": "frequency", "w": "influence", "y": "target"}
+"""The setting that names the column of each factor of `exact.Layout`."""
+
 _FEW_CODES = 8
 _STRIP_ROWS = 1024
 
@@ -29,8 +32,8 @@ class Fold(NamedTuple):
     end: int
 
     def holds(self, first_row: int, rows: int) -> Mask:
-        held = np.empty(rows, np.bool_)
-        _mark_fold(_keys(self.seed), self.rows, self.first, self.end, first_row, held)
+        keys, held = np.random.SeedSequence(self.seed).generate_state(4), np.empty(rows, np.bool_)
+        _mark_fold(keys, self.rows, self.first, self.end, first_row, held)
         return held
 
 
@@ -85,7 +88,7 @@ class Sample(Record):
             piece, values = self.numbers(shard, factor)
             if not (values > 0).all():
                 zero = "rounds to 0" if factor == "f" and self.round_frequency else "0"
-                yield f"the {_FIELDS[factor]} is missing or {zero}", (values > 0).take(piece.codes)
+                yield f"the {FACTOR_FIELDS[factor]} is missing or {zero}", (values > 0).take(piece.codes)
         pieces = [piece_of(shard, name) for name in self.predictors]
         if pieces and all(piece.missing for piece in pieces):
             some = np.zeros(shard.rows, np.bool_)
@@ -98,11 +101,8 @@ class Sample(Record):
     def _refuse_negative(self, shard: Table, factor: str, chosen: Mask | None) -> None:
         piece, values = self.numbers(shard, factor)
         if (negative := values < 0).any() and negative.take(piece.codes).any(where=True if chosen is None else chosen):
-            field, name = _FIELDS[factor], self.weights[factor]
+            field, name = FACTOR_FIELDS[factor], self.weights[factor]
             raise InvalidValue(f"{field}: column {name!r} has negative weights.", field=field, column=name)
-
-
-_FIELDS = {"f": "frequency", "w": "influence"}
 
 
 def piece_of(shard: Table, name: str) -> Piece:
@@ -122,11 +122,6 @@ def _narrow(chosen: Mask | None, passes: Mask, reason: str, left_out: dict[str, 
         return chosen
     left_out[reason] = failing
     return passes if chosen is None else chosen & passes
-
-
-@lru_cache(16)
-def _keys(seed: int) -> NDArray[np.uint32]:
-    return np.random.SeedSequence(seed).generate_state(4).astype(np.uint32)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Exhaustive CHAID: of the groupings on the way down to two groups, keep the one with the smallest p."""
 
-from tallytree_core.chaid.reducing.fitting import Floats
+from tallytree_core.chaid.exact import Floats
 from tallytree_core.chaid.reducing.groups import NOBODY, Groups, gather, list_groups
 from tallytree_core.chaid.reducing.line import Line
 from tallytree_core.chaid.reducing.statistics import ANOVA, ROW_EFFECTS, Outcome, Test, compare_groups, log_p

@@ -10,9 +10,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tallytree_core.chaid.exact import Floats
 from tallytree_core.kernel import subkernel
 
-Floats: TypeAlias = NDArray[np.float64]
 Names: TypeAlias = NDArray[np.uint16]
 """Of groups. Unsigned indices spare numba its test for negative ones."""
 

@@ -15,7 +15,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.reducing.fitting import Floats, Names
+from tallytree_core.chaid.exact import Floats
+from tallytree_core.chaid.reducing.fitting import Names
 from tallytree_core.chaid.reducing.statistics import ANOVA, COUNT, MEAN, SQUARES, WEIGHT, Test, mean_score
 from tallytree_core.chaid.reducing.tournament import holder
 from tallytree_core.kernel import inlined
@@ -78,7 +79,7 @@ def mean_of(test: Test, group: Floats) -> float:
 
 
 @inlined
-def survey(test: Test, sums: Floats, line: Line, end: int, extremes: Any) -> None:
+def find_extremes(test: Test, sums: Floats, line: Line, end: int, extremes: Any) -> None:
     extremes.lightest = extremes.smallest = math.inf
     extremes.varied = 1e15  # With infinite df2, one infinite F would seem to beat another.
     extremes.per_df = extremes.per_weight = 0.0

@@ -8,9 +8,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tallytree_core.chaid.exact import Floats
 from tallytree_core.chaid.reducing.bonferroni import Freedom, log_multipliers
 from tallytree_core.chaid.reducing.exhaustive import best_grouping
-from tallytree_core.chaid.reducing.fitting import LAYERS, Floats
+from tallytree_core.chaid.reducing.fitting import LAYERS
 from tallytree_core.chaid.reducing.groups import NOBODY, Groups, gather, list_groups, load, new_groups
 from tallytree_core.chaid.reducing.pairs import Pair, surprise_of
 from tallytree_core.chaid.reducing.resplit import new_divider, resplit
@@ -33,6 +34,8 @@ from tallytree_schemas.base import Scale, Statistic
 
 @dataclass(frozen=True)
 class Rules:
+    """The settings that merging needs."""
+
     target: Scale
     classes: int = 0
     scores: tuple[float, ...] | None = None

@@ -10,8 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.exact import Layout
-from tallytree_core.chaid.reducing.fitting import Floats
+from tallytree_core.chaid.exact import Floats, Layout
 from tallytree_core.chaid.reducing.statistics import COUNT, MEAN, SQUARES, WEIGHT
 from tallytree_core.intrinsics import fma
 from tallytree_core.kernel import inlined, kernel

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.reducing.fitting import Floats, Names
+from tallytree_core.chaid.exact import Floats
+from tallytree_core.chaid.reducing.fitting import Names
 from tallytree_core.chaid.reducing.groups import NOBODY, Groups, gather, list_groups, load
 from tallytree_core.chaid.reducing.statistics import ANOVA, MEAN, ROW_EFFECTS, Test, pool, surprise
 from tallytree_core.chaid.ties import exceeds

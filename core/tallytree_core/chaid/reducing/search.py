@@ -11,18 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.reducing.fitting import Floats, Names
+from tallytree_core.chaid.exact import Floats
+from tallytree_core.chaid.reducing.fitting import Names
 from tallytree_core.chaid.reducing.groups import NOBODY, Groups
 from tallytree_core.chaid.reducing.line import (
     EXTREMES,
     PLACE,
     Line,
+    find_extremes,
     gap_variance,
     leave,
     line_up,
     mean_of,
     move,
-    survey,
     widen,
 )
 from tallytree_core.chaid.reducing.pairs import PAIR, Pair, bounds, comes_first, note, rate
@@ -40,8 +41,8 @@ from tallytree_core.chaid.reducing.tournament import Tournament, clear, enter, h
 from tallytree_core.chaid.ties import ROUNDING, exceeds
 from tallytree_core.kernel import inlined
 
-_STATE = np.dtype((np.record, [*EXTREMES.descr, *((field, "i8") for field in ("matches", "waiting", "surveyed"))]))
-"""The line's extremes; how much of the tournament and of `waiting` is in use; the groups at the last survey."""
+_STATE = np.dtype((np.record, [*EXTREMES.descr, *((field, "i8") for field in ("matches", "waiting", "measured"))]))
+"""The line's extremes; how much of the tournament and of `waiting` is in use; the groups when those were found."""
 
 
 class Search(NamedTuple):
@@ -108,16 +109,16 @@ def _line_up(test: Test, groups: Groups, search: Search, scope: Scope, count: in
         position = 0.0 if scope.ordinal else min(own[1] / own[0], 1e300) if scope.neighbours else mean_of(test, own)
         search.positions[at] = ticket(position, groups.alive[at])
     line_up(search.positions[:count], search.line, scope.end, search.waiting)
-    search.state[0].waiting, search.state[0].surveyed = count, 2 * count
+    search.state[0].waiting, search.state[0].measured = count, 2 * count
 
 
 @inlined
 def most_similar_pair(test: Test, groups: Groups, search: Search, scope: Scope, count: int, step: int) -> int:
     """The group that holds the pair with the largest p, the first of equals. NOBODY if no pair is allowed."""
     line, state, tournament = search.line, search.state[0], search.tournament[: search.state[0].matches]
-    if not scope.neighbours and 8 * count < 7 * state.surveyed:
-        survey(test, groups.sums, line, scope.end, state)
-        state.surveyed = count
+    if not scope.neighbours and 8 * count < 7 * state.measured:
+        find_extremes(test, groups.sums, line, scope.end, state)
+        state.measured = count
     while True:
         for group in search.waiting[: state.waiting]:
             pair = search.pairs[group]

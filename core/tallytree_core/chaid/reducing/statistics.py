@@ -6,13 +6,13 @@ A group is a row of `sums`: the columns of its categories' tables, and then its 
 import math
 from typing import NamedTuple, TypeAlias
 
+from tallytree_core.chaid.exact import Floats
 from tallytree_core.chaid.reducing.fitting import (
     EXPECTED,
     FITTED,
     INDEPENDENCE,
     SAFE_STEPS,
     SPSS_STEPS,
-    Floats,
     Names,
     fit_model,
 )
