@@ -80,7 +80,12 @@ def test_both_workers_map_and_reduce_and_each_key_has_one_queue(cluster, name):
     for kind in ("map", "reduce"):
         assert {queue for queue, order in orders if order.task.name == kind} == queues
     reduces = [order.task for _, order in orders if order.task.name == "reduce"]
-    reduced = Counter((json.loads(task.arguments)["depth"], *key) for task in reduces for key in reduced_keys(task))
+    # A level goes by the frontier that its mappers read.
+    level_of = {
+        key: order.task.inputs[1] for _, order in orders if order.task.name == "map" for key in order.task.outputs
+    }
+    assert len(set(level_of.values())) == 3
+    reduced = Counter((level_of[task.inputs[1]], *key) for task in reduces for key in reduced_keys(task))
     id = cluster.http.get("/v1/trainings").json()["trainings"][0]["id"]
     nodes = sum(len(cluster.http.get(f"/v1/trainings/{id}/levels/{d}").json()["nodes"]) for d in range(3))
     assert (len(reduced), set(reduced.values())) == (nodes * (frame.width - 1), {1})

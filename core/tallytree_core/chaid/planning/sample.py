@@ -32,7 +32,8 @@ class Fold(NamedTuple):
     end: int
 
     def holds(self, first_row: int, rows: int) -> Mask:
-        keys, held = np.random.SeedSequence(self.seed).generate_state(4), np.empty(rows, np.bool_)
+        keys = np.random.SeedSequence(self.seed).generate_state(4).astype(np.uint32)
+        held = np.empty(rows, np.bool_)
         _mark_fold(keys, self.rows, self.first, self.end, first_row, held)
         return held
 
