@@ -5,8 +5,6 @@ from datetime import datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from pydantic_core import from_json
-
 from tallytree_core.scoring.collector import collector_paused
 from tallytree_schemas.errors import UnknownTree
 from tallytree_schemas.trees import EvaluateRequest, Evaluation, PredictRequest, Tree, TreeList, TreeSummary
@@ -54,7 +52,7 @@ class Trees:
             return tree
         saved = self.json(id)
         with collector_paused():
-            return Tree.model_validate(from_json(saved))  # Quicker than validating the text, on large trees.
+            return Tree.model_validate_json(saved)
 
     def shared(self, id: str) -> Tree:
         """A tree that is only to be read."""

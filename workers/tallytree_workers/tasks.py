@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic_core import from_json
 
 from tallytree_core.chaid.frontier import Frontier
 from tallytree_core.chaid.mapping.local_tables import LocalTables
@@ -144,7 +143,7 @@ def _evaluate(context: _Context) -> list[Packed]:
     order = EvaluateOrder.model_validate_json(context.task.arguments)
     (packed,), sample, tallies = context.fetch(context.task.inputs), order.sample, []
     with collector_paused():
-        tree = Tree.model_validate(from_json(bytes(packed)))
+        tree = Tree.model_validate_json(bytes(packed))
         router = Router(tree)
     for span in order.spans:
         shard = context.open_shard(span.shard)

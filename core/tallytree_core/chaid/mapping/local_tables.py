@@ -21,7 +21,7 @@ class LocalTables:
         self._parents = parents
         self._derived = [] if parents is None else self._spare_largest(frontier)
         self.share = float(frontier.shares[self.places >= 0].sum())
-        """Of the rows, about how many must be counted."""
+        """About what share of the rows must be counted."""
 
     def finish(self) -> Sums:
         if self._parents is not None and self._derived:
