@@ -63,13 +63,15 @@ def _unfit(values: pl.Series, spec: ColumnSpec, spelling: Spelling, exact: bool)
     return bad
 
 
+def fault_of(shards: Sequence[Shard], survey: Survey, reading: Reading, exact: bool) -> Fault | None:
+    spec = survey.spec.model_copy(update={"type": reading.type})
+    spelling = reading.spelling.model_copy(update={"missing": survey.spelling.missing})
+    return first_fault(shards, spec, [spelling] * len(shards), exact)
+
+
 def last_to_fail(shards: Sequence[Shard], survey: Survey, readings: Sequence[Reading]) -> Fault:
     """The fault of the reading that gets furthest, which is the one that the file's author meant."""
-    faults = []
-    for reading in readings:
-        spec = survey.spec.model_copy(update={"type": reading.type})
-        spelling = reading.spelling.model_copy(update={"missing": survey.spelling.missing})
-        faults.append(first_fault(shards, spec, [spelling] * len(shards), exact=True))
+    faults = (fault_of(shards, survey, reading, exact=True) for reading in readings)
     return max(filter(None, faults), default=Fault(1, ""))
 
 

@@ -11,7 +11,7 @@ from tallytree_core.table.read.source import Source, listed, shown
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Table
 from tallytree_core.table.types import scalars
-from tallytree_core.table.types.faults import ambiguous, last_to_fail, why_text
+from tallytree_core.table.types.faults import ambiguous, fault_of, last_to_fail, why_text
 from tallytree_core.table.types.survey import Reading, Survey
 from tallytree_core.table.values import MOMENTS, NUMBERS, Spelling, code_in, parse
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
@@ -40,6 +40,21 @@ class Verdicts:
     _notes: list[str] = field(default_factory=list)
     _columns_by_note: dict[str, list[str]] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self._too_long_for_fractions = {each.spec.name for each in self.surveys if self._reopen_mark(each)}
+
+    def _reopen_mark(self, survey: Survey) -> bool:
+        """A long id rules out fractions, as they would cost it digits. That does not show 1.234 to be thousands."""
+        if [each.type for each in survey.readings] != ["integer"]:
+            return False
+        for rival in survey.tried:
+            is_rival = rival.type == "number" and rival.mark != survey.readings[0].mark
+            if is_rival and not fault_of(self.shards, survey, rival, exact=False):
+                survey.readings = [*survey.readings, rival]
+                survey.ambiguous = last_to_fail(self.shards, survey, [Reading("integer", rival.mark)]).value
+                return True
+        return False
+
     @property
     def notes(self) -> list[str]:
         return self._notes + [note.replace("{}", listed(names), 1) for note, names in self._columns_by_note.items()]
@@ -61,6 +76,9 @@ class Verdicts:
             )
             return spec, survey.spelling
         reading = self._choose(survey)
+        if reading.type == "number" and spec.name in self._too_long_for_fractions:
+            self._explain_misfit(survey)
+            return spec, survey.spelling
         if survey.missing_words:
             self._note(f"In {{}}, missing is written {', '.join(map(shown, sorted(survey.missing_words)[:5]))}.", spec)
         if reading.type != spec.type:
