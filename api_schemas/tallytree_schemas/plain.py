@@ -33,7 +33,7 @@ def loads(body: bytes | memoryview) -> Any:
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError as error:
-        raise InvalidRequest(f"The body is not valid JSON: {error.msg}.") from None
+        raise InvalidRequest(f"The body is not valid JSON: {error}.") from None
 
 
 def dumps(payload: Any) -> bytes:
