@@ -1,7 +1,7 @@
 """Loading from bytes, and tables as plain lists."""
 
 from tallytree_core.table.load import load
-from tallytree_core.table.values import to_wire
+from tallytree_core.table.wire import to_wire
 from tallytree_schemas.datasets import ReadOptions
 
 LOAD_ARGUMENTS = ("like", "earlier", "keep_extra", "partial", "shard_rows")

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tallytree_core.table.types import convert
-from tallytree_core.table.values import DTYPES, Spelling, parse, read_values, to_wire
+from tallytree_core.table.values import DTYPES, Spelling, parse
+from tallytree_core.table.wire import read_values, to_wire
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import InvalidValue
 

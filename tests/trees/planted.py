@@ -12,7 +12,7 @@ from tallytree_core.scoring.finish import finish, predicting
 from tallytree_core.scoring.risk import risk
 from tallytree_core.scoring.tally import tally
 from tallytree_core.table.load import load
-from tallytree_core.table.values import to_wire
+from tallytree_core.table.wire import to_wire
 from tallytree_schemas.settings import TreeSettings
 from tallytree_schemas.trees import Condition, Node, Variable
 from tallytree_workers.training import train

@@ -14,10 +14,10 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from tallytree_core.chaid.growing.sapling import Sapling
 from tallytree_core.chaid.offers import Offers
-from tallytree_core.chaid.packing import pack, unpack
 from tallytree_core.chaid.planning.sample import Sample
 from tallytree_core.chaid.planning.survey import Census, Questions
 from tallytree_core.chaid.shuffle import Keys, add_up, batches, reducers
+from tallytree_core.packing import pack, unpack
 from tallytree_core.scoring.structure import splitting_predictors
 from tallytree_core.scoring.tally import Tally
 from tallytree_core.table.table import Table

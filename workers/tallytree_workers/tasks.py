@@ -8,13 +8,13 @@ import numpy as np
 from tallytree_core.chaid.frontier import Frontier
 from tallytree_core.chaid.mapping.local_tables import LocalTables
 from tallytree_core.chaid.mapping.mapper import Placed, ShardMapper
-from tallytree_core.chaid.packing import Record, pack, unpack
 from tallytree_core.chaid.plan import Plan
 from tallytree_core.chaid.planning.sample import Sample
 from tallytree_core.chaid.planning.survey import Census, Questions
 from tallytree_core.chaid.reducing.merging import Rules
 from tallytree_core.chaid.reducing.reducer import reduce_keys
 from tallytree_core.chaid.shuffle import Keys, add_up, pack_tables
+from tallytree_core.packing import Record, pack, unpack
 from tallytree_core.scoring.collector import collector_paused
 from tallytree_core.scoring.routing import Router
 from tallytree_core.scoring.tally import tally

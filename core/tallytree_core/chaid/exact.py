@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.packing import Record
 from tallytree_core.intrinsics import array_at, fma
 from tallytree_core.kernel import kernel, subkernel
+from tallytree_core.packing import Record
 
 Floats = NDArray[np.float64]
 Sums = NDArray[np.int64]

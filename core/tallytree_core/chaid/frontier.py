@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.packing import pack, unpack
+from tallytree_core.packing import pack, unpack
 
 
 class Frontier(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import Sums
-from tallytree_core.chaid.packing import pack, runs, starts_of, unpack
 from tallytree_core.chaid.ties import exceeds
+from tallytree_core.packing import pack, runs, starts_of, unpack
 
 OFFER = np.dtype(
     [("node", "<i4"), ("predictor", "<i4"), ("groups", "<i4"), ("categories", "<i4")]

@@ -10,9 +10,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import Layout
-from tallytree_core.chaid.packing import Record, starts_of
 from tallytree_core.chaid.planning.sample import Sample
-from tallytree_core.table.values import DTYPES, MOMENTS, to_wire
+from tallytree_core.packing import Record, starts_of
+from tallytree_core.table.values import DTYPES, MOMENTS
+from tallytree_core.table.wire import to_wire
 from tallytree_schemas.base import Scale
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.trees import Variable

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.packing import pack, unpack
 from tallytree_core.chaid.plan import Plan
+from tallytree_core.packing import pack, unpack
 
 _REDUCER_STEPS = 1_000_000, 200_000_000  # Less is not worth a task of its own; more would delay cancelling.
 _NODES_EACH = 16  # So many nodes cost a reducer about as much as any others.

@@ -9,10 +9,10 @@ import orjson
 import polars as pl
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.packing import pack, unpack
 from tallytree_core.export.files import write_frame
+from tallytree_core.packing import pack, unpack
 from tallytree_core.table.lazy import lazy
-from tallytree_core.table.values import to_wire
+from tallytree_core.table.wire import to_wire
 from tallytree_schemas.base import Value
 
 _WORTH_CODES = 4096

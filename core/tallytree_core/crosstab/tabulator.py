@@ -16,7 +16,7 @@ from tallytree_core.table.dictionary import Dictionary
 from tallytree_core.table.lazy import lazy
 from tallytree_core.table.shard import Codes, code_type
 from tallytree_core.table.table import Column, Table
-from tallytree_core.table.values import to_wire
+from tallytree_core.table.wire import to_wire
 from tallytree_schemas.base import Value, Where
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
 from tallytree_schemas.plain import dumps

@@ -5,7 +5,7 @@ import polars as pl
 from tallytree_core.export.files import csv_text
 from tallytree_core.export.wording import as_text, rules_of
 from tallytree_core.scoring.structure import class_shares, leaves_of
-from tallytree_core.table.values import read_values
+from tallytree_core.table.wire import read_values
 from tallytree_schemas.trees import Node, Tree
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.table.values import read_values, to_wire
+from tallytree_core.table.wire import read_values, to_wire
 from tallytree_schemas.errors import InvalidRequest, InvalidValue
 from tallytree_schemas.settings import TreeSettings
 from tallytree_schemas.trees import Risk, Tree, Variable

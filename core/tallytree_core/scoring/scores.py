@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tallytree_core.export.wording import as_text
 from tallytree_core.scoring.structure import class_shares, free_names
-from tallytree_core.table.values import read_values, to_wire
+from tallytree_core.table.wire import read_values, to_wire
 from tallytree_schemas.trees import PREDICTION_FIELDS, Tree
 
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from tallytree_core.scoring.regions import Listed, Range, Region, stated_region
 from tallytree_core.table.dictionary import ABSENT, MISSING, Dictionary
-from tallytree_core.table.values import DTYPES, read_values
+from tallytree_core.table.values import DTYPES
+from tallytree_core.table.wire import read_values
 from tallytree_schemas.base import Value
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import LimitExceeded

@@ -9,7 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.table.table import Table
-from tallytree_core.table.values import is_ordered, read_values
+from tallytree_core.table.values import is_ordered
+from tallytree_core.table.wire import read_values
 from tallytree_schemas.base import check_listed
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import InvalidRequest, InvalidValue

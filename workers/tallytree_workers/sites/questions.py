@@ -9,7 +9,7 @@ import polars as pl
 from tallytree_core.adtree.tree import ADTree
 from tallytree_core.crosstab.tabulator import Axis, Tabulator
 from tallytree_core.table.manifest import Manifest, PartRef
-from tallytree_core.table.values import read_values
+from tallytree_core.table.wire import read_values
 from tallytree_schemas.base import Answer, Value, Where
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_workers.runner import Packed, Task

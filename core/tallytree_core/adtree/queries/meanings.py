@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from tallytree_core.table.dictionary import ABSENT, MISSING
 from tallytree_core.table.lazy import lazy
 from tallytree_core.table.table import Column, Table
-from tallytree_core.table.values import is_ordered, read_values
+from tallytree_core.table.values import is_ordered
 from tallytree_core.table.where import COMPARISONS, allowed, bounds_of
+from tallytree_core.table.wire import read_values
 from tallytree_schemas.base import check_listed
 from tallytree_schemas.errors import InvalidValue
 

@@ -19,6 +19,7 @@ from tallytree_core.adtree.keys import Keys, KeyTable, distinct
 from tallytree_core.adtree.queries.chunks import Chunk, Irregular, at_position, parse_terms
 from tallytree_core.adtree.queries.meanings import Edges, Meaning, edges_of, meanings
 from tallytree_core.kernel import kernel
+from tallytree_core.packing import runs, starts_of
 from tallytree_core.table.dictionary import ABSENT
 from tallytree_core.table.table import Column, Table
 from tallytree_schemas.errors import InvalidRequest, TallytreeError
@@ -43,9 +44,7 @@ class Queries(NamedTuple):
     def take(self, which: Ints) -> "Queries":
         starts = self.offsets[which]
         sizes = self.offsets[which + 1] - starts
-        offsets = np.zeros(which.size + 1, np.int64)
-        sizes.cumsum(out=offsets[1:])
-        return Queries(self.terms[(starts - offsets[:-1]).repeat(sizes) + np.arange(offsets[-1])], offsets)
+        return Queries(self.terms[runs(starts, sizes)], starts_of(sizes))
 
 
 class Vocabulary:

@@ -13,10 +13,10 @@ from tallytree_core.chaid.growing.conditions import conditions
 from tallytree_core.chaid.growing.figures import Describer, Figures, reported_test
 from tallytree_core.chaid.growing.stopping import StoppingRules
 from tallytree_core.chaid.offers import Ballot, Offer, Offers
-from tallytree_core.chaid.packing import Record
 from tallytree_core.chaid.plan import Plan
 from tallytree_core.chaid.planning.checks import refuse, size_limit
 from tallytree_core.chaid.reducing.merging import Rules
+from tallytree_core.packing import Record
 from tallytree_core.scoring.collector import collector_paused
 from tallytree_core.scoring.finish import predicting
 from tallytree_schemas import limits

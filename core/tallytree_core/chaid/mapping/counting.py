@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import WORK_ROWS, Sums, write_terms
 from tallytree_core.chaid.mapping.reader import RADIX, Columns, append_digits, category_of, number_at, prefetch_codes
-from tallytree_core.chaid.packing import starts_of
 from tallytree_core.intrinsics import add_lanes
 from tallytree_core.kernel import kernel, subkernel
+from tallytree_core.packing import starts_of
 
 Indices: TypeAlias = NDArray[np.uint32]
 Places: TypeAlias = NDArray[np.int32]

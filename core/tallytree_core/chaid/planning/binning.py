@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import Ratio
-from tallytree_core.chaid.packing import starts_of
 from tallytree_core.kernel import kernel, subkernel
+from tallytree_core.packing import starts_of
 from tallytree_core.table.table import Piece
 
 Ints = NDArray[np.int64]

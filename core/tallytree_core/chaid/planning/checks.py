@@ -7,8 +7,9 @@ from typing import Any, NoReturn
 
 import polars as pl
 
-from tallytree_core.table.values import MOMENTS, NUMBERS, read_values
+from tallytree_core.table.values import MOMENTS, NUMBERS
 from tallytree_core.table.where import allowed
+from tallytree_core.table.wire import read_values
 from tallytree_schemas import limits
 from tallytree_schemas.base import Value
 from tallytree_schemas.datasets import ColumnSpec

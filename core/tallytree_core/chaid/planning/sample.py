@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.packing import Record
 from tallytree_core.kernel import kernel
+from tallytree_core.packing import Record
 from tallytree_core.table.table import Piece, Table
 from tallytree_core.table.where import matching_rows
 from tallytree_schemas.base import Where

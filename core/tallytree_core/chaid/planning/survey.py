@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import Extent, Grid
-from tallytree_core.chaid.packing import Record, pack, unpack
 from tallytree_core.chaid.planning.binning import Bins, Bracket, Ints, Runs, ranking, summarize
 from tallytree_core.chaid.planning.sample import Mask, Sample, piece_of
 from tallytree_core.kernel import kernel
+from tallytree_core.packing import Record, pack, unpack
 from tallytree_core.table.shard import Codes
 from tallytree_core.table.table import Piece, Table
 

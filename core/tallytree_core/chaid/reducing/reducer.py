@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import Sums
 from tallytree_core.chaid.offers import OFFER, Offers
-from tallytree_core.chaid.packing import starts_of
 from tallytree_core.chaid.plan import Plan
 from tallytree_core.chaid.reducing.merging import Rules, group_categories
 from tallytree_core.chaid.reducing.moments import as_floats
 from tallytree_core.chaid.shuffle import Keys
 from tallytree_core.kernel import kernel
+from tallytree_core.packing import starts_of
 
 
 def reduce_keys(plan: Plan, rules: Rules, keys: Keys, tables: Sums, competitors: int) -> Offers:

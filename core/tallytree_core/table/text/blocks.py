@@ -20,7 +20,7 @@ from tallytree_core.table.numbering import SEED, hash_slots
 from tallytree_core.table.parallel import in_parallel
 from tallytree_core.table.read.source import ENTRY_BYTES, SHARD_DICTIONARY_BYTES, rows_per_shard
 from tallytree_core.table.shard import Coded, Codes, Shard, code_type
-from tallytree_core.table.text.cells import Cells, Decode, Gathered, Ints, Split, starts_of
+from tallytree_core.table.text.cells import Cells, Decode, Gathered, Ints, Split, run_starts
 from tallytree_core.table.text.kernels import number_cells, recode_block
 
 _BLOCK_ROWS = 1 << 16
@@ -144,8 +144,8 @@ def _merge_hashed(blocks: Sequence[_Block], decode: Decode) -> list[Coded]:
 
     def merge_columns(run: tuple[int, int]) -> list[Coded]:
         cells, places, begins = gathered.of_columns(*run)
-        distinct, _, codes = _number(cells, starts_of(cells.sizes), 1)
-        texts, starts = decode(distinct), starts_of(distinct.sizes)
+        distinct, _, codes = _number(cells, run_starts(cells.sizes), 1)
+        texts, starts = decode(distinct), run_starts(distinct.sizes)
         order = _ascending(texts, distinct.sizes)
         ranks, first_ranks = np.empty_like(order), starts.repeat(cells.sizes)
         ranks[order] = np.arange(len(order))

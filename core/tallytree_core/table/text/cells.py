@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tallytree_core.packing import runs
 from tallytree_core.table.read.header import NO_BREAK_SPACE
 from tallytree_core.table.text.kernels import LENGTH, PADDING, copy_spans
 from tallytree_core.table.text.lines import undecodable
@@ -66,18 +67,17 @@ class Gathered:
         self._spans = np.concatenate([part.spans + (at << 32) for part, at in zip(parts, offsets, strict=False)])
         self.sizes = np.array([part.sizes for part in parts])
         """The shape is (blocks, columns)."""
-        self._starts = starts_of(self.sizes)
+        self._starts = run_starts(self.sizes)
 
     def of_columns(self, first: int, end: int) -> tuple[Cells, Ints, Ints]:
         """Their cells, the place of each among those of all blocks, and where each column's blocks begin among them."""
         sizes, starts = self.sizes[:, first:end].T, self._starts[:, first:end].T
-        begins = starts_of(sizes)
-        places = (starts - begins).ravel().repeat(sizes.ravel()) + np.arange(sizes.sum())
-        return Cells(self._text, self._spans[places], sizes.sum(axis=1)), places, begins
+        places = runs(starts.ravel(), sizes.ravel())
+        return Cells(self._text, self._spans[places], sizes.sum(axis=1)), places, run_starts(sizes)
 
 
-def starts_of(sizes: Ints) -> Ints:
-    """Where runs of these sizes start, if they are laid end to end."""
+def run_starts(sizes: Ints) -> Ints:
+    """Where runs of these sizes start, if they are laid end to end, in the shape of `sizes`."""
     starts: Ints = sizes.cumsum().reshape(sizes.shape) - sizes
     return starts
 

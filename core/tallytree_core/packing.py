@@ -1,4 +1,4 @@
-"""How a training's state travels between processes: records as JSON, arrays as flat bytes."""
+"""How state travels between processes: records as JSON, and arrays laid end to end. Clients use it, so no numba."""
 
 import json
 import math
