@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from bisect import bisect
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import TypeAlias
 
 from tallytree_core.export.printable import printable
@@ -55,9 +57,14 @@ def branch_lines(node: Node, predictors: Mapping[str, Variable], width: float, m
     values = len(condition.values or [])
     # A short list is worth a few more lines to have whole. A long one is cut in any case.
     height = 6 if values <= _SHORT_LIST else 3
-    for most in range(min(values, 2 * _SHORT_LIST) or 1, 0, -1):
-        lines = wrapped(branch(name, condition, predictors[condition.predictor], most), width, measure)
-        if len(lines) <= height:
-            break
+
+    @cache
+    def listing(most: int) -> list[str]:
+        return wrapped(branch(name, condition, predictors[condition.predictor], most), width, measure)
+
+    most = min(values, 2 * _SHORT_LIST) or 1
+    if len(listing(most)) > height:
+        most = max(bisect(range(1, most), height, key=lambda fewer: len(listing(fewer))), 1)
+    lines = listing(most)
     kept = [*lines[: height - 1], " ".join(lines[height - 1 :])]
     return [shortened(line, width, measure) for line in kept if line]
