@@ -13,13 +13,17 @@ FIXTURES = Path(__file__).parent / "format_1"
 ROWS = [{"size": "small", "price": 1.5}, {"size": "large", "price": None}, {"size": "huge", "price": 9}]
 
 
-@pytest.fixture
-def client(tmp_path):
-    with tallytree.open(shutil.copytree(FIXTURES / "store", tmp_path / "store")) as client:
+def opened(format, tmp_path):
+    return tallytree.open(shutil.copytree(FIXTURES.with_name(format) / "store", tmp_path / "store"))
+
+
+@pytest.fixture(params=["format_1", "format_2"])
+def client(request, tmp_path):
+    with opened(request.param, tmp_path) as client:
         yield client
 
 
-def test_a_store_of_format_1_opens_whole(client):
+def test_a_store_of_each_format_opens_whole(client):
     shop = client.dataset("shop")
     assert (shop.rows, shop.version) == (601, 2)
     types = {"size": "text", "price": "number", "day": "date", "zip": "text", "items": "integer", "sold": "boolean"}
@@ -42,7 +46,7 @@ def test_a_store_of_format_1_opens_whole(client):
     assert client.training(summary.id).level(0).nodes[0].chosen == "size"
 
 
-def test_a_waiting_training_of_format_1_goes_on(client):
+def test_a_waiting_training_of_each_format_goes_on(client):
     [waiting] = [training for training in client.trainings() if training.status == "waiting"]
     training = client.training(waiting.id)
     for level in training.levels():
@@ -59,3 +63,17 @@ def test_a_tree_of_format_1_scores():
 def test_numerals_of_format_1_come_back_as_they_were_written():
     columns = StoredShard(FIXTURES / "numerals.shard", 4, "6bb23b889e6a7d20").columns
     assert columns["x"].cells().to_list() == ["-1.50", None, "0.00000000000007", "12"]
+
+
+def test_numerals_of_format_2_come_back_as_they_were_written(tmp_path):
+    with opened("format_2", tmp_path) as client:
+        measures = client.dataset("measures")
+        assert measures.counts([{"x": x} for x in (None, 1e-07, -0.5, 0.12345678901234567, {"gt": 10})]) == [
+            1,
+            1,
+            1,
+            1,
+            10,
+        ]
+        measures.retype({"x": "text"})
+        assert measures.count({"x": ["NA", "1e-07", "-0.50", "0.12345678901234567"]}) == 4
