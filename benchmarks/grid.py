@@ -1,4 +1,4 @@
-"""Each feature through each interface, on tables that nothing was tuned to.
+"""Each feature through each interface, on tables of many shapes.
 
 Usage: python -m benchmarks.grid [part of a table's name [part of a feature's name]]
 

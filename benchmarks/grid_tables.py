@@ -1,4 +1,7 @@
-"""Tables that nothing was tuned to, synthetic unless called real. Each has text predictors, and the TARGETS."""
+"""The grid's tables, synthetic unless called real. Each has text predictors, and the TARGETS.
+
+Those that are held out have never been profiled, and must stay so.
+"""
 
 import numpy as np
 import polars as pl
@@ -46,4 +49,12 @@ TABLES = {
     "middling, 90% missing": lambda: synthetic(200_000, [4, 9, 20, 50] * 5, missing=0.9),
     "large, skewed": lambda: synthetic(3_000_000, [3, 7, 30, 90] * 3, skew=5),
     "large, many-valued": lambda: synthetic(1_000_000, [6, 40, 250, 700, 15, 900, 4, 100], skew=2),
+    "held out, real (bank)": lambda: real(
+        pl.read_csv(DATA / "bank-additional-full.csv", separator=";", infer_schema_length=None).with_columns(
+            pl.col("y") == "yes"
+        ),
+        "y",
+        "duration",
+    ),
+    "held out, mixed": lambda: synthetic(1_500_000, [2, 11, 60, 170, 5, 24] * 4, skew=3, missing=0.3),
 }
