@@ -15,7 +15,7 @@ from tallytree_core.kernel import kernel
 from tallytree_core.scoring.regions import stated_regions
 from tallytree_core.scoring.slots import Slots, slots_for
 from tallytree_core.scoring.structure import children_of, splitting_predictors
-from tallytree_core.table.shard import Codes
+from tallytree_core.table.numbering import recode
 from tallytree_core.table.table import Part, Piece, Table
 from tallytree_schemas import limits
 from tallytree_schemas.errors import LimitExceeded
@@ -73,7 +73,7 @@ class Router:
         for start in range(0, len(node), _BLOCK_ROWS):
             rows = slice(start, start + _BLOCK_ROWS)
             for line, (slots, codes) in zip(block, found, strict=False):
-                _look_up(slots, codes[rows], line)
+                recode(codes[rows], slots, line)
             _descend(block, self._columns, self._starts, self._steps, self._depth, node[rows], unseen[rows])
 
 
@@ -92,12 +92,6 @@ def _steps(slots: Slots, siblings: list[Node]) -> NDArray[np.uint32]:
     for child, region in zip(siblings, stated_regions(siblings), strict=True):
         steps[slots.within(region)] = child.id << 1
     return steps
-
-
-@kernel
-def _look_up(slots: NDArray[np.uint16], codes: Codes, out: NDArray[np.uint16]) -> None:
-    for row in range(codes.size):
-        out[row] = slots[codes[row]]
 
 
 @kernel

@@ -41,9 +41,10 @@ def scored_csv(
     if given is None:
         yield from _rows([], outcomes, outcome)
         return
-    for start, shard in given.table.shards():
-        columns = [shard.parts[0].shard.columns[name] for name in names]
-        yield from _rows(columns, outcomes, outcome[start : start + shard.rows])
+    start = 0
+    for part in given.table.parts:
+        yield from _rows([part.shard.columns[name] for name in names], outcomes, outcome[start : start + part.rows])
+        start += part.rows
 
 
 def _outcomes(scores: Scores, only: Collection[str], beside: Iterable[str]) -> tuple[pl.DataFrame, Codes]:
