@@ -10,5 +10,5 @@ MEDIA_TYPES: dict[Literal["json", "csv", "parquet", "arrow"], str] = {
 }
 """For each value of `format`."""
 ARROW_STREAM = "application/vnd.apache.arrow.stream"
-PACKED_CROSSTAB = "application/vnd.tallytree.crosstab"
-"""The SDK's own form, with codes in place of repeated values."""
+PACKED = "application/vnd.tallytree.packed"
+"""The SDK's own form of a cross-table or of predictions, with codes in place of repeated values."""

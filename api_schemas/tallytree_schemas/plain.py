@@ -28,7 +28,7 @@ def parse(kind: type[R], **fields: Any) -> R:
     return kind.parse(orjson.loads(dumps(fields)))
 
 
-def loads(body: bytes | memoryview) -> Any:
+def loads(body: bytes | bytearray | memoryview) -> Any:
     """Unlike the standard parser, orjson refuses NaN, lone surrogates and bottomless nesting."""
     try:
         return orjson.loads(body)

@@ -56,7 +56,7 @@ class Predictions(Sequence[Any]):
         return list(self._scores.unseen.tolist())
 
     def __len__(self) -> int:
-        return len(self._scores.node)
+        return len(self._scores.outcomes)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.predicted)

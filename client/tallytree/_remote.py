@@ -14,7 +14,7 @@ from tallytree._connection import Connection
 from tallytree._progress import reading
 from tallytree._sources import Source, as_file, open_file
 from tallytree._transport import Filter
-from tallytree_schemas.media import ARROW_STREAM, PACKED_CROSSTAB
+from tallytree_schemas.media import PACKED
 from tallytree_schemas.plain import dumps, dumps_batch
 
 if TYPE_CHECKING:
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from tallytree_schemas.trees import EvaluateRequest, Evaluation, PredictRequest, Tree, TreeList
 
 A = TypeVar("A", bound="Answer")
+
+_ACCEPT_PACKED = {"Accept": PACKED}
 
 
 class Remote:
@@ -80,8 +82,7 @@ class Remote:
         from tallytree_core.crosstab.cells import Crosstab
 
         path = _path("datasets", name, "crosstab")
-        answer = self._connection.send("POST", path, dumps(query), headers={"Accept": PACKED_CROSSTAB})
-        return Crosstab.unpacked(answer.data)
+        return Crosstab.unpacked(self._connection.send("POST", path, dumps(query), headers=_ACCEPT_PACKED).data)
 
     def crosstab_file(self, name: str, query: dict[str, Any], format: str) -> bytes:
         return self._post(_path("datasets", name, "crosstab"), query, format=format)
@@ -132,14 +133,10 @@ class Remote:
         self._connection.send("DELETE", _path("trees", id), repeatable=False)
 
     def predict(self, tree: Tree, request: PredictRequest) -> Scores:
-        import polars as pl
-
         from tallytree_core.scoring.scores import Scores
 
-        path, query = _path("trees", str(tree.id), "predict"), {"only": ["node", "unseen"]}  # All else follows.
-        answer = self._connection.send("POST", path, _body(request), query=query, headers={"Accept": ARROW_STREAM})
-        found = pl.read_ipc_stream(answer.data)
-        return Scores(tree, found["node"].to_numpy(), found["unseen"].to_numpy())
+        path = _path("trees", str(tree.id), "predict")
+        return Scores.unpacked(tree, self._connection.send("POST", path, _body(request), headers=_ACCEPT_PACKED).data)
 
     def predictions_file(self, id: str, request: dict[str, Any], format: str) -> bytes:
         return self._post(_path("trees", id, "predict"), request, format=format)

@@ -24,6 +24,6 @@ def create_app(engine: Engine, access: Access) -> FastAPI:
     app.add_middleware(Gate, access=access)
     handle_errors(app)
     # Routes are tried in order, and counts are by far the most frequent. An included router is matched twice.
-    for routes in (counts, datasets, trainings, trees, workers, predictions, status, page):
+    for routes in (counts, predictions, datasets, trainings, trees, workers, status, page):
         app.router.routes += routes.router.routes
     return app

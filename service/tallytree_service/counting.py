@@ -53,7 +53,7 @@ class Counting:
     def counts(self, name: str, queries: Sequence[Where]) -> tuple[NDArray[np.int64], int]:
         return self._counter(name).counts(queries)
 
-    def counts_json(self, name: str, body: bytes) -> tuple[NDArray[np.int64], int]:
+    def counts_json(self, name: str, body: bytes | bytearray) -> tuple[NDArray[np.int64], int]:
         """`body` is a CountsQuery that has not been parsed: parsing would cost more than counting."""
         return self._counter(name).counts_json(body)
 

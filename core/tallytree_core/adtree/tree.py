@@ -83,7 +83,7 @@ class ADTree:
         except Irregular as error:  # Callers get the class that HTTP would give them.
             raise InvalidRequest(error.detail, **error.extra) from None
 
-    def counts_json(self, body: bytes) -> tuple[Ints, int]:
+    def counts_json(self, body: bytes | bytearray) -> tuple[Ints, int]:
         """Count a CountsQuery that has not been parsed."""
         with suppress(Irregular):
             return self._count_all(chunks.of_body(body))

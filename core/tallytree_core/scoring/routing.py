@@ -6,7 +6,7 @@ so that a row costs one look-up for each predictor and one for each level, with 
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from tallytree_core.scoring.regions import stated_regions
 from tallytree_core.scoring.slots import Slots, slots_for
 from tallytree_core.scoring.structure import children_of, splitting_predictors
 from tallytree_core.table.numbering import recode
-from tallytree_core.table.table import Part, Piece, Table
+from tallytree_core.table.table import Piece, Table
 from tallytree_schemas import limits
 from tallytree_schemas.errors import LimitExceeded
 from tallytree_schemas.trees import Node, Tree
@@ -24,9 +24,6 @@ from tallytree_schemas.trees import Node, Tree
 A = TypeVar("A")
 B = TypeVar("B")
 R = TypeVar("R")
-
-Routed: TypeAlias = tuple[NDArray[np.int32], NDArray[np.bool_]]
-"""Each row's leaf, and whether it met a split that had no branch for its value."""
 
 _BLOCK_ROWS = 1 << 15
 
@@ -53,33 +50,36 @@ class Router:
         if self._steps.max() >> 1 >= len(tree.nodes):
             raise IndexError("a node's id is not its position")
 
-    def route(self, table: Table, threads: int = 1) -> Routed:
-        """Route a table that has the tree's own column names and types."""
+    def route(self, table: Table, threads: int = 1) -> NDArray[np.uint32]:
+        """Each row's outcome, as `Scores` has it. The table must have the tree's own column names and types."""
         specs = [table.column(predictor.name).spec for predictor in self.predictors]
-        node, unseen = np.empty(table.rows, np.int32), np.empty(table.rows, np.bool_)
+        outcomes = np.empty(table.rows, np.uint32)
+        shares: list[tuple[list[Piece], int]] = []
+        stretches, start, most = [], 0, table.rows // threads + 1
+        for part in table.parts:
+            for first in range(0, part.rows, most):
+                shares.append(([part.piece(spec) for spec in specs], first))
+                stretches.append(outcomes[start : start + part.rows][first : first + most])
+            start += part.rows
+        on_threads(threads, self._route, shares, stretches)
+        return outcomes
 
-        def route_part(part: Part, end: int) -> None:
-            pieces, rows = [part.piece(spec) for spec in specs], slice(end - part.rows, end)
-            self._route(pieces, node[rows], unseen[rows])
-
-        ends = np.cumsum([part.rows for part in table.parts]).tolist()
-        on_threads(threads, route_part, table.parts, ends)
-        return node, unseen
-
-    def _route(self, pieces: Sequence[Piece], node: NDArray[np.int32], unseen: NDArray[np.bool_]) -> None:
+    def _route(self, share: tuple[list[Piece], int], outcomes: NDArray[np.uint32]) -> None:
+        """Fill `outcomes` with those of some pieces' rows, from a given one on."""
+        pieces, first = share
         # A piece has a code for each of its shard's rows, each below the number of its values.
-        found = [(slots.of(piece.values), piece.codes) for slots, piece in zip(self._slots, pieces, strict=True)]
-        block = np.zeros((len(found) + 1, min(len(node), _BLOCK_ROWS)), np.uint16)
-        for start in range(0, len(node), _BLOCK_ROWS):
-            rows = slice(start, start + _BLOCK_ROWS)
+        found = [(slots.of(each.values), each.codes[first:]) for slots, each in zip(self._slots, pieces, strict=True)]
+        block = np.zeros((len(found) + 1, min(len(outcomes), _BLOCK_ROWS)), np.uint16)
+        for start in range(0, len(outcomes), _BLOCK_ROWS):
+            rows = slice(start, min(start + _BLOCK_ROWS, len(outcomes)))
             for line, (slots, codes) in zip(block, found, strict=False):
                 recode(codes[rows], slots, line)
-            _descend(block, self._columns, self._starts, self._steps, self._depth, node[rows], unseen[rows])
+            _descend(block, self._columns, self._starts, self._steps, self._depth, outcomes[rows])
 
 
 def on_threads(threads: int, work: Callable[[A, B], R], firsts: Sequence[A], seconds: Sequence[B]) -> list[R]:
     """`map`, on threads if there is more than one piece of work."""
-    if min(threads, len(firsts)) == 1:
+    if min(threads, len(firsts)) <= 1:
         return list(map(work, firsts, seconds))
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, firsts, seconds))
@@ -101,16 +101,12 @@ def _descend(
     starts: NDArray[np.uint32],
     steps: NDArray[np.uint32],
     depth: int,
-    node: NDArray[np.int32],
-    unseen: NDArray[np.bool_],
+    outcomes: NDArray[np.uint32],
 ) -> None:
-    for row in range(node.size):
-        node[row] = 0
-        unseen[row] = False
+    for row in range(outcomes.size):
+        outcomes[row] = 0
     # Level by level, so that the look-ups of many rows overlap where those of one row would wait on each other.
     for _ in range(depth):
-        for row in range(node.size):
-            at = np.uint32(node[row])
-            step = steps[starts[at] + slots[columns[at], row]]
-            node[row] = step >> 1
-            unseen[row] |= (step & 1) == 1
+        for row in range(outcomes.size):
+            at = np.uint32(outcomes[row] >> 1)
+            outcomes[row] = steps[starts[at] + slots[columns[at], row]] | outcomes[row] & 1

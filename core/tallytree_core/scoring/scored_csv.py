@@ -49,11 +49,9 @@ def scored_csv(
 
 def _outcomes(scores: Scores, only: Collection[str], beside: Iterable[str]) -> tuple[pl.DataFrame, Codes]:
     """The different predictions that were made, and each row's place among them."""
-    keys = scores.node * 2 + scores.unseen
-    made = np.bincount(keys) > 0
-    distinct = np.flatnonzero(made).astype(np.int32)
-    places = (made.cumsum() - 1).astype(np.uint32)
-    return Scores(scores.tree, distinct // 2, distinct % 2 == 1).to_frame(only, beside), places.take(keys)
+    made = np.bincount(scores.outcomes) > 0
+    places = (made.cumsum() - 1).astype(np.uint32).take(scores.outcomes)
+    return Scores(scores.tree, np.flatnonzero(made).astype(np.uint32)).to_frame(only, beside), places
 
 
 def _rows(columns: Sequence[Coded], outcomes: pl.DataFrame, outcome: Codes) -> Iterator[bytes]:

@@ -20,6 +20,9 @@ from tallytree_core.table.where import matching_rows
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
 from tallytree_schemas.trees import Evaluation, Tree
 
+_ROWS_PER_THREAD = 1 << 17
+"""About a millisecond of work, which starting a thread may cost."""
+
 
 class Scorer:
     """A `source` is a Table, a file's path, a data frame or a list of dicts.
@@ -36,11 +39,8 @@ class Scorer:
     def score(self, source: Any, options: ReadOptions | None = None, where: Mapping[str, Any] | None = None) -> Scores:
         """Score the rows of `source`. `where` picks among those of a Table."""
         table = source if isinstance(source, Table) else read_needed(source, options, self.specs)
-        node, unseen = self._router.route(conformed(table, self.specs), self._threads)
-        if where:
-            chosen = matching_rows(table, where)
-            node, unseen = node[chosen], unseen[chosen]
-        return Scores(self.tree, node, unseen)
+        outcomes = self._router.route(conformed(table, self.specs), self._threads_for(table))
+        return Scores(self.tree, outcomes[matching_rows(table, where)] if where else outcomes)
 
     def scored_file(self, source: Path | Any, options: ReadOptions | None = None) -> pl.DataFrame:
         """The source's own columns, then ours."""
@@ -77,9 +77,12 @@ class Scorer:
         table = conformed(table, specs)
         if blank := np.count_nonzero(_missing(table, tree.target.name) & chosen):
             notes.append(f"Rows left out for having no target: {blank:,}.")
-        found = evaluation(tree, tally(tree, table, chosen, self._router, self._threads))
+        found = evaluation(tree, tally(tree, table, chosen, self._router, self._threads_for(table)))
         found.notes += notes
         return found
+
+    def _threads_for(self, table: Table) -> int:
+        return min(self._threads, table.rows // _ROWS_PER_THREAD + 1)
 
 
 def _missing(table: Table, name: str) -> NDArray[np.bool_]:

@@ -3,30 +3,39 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.export.wording import as_text
+from tallytree_core.packing import pack, unpack
 from tallytree_core.scoring.structure import class_shares, free_names
+from tallytree_core.table.shard import code_type
 from tallytree_core.table.wire import read_values, to_wire
 from tallytree_schemas.trees import PREDICTION_FIELDS, Tree
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Each row's leaf and whether it met an unseen value. All else follows from the leaf, and is made on first use."""
+    """Each row's outcome: twice its leaf, plus one if it met an unseen value. All else is made from that on use."""
 
     tree: Tree
-    node: NDArray[np.int32]
-    unseen: NDArray[np.bool_]
+    outcomes: NDArray[np.uint32]
 
     @cached_property
+    def node(self) -> NDArray[np.int32]:
+        return (self.outcomes >> 1).view(np.int32)
+
+    @property
+    def unseen(self) -> NDArray[np.bool_]:
+        return (self.outcomes.astype(np.uint8) & 1).view(np.bool_)
+
+    @property
     def predicted(self) -> pl.Series:
         """The leaf's class in the target's own type, or its mean."""
-        return self._node_predictions[pl.Series(self.node.view(np.uint32))].alias("predicted")
+        return self.to_frame(["predicted"]).to_series()
 
     @property
     def classes(self) -> list[Any] | None:
@@ -41,15 +50,14 @@ class Scores:
 
     def to_frame(self, only: Collection[str] = PREDICTION_FIELDS, beside: Iterable[str] = ()) -> pl.DataFrame:
         """A column for each of the fields in `only`, and for each class's probability, named apart from `beside`."""
-        columns = {"node": pl.Series(self.node)} if "node" in only else {}
-        if "predicted" in only:
-            columns["predicted"] = self.predicted
+        by_node = [self._node_predictions.alias("predicted")] if "predicted" in only else []
         if "probabilities" in only:
             for category, shares in zip(self.tree.target.categories or [], self._node_shares.T, strict=True):
-                columns[f"probability_{as_text(category)}"] = pl.Series(shares.take(self.node))
-        if "unseen" in only:
-            columns["unseen"] = pl.Series(self.unseen)
-        return pl.DataFrame(dict(zip(free_names(columns, beside), columns.values(), strict=True)))
+                by_node.append(pl.Series(f"probability_{as_text(category)}", shares))
+        columns = [pl.Series("node", self.node)] if "node" in only else []
+        columns += pl.DataFrame(by_node)[pl.Series(self.node.view(np.uint32))].get_columns() if by_node else []
+        columns += [pl.Series("unseen", self.unseen)] if "unseen" in only else []
+        return pl.DataFrame(list(map(pl.Series.alias, columns, free_names((each.name for each in columns), beside))))
 
     def after(self, rows: Iterable[pl.DataFrame]) -> pl.DataFrame:
         """The columns of the rows that were scored, then ours."""
@@ -63,13 +71,21 @@ class Scores:
             fields["predicted"] = np.array(to_wire(self._node_predictions), object).take(self.node).tolist()
         return fields | {"classes": self.tree.target.categories}
 
-    @cached_property
+    def packed(self) -> bytes:
+        """For the SDK, which has the tree: the outcomes alone, in as few bytes as hold them."""
+        return pack(None, [self.outcomes.astype(code_type(2 * len(self.tree.nodes)))])
+
+    @classmethod
+    def unpacked(cls, tree: Tree, body: bytes) -> Self:
+        return cls(tree, unpack(body)[1][0].astype(np.uint32))
+
+    @property
     def _node_predictions(self) -> pl.Series:
         values = [node.predicted for node in self.tree.nodes]
         if self.tree.target.categories is None:
             return pl.Series(values, dtype=pl.Float64, strict=False)
         return read_values(values, self.tree.target.column)
 
-    @cached_property
+    @property
     def _node_shares(self) -> NDArray[np.float64]:
         return np.array([class_shares(node) for node in self.tree.nodes])

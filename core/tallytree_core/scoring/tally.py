@@ -36,7 +36,7 @@ def tally(
         rows = np.ones(shard.rows, np.bool_) if chosen is None else chosen[start : start + shard.rows]
         if not rows.any():
             return np.zeros((len(tree.nodes), _width(tree)))
-        return _tally_rows(tree, shard, route(shard)[0], _frequencies(tree, shard, rows))
+        return _tally_rows(tree, shard, (route(shard) >> 1).view(np.int32), _frequencies(tree, shard, rows))
 
     starts, shards = zip(*table.shards(), strict=True)
     return reduce(np.add, on_threads(threads, tally_shard, starts, shards))

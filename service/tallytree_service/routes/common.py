@@ -1,23 +1,26 @@
 """What the routes share."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_origin
 
 import orjson
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
+from tallytree_schemas import base, limits
 from tallytree_schemas.errors import Forbidden, InvalidRequest, TooLarge, Unauthorized
 from tallytree_schemas.plain import loads
 from tallytree_service.engine import Engine
 from tallytree_service.problems import problems
 
 R = TypeVar("R")
+Q = TypeVar("Q", bound=base.Request)
 
 FILE_BODY: dict[str, Any] = {
     "requestBody": {
@@ -29,6 +32,7 @@ FILE_BODY: dict[str, Any] = {
 """`openapi_extra` for a route that reads a file from the body."""
 
 _WRITE_BYTES = 1 << 20
+_TELLING_BYTES = 256
 _THREADS = ThreadPoolExecutor(40, "tallytree-route")
 
 
@@ -73,8 +77,20 @@ def json_or_file_body(model: type[BaseModel]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}}
 
 
-def says_json(request: Request) -> bool:
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower() == "application/json"
+def query_parameters(model: type[base.Request]) -> dict[str, Any]:
+    """`openapi_extra` for a route that calls `read_query`."""
+    parameters = [
+        {"name": name, "in": "query", "schema": schema, "description": schema.get("description", "")}
+        for name, schema in model.model_json_schema()["properties"].items()
+    ]
+    return {"parameters": parameters}
+
+
+def read_query(model: type[Q], request: Request) -> Q:
+    """FastAPI would study the type of each of the model's fields anew, which can cost as much as an empty request."""
+    given, fields = request.query_params, model.__pydantic_fields__
+    lists = [name for name in given if name in fields and get_origin(fields[name].annotation) is list]
+    return model.parse({**given, **{name: given.getlist(name) for name in lists}})
 
 
 def json_response(fields: dict[str, Any]) -> Response:
@@ -91,12 +107,29 @@ CurrentEngine = Annotated[Engine, Depends(_engine)]
 
 
 @asynccontextmanager
-async def spooled(request: Request, engine: Engine) -> AsyncIterator[Path]:
-    """The body as a file on disk, for the length of the block."""
+async def json_or_file(request: Request, engine: Engine, opening: re.Pattern[bytes]) -> AsyncIterator[bytearray | Path]:
+    """The body in memory if it is declared as JSON or starts with `opening`, and otherwise `spooled`."""
+    stream, body = request.stream(), bytearray()
+    while len(body) < _TELLING_BYTES and (chunk := await anext(stream, b"")):
+        body += chunk
+    declared = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if declared == "application/json" or opening.match(body):
+        async for chunk in stream:
+            body += chunk
+            TooLarge.check(len(body), limits.JSON_BYTES, "bytes of JSON, at the least", "Send the rows as a file.")
+        yield body
+    else:
+        async with spooled(stream, engine, bytes(body)) as path:
+            yield path
+
+
+@asynccontextmanager
+async def spooled(stream: AsyncIterator[bytes], engine: Engine, head: bytes = b"") -> AsyncIterator[Path]:
+    """A body as a file on disk, for the length of the block. `head` is what has been taken from its stream already."""
     with engine.store.spool() as path:
         with path.open("wb") as file:
-            chunks, size = [], 0
-            async for chunk in request.stream():
+            chunks, size = [head], 0
+            async for chunk in stream:
                 chunks.append(chunk)
                 size += len(chunk)
                 if size >= _WRITE_BYTES:

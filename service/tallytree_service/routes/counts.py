@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
@@ -27,16 +28,16 @@ from tallytree_schemas.errors import (
     UnknownColumn,
     UnknownDataset,
 )
-from tallytree_schemas.media import ARROW_STREAM, MEDIA_TYPES, PACKED_CROSSTAB
+from tallytree_schemas.media import ARROW_STREAM, MEDIA_TYPES, PACKED
 from tallytree_schemas.trees import FileFormat
-from tallytree_service.engine import Engine
+from tallytree_service.counting import Counting
 from tallytree_service.problems import problems
 from tallytree_service.routes.common import (
     CurrentEngine,
+    json_or_file,
     json_or_file_body,
     json_response,
     on_thread,
-    says_json,
     v1_router,
 )
 
@@ -59,16 +60,12 @@ async def count(name: str, query: CountQuery, request: Request) -> CountResult:
 @router.post("/datasets/{name}/counts", response_model=CountsResult, responses=_ERRORS, openapi_extra=_BATCH_BODY)
 async def counts(name: str, request: Request, engine: CurrentEngine) -> Response:
     """Count many filters on one version. In a table as the body, a row is a query and an empty cell any value."""
-    return await on_thread(_count_batch, engine, name, await request.body(), says_json(request))
+    async with json_or_file(request, engine, _BATCH) as body:
+        return await on_thread(_count_batch, engine.counting, name, body)
 
 
-def _count_batch(engine: Engine, name: str, body: bytes, is_json: bool) -> Response:
-    if is_json or _BATCH.match(body):
-        found, version = engine.counting.counts_json(name, body)
-    else:
-        with engine.store.spool() as path:
-            path.write_bytes(body)
-            found, version = engine.counting.counts_table(name, path)
+def _count_batch(counting: Counting, name: str, body: bytearray | Path) -> Response:
+    found, version = counting.counts_table(name, body) if isinstance(body, Path) else counting.counts_json(name, body)
     return json_response({"counts": found, "version": version})
 
 
@@ -99,8 +96,8 @@ def values(name: str, query: Annotated[ValuesQuery, Query()], request: Request, 
 
 def _cells_response(cells: Crosstab, request: Request, format: FileFormat | Literal["json"] | None = None) -> Response:
     accept = request.headers.get("accept", "")
-    if format is None and accept == PACKED_CROSSTAB:
-        return Response(cells.packed(), media_type=PACKED_CROSSTAB)
+    if format is None and accept == PACKED:
+        return Response(cells.packed(), media_type=PACKED)
     if format is None and "application/vnd.apache.arrow" in accept:
         headers = {"tallytree-crosstab": json.dumps(cells.about)}
         return Response(cells.to_arrow(), headers=headers, media_type=ARROW_STREAM)

@@ -44,7 +44,7 @@ async def upload(
 ) -> DatasetInfo:
     """Store the file in the body as a dataset."""
     engine.datasets.check_free(name, options.replace)
-    async with spooled(request, engine) as path:
+    async with spooled(request.stream(), engine) as path:
         return await to_thread.run_sync(engine.datasets.create, name, path, options, options.replace)
 
 
@@ -63,7 +63,7 @@ async def append(
 ) -> DatasetInfo:
     """Append the file in the body. A retry with the same Idempotency-Key adds nothing."""
     engine.datasets.get(name)
-    async with spooled(request, engine) as path:
+    async with spooled(request.stream(), engine) as path:
         return await to_thread.run_sync(engine.datasets.append, name, path, options, idempotency_key)
 
 

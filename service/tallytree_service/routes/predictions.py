@@ -4,10 +4,10 @@ import io
 import re
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import polars as pl
-from fastapi import Query, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from tallytree_core.export.files import write_frame
@@ -20,23 +20,23 @@ from tallytree_schemas.errors import (
     DoesNotFit,
     InvalidValue,
     LimitExceeded,
-    TooLarge,
     UnknownDataset,
     UnknownTree,
     UnreadableFile,
 )
-from tallytree_schemas.media import ARROW_STREAM, MEDIA_TYPES
+from tallytree_schemas.media import ARROW_STREAM, MEDIA_TYPES, PACKED
 from tallytree_schemas.plain import loads
 from tallytree_schemas.trees import PREDICTION_FIELDS, FileFormat, PredictionField, Predictions, PredictRequest
 from tallytree_service.engine import Engine
 from tallytree_service.problems import problems
 from tallytree_service.routes.common import (
     CurrentEngine,
+    json_or_file,
     json_or_file_body,
     json_response,
     on_thread,
-    says_json,
-    spooled,
+    query_parameters,
+    read_query,
     v1_router,
 )
 from tallytree_service.unstored import load_unstored
@@ -44,7 +44,6 @@ from tallytree_service.unstored import load_unstored
 router = v1_router("trees")
 
 _JSON_REQUEST = re.compile(rb'\s*\{\s*"(rows"\s*:\s*\[|dataset"\s*:|where"\s*:\s*\{)')
-_BODY = json_or_file_body(PredictRequest)
 _RESPONSES: dict[int | str, dict[str, Any]] = problems(
     UnknownTree, UnknownDataset, DoesNotFit, InvalidValue, UnreadableFile, LimitExceeded
 ) | {200: {"content": {media_type: {} for media_type in (ARROW_STREAM, *MEDIA_TYPES.values())}}}
@@ -57,31 +56,34 @@ class PredictOptions(ReadQuery):
     """Give these fields alone, without a file's own columns."""
 
 
-@router.post("/trees/{id}/predict", response_model=Predictions, responses=_RESPONSES, openapi_extra=_BODY)
-async def predict(
-    id: str, options: Annotated[PredictOptions, Query()], request: Request, engine: CurrentEngine
-) -> Response:
+_INPUTS = query_parameters(PredictOptions) | json_or_file_body(PredictRequest)
+
+
+@router.post("/trees/{id}/predict", response_model=Predictions, responses=_RESPONSES, openapi_extra=_INPUTS)
+async def predict(id: str, request: Request, engine: CurrentEngine) -> Response:
     """Score rows, a stored dataset, or the file in the body. A file comes back with the predictions as new columns."""
-    async with spooled(request, engine) as body:
-        return await on_thread(_predict, engine, id, body, request, options)
+    options = read_query(PredictOptions, request)
+    async with json_or_file(request, engine, _JSON_REQUEST) as body:
+        return await on_thread(_predict, engine, id, body, options, request.headers.get("accept", ""))
 
 
-def _predict(engine: Engine, id: str, body: Path, request: Request, options: PredictOptions) -> Response:
-    sent_json = _is_json(body, request)
-    accept = request.headers.get("accept", "")
+def _predict(engine: Engine, id: str, body: bytearray | Path, options: PredictOptions, accept: str) -> Response:
     accepted = (name for name, media_type in MEDIA_TYPES.items() if media_type in accept)
     streamed = options.format is None and ARROW_STREAM in accept
-    format = options.format or ("arrow" if streamed else next(accepted, "json" if sent_json else "csv"))
+    format = options.format or ("arrow" if streamed else next(accepted, "csv" if isinstance(body, Path) else "json"))
     only = options.only or PREDICTION_FIELDS
     given = None
-    if sent_json:
-        scores = engine.trees.predict(id, _parsed(body))
+    if not isinstance(body, Path):
+        scores = engine.trees.predict(id, PredictRequest.parse(loads(body)))
     else:
         scorer = engine.trees.scorer(id)
         loaded = load_unstored(body, options, scorer.specs, limits.FILE_PREDICTIONS)
         scores = scorer.score(loaded.table)
         if format != "json" and not options.only:
             given = loaded
+    if accept == PACKED:
+        _check_size(scores, 0, ["node", "unseen"], as_json=False)
+        return Response(scores.packed(), media_type=PACKED)
     _check_size(scores, len(given.written_names) if given else 0, only, as_json=format == "json")
     if format == "json":
         return json_response(scores.to_wire(only))
@@ -90,21 +92,11 @@ def _predict(engine: Engine, id: str, body: Path, request: Request, options: Pre
     return _file_response(scores, given, only, format)
 
 
-def _is_json(body: Path, request: Request) -> bool:
-    with body.open("rb") as file:
-        return says_json(request) or _JSON_REQUEST.match(file.read(256)) is not None
-
-
-def _parsed(body: Path) -> PredictRequest:
-    TooLarge.check(body.stat().st_size, limits.JSON_BYTES, "bytes of JSON", "Send the rows as a file.")
-    return PredictRequest.parse(loads(body.read_bytes()))
-
-
 def _check_size(scores: Scores, given_columns: int, only: Collection[str], as_json: bool) -> None:
     width = given_columns + len(only) + ("probabilities" in only) * (len(scores.tree.target.categories or []) - 1)
     limit = limits.JSON_PREDICTIONS if as_json else limits.FILE_PREDICTIONS
     advice = "Ask for Arrow or Parquet, for fewer fields with `only`, or for fewer rows with `where`."
-    LimitExceeded.check(len(scores.node) * width, limit, "values in the answer", advice)
+    LimitExceeded.check(len(scores.outcomes) * width, limit, "values in the answer", advice)
 
 
 def _frame(scores: Scores, given: Loaded | None, only: Collection[str]) -> pl.DataFrame:

@@ -75,7 +75,7 @@ def of_list(queries: Sequence[Mapping[str, Any]]) -> Iterator[Chunk]:
         yield from _of_json(body, len(b'{"queries":['), len(body) - 1, start)
 
 
-def of_body(body: bytes) -> Iterator[Chunk]:
+def of_body(body: bytes | bytearray) -> Iterator[Chunk]:
     """The queries of `{"queries": [...]}`, with at least one in it."""
     opening, end = _OPENING.match(body), body.rfind(b"]") + 1
     if not opening or not _CLOSING.fullmatch(body, end):
@@ -85,7 +85,7 @@ def of_body(body: bytes) -> Iterator[Chunk]:
     return _of_json(body, opening.end(), end, 0)
 
 
-def parse_body(body: bytes) -> list[Any]:
+def parse_body(body: bytes | bytearray) -> list[Any]:
     """The queries of a body that `of_body` found irregular, or what is wrong with all else in it."""
     fields = loads(body)
     listed = type(fields) is dict and type(fields.get("queries")) is list
@@ -93,7 +93,7 @@ def parse_body(body: bytes) -> list[Any]:
     return list(fields["queries"])
 
 
-def _of_json(text: bytes, start: int, end: int, position: int) -> Iterator[Chunk]:
+def _of_json(text: bytes | bytearray, start: int, end: int, position: int) -> Iterator[Chunk]:
     """`text[start:end]` is a list less its opening bracket."""
     window = _TEXT_BYTES
     while start < end:
