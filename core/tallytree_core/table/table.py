@@ -1,7 +1,8 @@
 """One version of a dataset: typed columns over immutable shards."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tallytree_core.table.dictionary import MISSING, Dictionary, count_distinct
 from tallytree_core.table.lazy import lazy
 from tallytree_core.table.numerals import Numerals
 from tallytree_core.table.shard import Codes, Shard, code_type
+from tallytree_core.table.types.convert import null_places
 from tallytree_core.table.values import NUMBERS, PLAIN, Spelling, parse
 from tallytree_schemas.base import Answer
 from tallytree_schemas.datasets import ColumnInfo, ColumnSpec
@@ -37,7 +39,7 @@ class Site(Answer, frozen=True):
         return self.model_copy(update={"part": 0})
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Piece:
     """One column of one shard, typed: row r holds `values[codes[r]]`.
 
@@ -89,7 +91,7 @@ class Piece:
     @lazy
     def nulls(self) -> NDArray[np.intp]:
         """The codes that mean missing."""
-        return np.flatnonzero(self.values.is_null().to_numpy())
+        return null_places(self.values)
 
     @lazy
     def missing(self) -> int:
@@ -112,7 +114,7 @@ class Part:
     def piece(self, spec: ColumnSpec) -> Piece:
         """The column that `spec` names, read as its type."""
         piece = self._pieces.get(spec.name)
-        if piece is None or piece.spec != spec:
+        if piece is None or (piece.spec is not spec and piece.spec != spec):
             piece = self._pieces[spec.name] = Piece(self.shard, spec, self.spellings.get(spec.name))
         return piece
 
@@ -238,13 +240,15 @@ class Table:
         """The next version: these rows and perhaps more. A column whose spec is unchanged keeps its codes."""
         return Table(self.specs if specs is None else specs, parts, self)
 
-    def shards(self) -> Iterator[tuple[int, "Table"]]:
+    def shards(self) -> list[tuple[int, "Table"]]:
         """Each part as a table of its own, after the number of its first row."""
-        start = 0
-        for part in self.parts:
-            yield start, Table(self.specs, [part])
-            start += part.rows
+        return self._shards if len(self.parts) > 1 else [(0, self)]
+
+    @lazy
+    def _shards(self) -> list[tuple[int, "Table"]]:
+        starts = accumulate((part.rows for part in self.parts), initial=0)
+        return [(start, Table(self.specs, [part])) for start, part in zip(starts, self.parts, strict=False)]
 
     def _same(self, spec: ColumnSpec) -> Column | None:
         column = self.columns.get(spec.name)
-        return column if column and column.spec == spec else None
+        return column if column and (column.spec is spec or column.spec == spec) else None

@@ -117,7 +117,7 @@ def misfits(written: pl.Series, values: pl.Series) -> list[int]:
     """The positions at which `values` is null, though `written` holds something that does not mean missing."""
     if values.null_count() == written.null_count():
         return []
-    places = np.flatnonzero(values.is_null().to_numpy())
+    places = convert.null_places(values)
     cells = zip(places.tolist(), written[places].to_list(), strict=True)
     return [place for place, cell in cells if cell is not None and not scalars.means_missing(str(cell))]
 

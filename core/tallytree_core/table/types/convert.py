@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tallytree_core.table.types import scalars
 from tallytree_schemas.datasets import DateOrder, DecimalMark
@@ -19,6 +20,11 @@ _ISO_MOMENT = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0
 
 def read_each(written: pl.Series, read: Callable[[Any], Any], dtype: pl.DataType) -> pl.Series:
     return pl.Series([None if value is None else read(value) for value in written.to_list()], dtype=dtype)
+
+
+def null_places(values: pl.Series) -> NDArray[np.intp]:
+    """`is_null` plans a query, which takes far longer than comparing and casting a few thousand values."""
+    return np.flatnonzero(np.isnan((values == values).cast(pl.Float32).to_numpy()))
 
 
 def to_text(written: pl.Series) -> pl.Series:
@@ -105,5 +111,5 @@ def _completed(values: pl.Series, written: pl.Series, read: Callable[[str], Any]
     if len(written) <= FEW:
         pairs = zip(values.to_list(), written.to_list(), strict=True)
         return pl.Series([read(text) if value is None and text else value for value, text in pairs], dtype=values.dtype)
-    left = np.flatnonzero(values.is_null().to_numpy())
+    left = null_places(values)
     return values.scatter(left, read_each(written[left], read, values.dtype))
