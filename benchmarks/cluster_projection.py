@@ -27,6 +27,7 @@ from benchmarks import synthetic
 from benchmarks.cluster_jobs import IMAGES, MEGABYTE_ROWS, write_reference
 from benchmarks.harness import duration
 from tallytree_core.chaid.growing.sapling import Sapling
+from tallytree_core.chaid.offers import Offers
 from tallytree_core.chaid.planning.sample import Sample
 from tallytree_core.chaid.planning.survey import Questions
 from tallytree_schemas.datasets import ReadOptions
@@ -53,7 +54,7 @@ class Level:
     """One level of the measured training."""
 
     checkpoint: bytes
-    contests: bytes
+    contests: Offers
     seconds: Counter
     """The workers' time by task."""
     bytes_a_word: float
@@ -111,13 +112,11 @@ def measure_levels(runner, table):
         before, sent = worker_totals("seconds"), worker_totals("output_bytes")
         if (offers := growth.count_level()) is None:
             return survey, levels
-        checkpoint, contests = growth.sapling.to_bytes(), offers.to_bytes()
+        checkpoint = growth.sapling.to_bytes()
         seconds, sent = worker_totals("seconds") - before, worker_totals("output_bytes") - sent
-        Growth(table, SETTINGS, notes := Notes(2, contests), sapling=growth.sapling).count_level()
+        Growth(table, SETTINGS, notes := Notes(2, offers), sapling=growth.sapling).count_level()
         orders = [MapOrder.model_validate_json(task.arguments) for task in notes.stages[0]]
-        levels.append(
-            Level(checkpoint, contests, seconds, sent["map"] / sum(words(o.batch, checkpoint) for o in orders))
-        )
+        levels.append(Level(checkpoint, offers, seconds, sent["map"] / sum(words(o.batch, checkpoint) for o in orders)))
         growth.sapling.merge(offers, {})
 
 
@@ -146,7 +145,7 @@ def measure_redis_bytes(client, size=20_000, values=50, rounds=100):
 def idle_tasks(count):
     questions = Questions(sample=Sample(target="y", where={}, frequency=None, round_frequency=False, influence=None))
     arguments = SurveyOrder(spans=[], questions=questions).model_dump_json()
-    return [Task("idle", "survey", arguments, (), (str(number),)) for number in range(count)]
+    return [Task("idle", "survey", arguments, (), (f"{number}:census",)) for number in range(count)]
 
 
 def measure(folder):

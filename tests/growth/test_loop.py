@@ -15,6 +15,7 @@ from tallytree_schemas import limits
 from tallytree_schemas.errors import InvalidRequest, LimitExceeded, TrainingCanceled
 from tallytree_schemas.settings import TreeSettings
 from tallytree_workers.cache import Cache
+from tallytree_workers.cluster.codec import decode, encode
 from tallytree_workers.runner import ValuesLost
 from tallytree_workers.tasks import execute
 from tallytree_workers.threads import ThreadRunner
@@ -38,7 +39,7 @@ def runner(table):
 
 
 class Sites(ThreadRunner):
-    """Each shard lies apart, every task meets an empty cache too, and every fifth stage loses its values."""
+    """Each shard lies apart, and every fifth stage loses its values. Tasks run again as a new worker runs them."""
 
     def __init__(self, table):
         super().__init__(table, 3)
@@ -55,7 +56,12 @@ class Sites(ThreadRunner):
         super().run(tasks, tick)
         self.stages.append(tasks)
         for task in tasks:
-            assert list(execute(task, self.get, self._open_shard, Cache(0)).values()) == self.get(task.outputs)
+            for key, value in execute(task, self._through_redis, self._open_shard, Cache(0)).items():
+                assert encode(key, value) == encode(key, self._values[key])
+                self._values[key] = decode(key, encode(key, value))
+
+    def _through_redis(self, keys):
+        return [decode(key, encode(key, self._values[key])) for key in keys]
 
 
 def stored(sapling):

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 Packed: TypeAlias = bytes | memoryview
-"""A value: flat bytes that nobody changes."""
+Value: TypeAlias = Any
+"""What passes between tasks, and nobody changes. `cluster/codec.py` lists the kinds."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Runner(Protocol):
     def neighbours(self, shards: Sequence[str]) -> list[list[str]]:
         """Divide `shards` into lists that one worker may read together, and so sum before the shuffle."""
 
-    def put(self, key: str, value: Packed) -> None:
+    def put(self, key: str, value: Value) -> None:
         """Hold `value` for tasks to read."""
 
     def run(self, tasks: Sequence[Task], tick: Callable[[int], None]) -> None:
@@ -51,7 +52,7 @@ class Runner(Protocol):
         A task's TallytreeError is raised as it is, and ValuesLost if an input is gone.
         """
 
-    def get(self, keys: Sequence[str]) -> list[Packed]:
+    def get(self, keys: Sequence[str]) -> list[Value]:
         """The values under `keys`, or ValuesLost."""
 
     def drop(self, keys: Sequence[str]) -> None:

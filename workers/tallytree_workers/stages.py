@@ -12,12 +12,12 @@ from typing import Concatenate, ParamSpec, TypeVar
 import numpy as np
 from prometheus_client import Counter, Gauge, Histogram
 
+from tallytree_core.chaid.frontier import Frontier
 from tallytree_core.chaid.growing.sapling import Sapling
 from tallytree_core.chaid.offers import Offers
 from tallytree_core.chaid.planning.sample import Sample
 from tallytree_core.chaid.planning.survey import Census, Questions
 from tallytree_core.chaid.shuffle import Keys, add_up, batches, reducers
-from tallytree_core.packing import pack, unpack
 from tallytree_core.scoring.structure import splitting_predictors
 from tallytree_core.scoring.tally import Tally
 from tallytree_core.table.table import Table
@@ -25,7 +25,7 @@ from tallytree_schemas import limits
 from tallytree_schemas.errors import TrainingFailed
 from tallytree_schemas.trainings import Progress
 from tallytree_schemas.trees import Tree
-from tallytree_workers.runner import Packed, Runner, Task, ValuesLost
+from tallytree_workers.runner import Runner, Task, Value, ValuesLost
 from tallytree_workers.spans import ROW_CELLS, Span, mappers, spans_of
 from tallytree_workers.tasks import EvaluateOrder, MapOrder, ReduceOrder, SpreadOrder, SurveyOrder
 
@@ -72,11 +72,8 @@ class Stages:
     @_redone_if_lost
     def survey(self, questions: Questions) -> Census:
         shares = mappers(self._shards, self._runner, len(questions.listed) + len(questions.ranked), whole=True)
-        tasks = self._tasks("survey", [SurveyOrder(spans=spans, questions=questions) for spans in shares])
-        census = Census()
-        for value in self._gather(tasks, "surveying the columns", 0):
-            census.add_bytes(value)
-        return census
+        tasks = self._tasks("survey", [SurveyOrder(spans=spans, questions=questions) for spans in shares], (), "census")
+        return Census.joined(self._gather(tasks, "surveying the columns", 0))
 
     def level(self, sapling: Sapling) -> Offers | None:
         """Map, shuffle and reduce the keys of the open nodes, a batch at a time. None if no node can split."""
@@ -86,7 +83,7 @@ class Stages:
         competitors = max(limits.COMPETITORS // nodes, _FEWEST_COMPETITORS)
         least, most = BATCH_BYTES
         most_bytes = min(max(SHUFFLE_BYTES // len(self._level_mappers(sapling)), least), most)
-        frontier, offers = sapling.frontier().to_bytes(), list[Offers]()
+        frontier, offers = sapling.frontier(), list[Offers]()
         for batch in batches(plan, nodes, most_bytes):
             offers += self._batch(sapling, frontier, batch, competitors)
             if not sapling.open:  # The root has proved a leaf.
@@ -98,31 +95,30 @@ class Stages:
     @_redone_if_lost
     def loss_spread(self, sapling: Sapling, risk: float) -> float:
         """For a continuous target: the sum of f (L - risk)² over the training rows, L being a row's squared error."""
-        means = pack(risk, [np.array([node.mean for node in sapling.nodes])])
-        orders = [SpreadOrder(spans=spans) for spans in self._level_mappers(sapling)]
-        with self._held(sapling.frontier().to_bytes()) as frontier_key, self._held(means) as means_key:
-            tasks = self._tasks("spread", orders, (self._plan_key(sapling), frontier_key, means_key))
-            values = self._gather(tasks, "scoring", sapling.nodes[-1].depth)
-        return math.fsum(each for value in values for each in unpack(value)[1][0].tolist())
+        means = np.array([node.mean for node in sapling.nodes])
+        orders = [SpreadOrder(spans=spans, risk=risk) for spans in self._level_mappers(sapling)]
+        with self._held("frontier", sapling.frontier()) as frontier_key, self._held("floats", means) as means_key:
+            tasks = self._tasks("spread", orders, (self._plan_key(sapling), frontier_key, means_key), "floats")
+            return math.fsum(np.concatenate(self._gather(tasks, "scoring", sapling.nodes[-1].depth)))
 
     @_redone_if_lost
     def evaluate(self, tree: Tree, sample: Sample) -> Tally:
         """The tally of the rows that `sample` holds out."""
         lean = tree.model_copy(update={"predictors": splitting_predictors(tree), "decisions": []})
         shares = mappers(self._shards, self._runner, ROW_CELLS, whole=True)
-        with self._held(lean.model_dump_json(serialize_as_any=True).encode()) as key:
-            tasks = self._tasks("evaluate", [EvaluateOrder(spans=spans, sample=sample) for spans in shares], (key,))
-            values = self._gather(tasks, "scoring", tree.nodes[-1].depth)
-        tallies = {first: tally for value in values for first, tally in zip(*unpack(value), strict=True)}
-        return np.asarray(sum(tallies[first] for first in sorted(tallies)))
+        orders = [EvaluateOrder(spans=spans, sample=sample) for spans in shares]
+        with self._held("tree", lean) as key:
+            values = self._gather(self._tasks("evaluate", orders, (key,), "floats"), "scoring", tree.nodes[-1].depth)
+        firsts = [span.first_row for spans in shares for span in spans]
+        return np.asarray(sum(np.concatenate(values)[np.argsort(firsts)]))
 
     @_redone_if_lost
-    def _batch(self, sapling: Sapling, frontier: bytes, batch: Keys, competitors: int) -> list[Offers]:
+    def _batch(self, sapling: Sapling, frontier: Frontier, batch: Keys, competitors: int) -> list[Offers]:
         """One MapReduce job. The root's first one also plants the sapling."""
         shares = reducers(sapling.plan, batch, self._runner.slots)
         orders = [MapOrder(spans=spans, batch=batch, reducers=shares) for spans in self._level_mappers(sapling)]
-        with self._held(frontier) as frontier_key:
-            maps = self._tasks("map", orders, (self._plan_key(sapling), frontier_key), outputs=len(shares))
+        with self._held("frontier", frontier) as frontier_key:
+            maps = self._tasks("map", orders, (self._plan_key(sapling), frontier_key), "tables", len(shares))
             try:
                 self._run(maps, "counting", sapling.depth)
                 if not sapling.nodes:  # The root's sums are those of any predictor's table.
@@ -137,8 +133,8 @@ class Stages:
         for place, keys in enumerate(shares):
             order = ReduceOrder(keys=keys, rules=rules, competitors=competitors)
             inputs = self._plan_key(sapling), *(task.outputs[place] for task in maps)
-            tasks.append(Task(self._job, "reduce", order.model_dump_json(), inputs, (self._key(),), (), place))
-        return [Offers.from_bytes(value) for value in self._gather(tasks, "merging categories", sapling.depth)]
+            tasks.append(Task(self._job, "reduce", order.model_dump_json(), inputs, (self._key("offers"),), (), place))
+        return self._gather(tasks, "merging categories", sapling.depth)
 
     def _level_mappers(self, sapling: Sapling) -> list[list[Span]]:
         columns = len(sapling.plan.predictors) * math.ceil(sapling.plan.layout.lanes / 3)
@@ -148,12 +144,13 @@ class Stages:
         self,
         name: str,
         orders: Sequence[SurveyOrder | MapOrder | SpreadOrder | EvaluateOrder],
-        inputs: tuple[str, ...] = (),
+        inputs: tuple[str, ...],
+        kind: str,
         outputs: int = 1,
     ) -> list[Task]:
         tasks = []
         for place, order in enumerate(orders):
-            keys, shards = tuple(self._key() for _ in range(outputs)), tuple(span.shard for span in order.spans)
+            keys, shards = tuple(self._key(kind) for _ in range(outputs)), tuple(span.shard for span in order.spans)
             tasks.append(Task(self._job, name, order.model_dump_json(), inputs, keys, shards, place))
         return tasks
 
@@ -175,7 +172,7 @@ class Stages:
         finally:
             _QUEUE_DEPTH.dec(left)
 
-    def _gather(self, tasks: Sequence[Task], stage: str, depth: int) -> list[Packed]:
+    def _gather(self, tasks: Sequence[Task], stage: str, depth: int) -> list[Value]:
         """Run tasks whose outputs are for the controller."""
         keys = [key for task in tasks for key in task.outputs]
         self._run(tasks, stage, depth)
@@ -185,17 +182,17 @@ class Stages:
 
     def _plan_key(self, sapling: Sapling) -> str:
         if self._sent_plan is None or self._sent_plan[0] is not sapling:
-            key = self._key()
-            self._runner.put(key, sapling.plan.model_dump_json().encode())
+            key = self._key("plan")
+            self._runner.put(key, sapling.plan)
             self._sent_plan = sapling, key
         return self._sent_plan[1]
 
     @contextmanager
-    def _held(self, value: Packed) -> Iterator[str]:
-        key = self._key()
+    def _held(self, kind: str, value: Value) -> Iterator[str]:
+        key = self._key(kind)
         self._runner.put(key, value)
         yield key
         self._runner.drop([key])
 
-    def _key(self) -> str:
-        return f"{self._job}:{next(self._numbers)}"
+    def _key(self, kind: str) -> str:
+        return f"{self._job}:{next(self._numbers)}:{kind}"

@@ -5,23 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tallytree_core.chaid.exact import Floats, Sums
 from tallytree_core.chaid.frontier import Frontier
 from tallytree_core.chaid.mapping.local_tables import LocalTables
 from tallytree_core.chaid.mapping.mapper import Placed, ShardMapper
+from tallytree_core.chaid.offers import Offers
 from tallytree_core.chaid.plan import Plan
 from tallytree_core.chaid.planning.sample import Sample
 from tallytree_core.chaid.planning.survey import Census, Questions
 from tallytree_core.chaid.reducing.merging import Rules
 from tallytree_core.chaid.reducing.reducer import reduce_keys
-from tallytree_core.chaid.shuffle import Keys, add_up, pack_tables
-from tallytree_core.packing import Record, pack, unpack
-from tallytree_core.scoring.collector import collector_paused
+from tallytree_core.chaid.shuffle import Keys, add_up
+from tallytree_core.packing import Record
 from tallytree_core.scoring.routing import Router
 from tallytree_core.scoring.tally import tally
 from tallytree_core.table.table import Table
-from tallytree_schemas.trees import Tree
 from tallytree_workers.cache import Cache
-from tallytree_workers.runner import Packed, Task
+from tallytree_workers.runner import Task, Value
 from tallytree_workers.spans import Span
 
 
@@ -47,9 +47,10 @@ class ReduceOrder(Record):
 
 
 class SpreadOrder(Record):
-    """Its inputs are the plan, the frontier of the finished tree, and the risk with the nodes' means."""
+    """Its inputs are the plan, the frontier of the finished tree, and the nodes' means."""
 
     spans: list[Span]
+    risk: float
 
 
 class EvaluateOrder(Record):
@@ -64,16 +65,15 @@ class _Context:
     """A task, and what the process that runs it has at hand."""
 
     task: Task
-    fetch: Callable[[Sequence[str]], list[Packed]]
+    fetch: Callable[[Sequence[str]], list[Value]]
     open_shard: Callable[[str], Table]
     cache: Cache
 
     def plan(self) -> Plan:
-        plan: Plan | None = self.cache.get(self.task.job, self.task.inputs[0])
-        if plan is None:
-            (packed,) = self.fetch(self.task.inputs[:1])
-            plan = Plan.model_validate_json(bytes(packed))
-            self.cache.put(self.task.job, self.task.inputs[0], plan, 20 * len(packed))
+        plan: Plan = self.cache.get(self.task.job, self.task.inputs[0])
+        if not plan:
+            plan = self.fetch(self.task.inputs[:1])[0]
+            self.cache.put(self.task.job, self.task.inputs[0], plan, 200 * int(plan.starts[-1]))
         return plan
 
     def placed(self, plan: Plan, frontier: Frontier, spans: list[Span]) -> Iterator[tuple[ShardMapper, Placed]]:
@@ -90,22 +90,22 @@ class _Context:
 
 
 def execute(
-    task: Task, fetch: Callable[[Sequence[str]], list[Packed]], open_shard: Callable[[str], Table], cache: Cache
-) -> dict[str, Packed]:
+    task: Task, fetch: Callable[[Sequence[str]], list[Value]], open_shard: Callable[[str], Table], cache: Cache
+) -> dict[str, Value]:
     """Run `task`, and give its outputs by key. `open_shard` gives a shard as a table of its own."""
     return dict(zip(task.outputs, TASKS[task.name](_Context(task, fetch, open_shard, cache)), strict=True))
 
 
-def _survey(context: _Context) -> list[Packed]:
+def _survey(context: _Context) -> list[Census]:
     order, census = SurveyOrder.model_validate_json(context.task.arguments), Census()
     for span in order.spans:
         census.take(order.questions, context.open_shard(span.shard), span.first_row)
-    return [census.to_bytes()]
+    return [census]
 
 
-def _map(context: _Context) -> list[Packed]:
+def _map(context: _Context) -> list[Sums]:
     task, cache, plan = context.task, context.cache, context.plan()
-    order, frontier = MapOrder.model_validate_json(task.arguments), Frontier.from_bytes(*context.fetch(task.inputs[1:]))
+    order, (frontier,) = MapOrder.model_validate_json(task.arguments), context.fetch(task.inputs[1:])
     batch, level = order.batch, Keys(0, len(plan.predictors), 0, len(frontier.open))
     # The last level's tables for these same rows, if this process has them, spare counting the largest children.
     tables_key = "tables", task.inputs[0], *order.spans
@@ -120,38 +120,33 @@ def _map(context: _Context) -> list[Packed]:
     tables = local.finish()
     if batch == level:
         cache.put(task.job, tables_key, (frontier.depth, tables), tables.nbytes)
-    return [pack_tables(tables[keys.within(batch, plan)]) for keys in order.reducers]
+    return [tables[keys.within(batch, plan)] for keys in order.reducers]
 
 
-def _reduce(context: _Context) -> list[Packed]:
+def _reduce(context: _Context) -> list[Offers]:
     order, plan = ReduceOrder.model_validate_json(context.task.arguments), context.plan()
     tables = add_up(context.fetch(context.task.inputs[1:]))
-    return [reduce_keys(plan, order.rules, order.keys, tables, order.competitors).to_bytes()]
+    return [reduce_keys(plan, order.rules, order.keys, tables, order.competitors)]
 
 
-def _spread(context: _Context) -> list[Packed]:
+def _spread(context: _Context) -> list[Floats]:
     order, plan = SpreadOrder.model_validate_json(context.task.arguments), context.plan()
-    packed_frontier, packed_means = context.fetch(context.task.inputs[1:])
-    frontier, (risk, (means,)), sums = Frontier.from_bytes(packed_frontier), unpack(packed_means), list[float]()
-    for mapper, placed in context.placed(plan, frontier, order.spans):
-        sums += mapper.loss_spread(placed, means, risk)
-    return [pack(None, [np.array(sums)])]
+    frontier, means = context.fetch(context.task.inputs[1:])
+    spans = context.placed(plan, frontier, order.spans)
+    return [np.ravel([mapper.loss_spread(placed, means, order.risk) for mapper, placed in spans])]
 
 
-def _evaluate(context: _Context) -> list[Packed]:
+def _evaluate(context: _Context) -> list[Floats]:
     """A tally of each shard's held-out rows. They are floats, so the controller adds them, always in the same order."""
-    order = EvaluateOrder.model_validate_json(context.task.arguments)
-    (packed,), sample, tallies = context.fetch(context.task.inputs), order.sample, []
-    with collector_paused():
-        tree = Tree.model_validate_json(bytes(packed))
-        router = Router(tree)
+    order, (tree,) = EvaluateOrder.model_validate_json(context.task.arguments), context.fetch(context.task.inputs)
+    router, tallies = Router(tree), []
     for span in order.spans:
         shard = context.open_shard(span.shard)
-        tallies.append(tally(tree, shard, sample.test_rows(shard, span.first_row), router))
-    return [pack([span.first_row for span in order.spans], tallies)]
+        tallies.append(tally(tree, shard, order.sample.test_rows(shard, span.first_row), router))
+    return [np.array(tallies)]
 
 
-TASKS: dict[str, Callable[[_Context], list[Packed]]] = {
+TASKS: dict[str, Callable[[_Context], list[Value]]] = {
     "survey": _survey,
     "map": _map,
     "reduce": _reduce,

@@ -4,12 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Self
 
 from tallytree_core.table.table import Table
 from tallytree_workers.cache import Cache
-from tallytree_workers.runner import Packed, Task
+from tallytree_workers.runner import Task, Value
 from tallytree_workers.tasks import execute
 
 
@@ -18,9 +17,8 @@ class ThreadRunner:
 
     def __init__(self, table: Table, threads: int | None = None) -> None:
         self.slots = threads or os.cpu_count() or 1
-        parts = {part.shard.id: part for part in table.parts}
-        self._open_shard = cache(lambda shard: Table(table.specs, [parts[shard]]))
-        self._values: dict[str, Packed] = {}
+        self._open_shard = {shard.parts[0].shard.id: shard for _, shard in table.shards()}.__getitem__
+        self._values: dict[str, Value] = {}
         self._cache = Cache()
         self._pool = ThreadPoolExecutor(self.slots, "tallytree-task")
 
@@ -34,7 +32,7 @@ class ThreadRunner:
     def neighbours(self, shards: Sequence[str]) -> list[list[str]]:
         return [list(shards)]
 
-    def put(self, key: str, value: Packed) -> None:
+    def put(self, key: str, value: Value) -> None:
         self._values[key] = value
 
     def run(self, tasks: Sequence[Task], tick: Callable[[int], None]) -> None:
@@ -56,7 +54,7 @@ class ThreadRunner:
             helper.result()
             tick(len(done))
 
-    def get(self, keys: Sequence[str]) -> list[Packed]:
+    def get(self, keys: Sequence[str]) -> list[Value]:
         return [self._values[key] for key in keys]
 
     def drop(self, keys: Sequence[str]) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.plan import Plan
-from tallytree_core.packing import pack, unpack
 
 _REDUCER_STEPS = 1_000_000, 200_000_000  # Less is not worth a task of its own; more would delay cancelling.
 _NODES_EACH = 16  # So many nodes cost a reducer about as much as any others.
@@ -46,17 +45,10 @@ class Keys(NamedTuple):
         return categories, slice(self.first_node - node, self.end_node - node)
 
 
-def pack_tables(tables: NDArray[np.int64]) -> bytes:
-    """A mapper's value for one reducer, in the narrowest type that holds it."""
-    size = max(-int(tables.min(initial=0)) - 1, int(tables.max(initial=0)))
-    return pack(None, [tables.astype(np.min_scalar_type(-size - 1), copy=False)])
-
-
-def add_up(values: Sequence[bytes | memoryview]) -> NDArray[np.int64]:
+def add_up(local: Sequence[NDArray[np.integer]]) -> NDArray[np.int64]:
     """The global tables, from each mapper's local ones."""
-    first, *rest = (unpack(value)[1][0] for value in values)
-    total = first.astype(np.int64)
-    for tables in rest:
+    total = local[0].astype(np.int64, order="C")
+    for tables in local[1:]:
         total += tables
     return total
 

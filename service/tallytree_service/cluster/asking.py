@@ -35,5 +35,5 @@ def ask(
                 runner.run(tasks, lambda done: None)
             except TrainingFailed as error:
                 raise Unavailable(f"A site cannot answer. {error.detail}") from None
-            return [bytes(answer) for answer in runner.get([part.shard for part in parts])]
+            return runner.get([part.shard for part in parts])
     raise Unavailable("Redis keeps losing the sites' answers.")

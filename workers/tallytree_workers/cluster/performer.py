@@ -19,9 +19,10 @@ from tallytree_schemas.errors import Forbidden, InvalidRequest, TallytreeError
 from tallytree_workers import tasks
 from tallytree_workers.cache import Cache
 from tallytree_workers.cluster import keys
+from tallytree_workers.cluster.codec import decode, encode
 from tallytree_workers.cluster.messages import Order, Report
 from tallytree_workers.cluster.shards import Shards
-from tallytree_workers.runner import Packed, ValuesLost
+from tallytree_workers.runner import Packed, Value, ValuesLost
 from tallytree_workers.sites import questions
 from tallytree_workers.sites.source import Source
 
@@ -79,7 +80,7 @@ class Performer:
     def _attempt(self, order: Order) -> tuple[Report, Mapping[str, Packed]]:
         start = time.perf_counter()
         try:
-            outputs = self._execute(order)
+            outputs = {key: encode(key, value) for key, value in self._execute(order).items()}
         except RedisError:
             raise
         except ValuesLost:
@@ -94,14 +95,14 @@ class Performer:
         finally:
             with self._lock:
                 self._cached_jobs.setdefault(keys.job(order.service, order.job), set()).add(order.task.job)
-        written = sum(memoryview(value).nbytes for value in outputs.values())
+        written = sum(map(len, outputs.values()))
         return Report(order=order.id, seconds=time.perf_counter() - start, written=written), outputs
 
-    def _execute(self, order: Order) -> Mapping[str, Packed]:
+    def _execute(self, order: Order) -> Mapping[str, Value]:
         task, job = order.task, keys.job(order.service, order.job)
         fetch, refs = partial(self._fetch, job), {ref.shard: ref for ref in order.parts}
         if (specs := self._specs.get(job)) is None:
-            specs = self._specs[job] = _read_specs(bytes(fetch([keys.SPECS])[0]))
+            specs = self._specs[job] = _read_specs(fetch([keys.SPECS])[0])
         if task.name in tasks.TASKS:
             return tasks.execute(task, fetch, lambda shard: self._open(refs[shard], specs), self._cache)
         if task.name in questions.ANSWERS and (site := order.parts[0].site):
@@ -125,17 +126,17 @@ class Performer:
         """Its mappers would keep open the shards that have just been let go."""
         self._cache = Cache()
 
-    def _fetch(self, job: str, names: Sequence[str]) -> list[Packed]:
+    def _fetch(self, job: str, names: Sequence[str]) -> list[Value]:
         values: Any = self._redis.hmget(job, list(names)) if names else []
         if None in values:
             raise ValuesLost
-        return list(values)
+        return list(map(decode, names, values))
 
     def _report(self, order: Order, report: Report, outputs: Mapping[str, Packed]) -> None:
         job = keys.job(order.service, order.job)
         pipe = self._redis.pipeline()
         if outputs:
-            pipe.hset(job, mapping={name: memoryview(value).cast("B") for name, value in outputs.items()})
+            pipe.hset(job, mapping=outputs)  # type: ignore[arg-type]
         reports = report.model_dump_json(), Report(order=order.id, lost=True).model_dump_json()
         pipe.eval(_REPORT, 3, job, keys.presence(order.service), keys.inbox(order.service), *reports)
         pipe.execute()

@@ -13,12 +13,13 @@ from tallytree_core.table.manifest import Manifest
 from tallytree_schemas.errors import TrainingFailed
 from tallytree_workers.cluster import keys
 from tallytree_workers.cluster.broker import RETRY_SECONDS
+from tallytree_workers.cluster.codec import decode, encode
 from tallytree_workers.cluster.crew import Crew
 from tallytree_workers.cluster.dispatcher import Dispatcher
 from tallytree_workers.cluster.homes import find_homes
 from tallytree_workers.cluster.messages import Heartbeat
 from tallytree_workers.cluster.schedule import Ticket
-from tallytree_workers.runner import Packed, Task, ValuesLost
+from tallytree_workers.runner import Packed, Task, Value, ValuesLost
 
 T = TypeVar("T")
 
@@ -65,17 +66,17 @@ class RedisRunner:
             lists[site.name if site else self._homes.get(shard)].append(shard)
         return list(lists.values())
 
-    def put(self, key: str, value: Packed) -> None:
-        self._unsent[key] = value
+    def put(self, key: str, value: Value) -> None:
+        self._unsent[key] = encode(key, value)
 
     def drop(self, keys: Sequence[str]) -> None:
         self._dropped += keys
 
-    def get(self, keys: Sequence[str]) -> list[Packed]:
-        values: list[Packed] = [value for value in self._patiently(lambda: self._exchange(keys)) if value is not None]
+    def get(self, keys: Sequence[str]) -> list[Value]:
+        values = [value for value in self._patiently(lambda: self._exchange(keys)) if value is not None]
         if len(values) < len(keys):
             raise self._lost()
-        return values
+        return list(map(decode, keys, values))
 
     def run(self, tasks: Sequence[Task], tick: Callable[[int], None]) -> None:
         self._patiently(self._exchange)

@@ -84,5 +84,5 @@ ANSWERS: dict[str, Callable[[_Asked], Packed]] = {
 }
 
 
-def answer(task: Task, body: Packed, source: Source, specs: Sequence[ColumnSpec], part: int) -> dict[str, Packed]:
-    return {task.outputs[0]: ANSWERS[task.name](_Asked(source, specs, part, bytes(body)))}
+def answer(task: Task, body: bytes, source: Source, specs: Sequence[ColumnSpec], part: int) -> dict[str, Packed]:
+    return {task.outputs[0]: ANSWERS[task.name](_Asked(source, specs, part, body))}

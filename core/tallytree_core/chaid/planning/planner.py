@@ -56,7 +56,8 @@ class Planner:
         names = self._serving([columns[name] for name in names], census.rows)
         if all(columns[name].missing for name in names):  # Some rows may lack them all, and must then be left out.
             sample = sample.model_copy(update={"predictors": names})
-            census, columns = self._survey(sample, names)
+            census, of_target = self._survey(sample, [])  # Those rows add nothing to any predictor.
+            columns |= of_target
         self.left_out = [LeftOut(rows=rows, reason=reason) for reason, rows in sorted(census.left_out.items())]
 
         target, layout = self._target(columns[settings.target]), self._layout(census)

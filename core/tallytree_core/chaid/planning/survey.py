@@ -1,9 +1,10 @@
 """The map step of planning: the values in the training rows, and how often they occur."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,18 +34,25 @@ class Questions(Record):
     """Count frequencies on this grid, not rows."""
 
 
+@dataclass(slots=True)
 class Found:
     """One column in the training rows."""
 
-    def __init__(self) -> None:
-        self.missing = 0
-        self.listed: dict[Any, None] = {}
-        """Its values, perhaps with None, if they were asked for. A set would lose their order, and sort slowly."""
-        self.weighed: list[tuple[Any, int]] = []
-        """Values and their weights, from the shards that have too few for `runs`."""
-        self.runs: list[Runs] = []
-        self.unlisted = 0
-        """Values that were not sent one by one, counted once in each shard."""
+    missing: int = 0
+    listed: dict[Any, None] = field(default_factory=dict)
+    """Its values, perhaps with None, if they were asked for. A set would lose their order, and sort slowly."""
+    weighed: list[tuple[Any, int]] = field(default_factory=list)
+    """Values and their weights, from the shards that have too few for `runs`."""
+    runs: list[Runs] = field(default_factory=list)
+    unlisted: int = 0
+    """Values that were not sent one by one, counted once in each shard."""
+
+    def add(self, other: "Found") -> None:
+        self.missing += other.missing
+        self.listed |= other.listed
+        self.weighed += other.weighed
+        self.runs += other.runs
+        self.unlisted += other.unlisted
 
     def list_values(self, piece: Piece, counts: Ints, most: int) -> None:
         if len(counts) <= most:
@@ -99,6 +107,19 @@ class Census:
             else:
                 found.rank_values(piece, counts, questions.ranked[name], questions)
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The first of `parts`, with the others added to it."""
+        census = parts[0] if parts else cls()
+        for other in parts[1:]:
+            census.rows += other.rows
+            census.left_out.update(other.left_out)
+            for factor, extent in other.extents.items():
+                census._extend(factor, extent)
+            for name, found in other.columns.items():
+                census.columns[name].add(found)
+        return census
+
     def to_bytes(self) -> bytes:
         columns = [
             (name, found.missing, list(found.listed), found.weighed, bool(found.runs), found.unlisted)
@@ -107,21 +128,15 @@ class Census:
         arrays = [array for found in self.columns.values() if found.runs for array in Runs.joined(found.runs)]
         return pack([self.rows, self.left_out, self.extents, columns], arrays)
 
-    def add_bytes(self, packed: bytes | memoryview) -> None:
+    @classmethod
+    def from_bytes(cls, packed: bytes) -> Self:
         (rows, left_out, extents, columns), arrays = unpack(packed)
-        self.rows += rows
-        self.left_out.update(left_out)
-        for factor, extent in extents.items():
-            self._extend(factor, Extent(*extent))
+        census = cls(rows, Counter(left_out), {factor: Extent(*extent) for factor, extent in extents.items()})
         rest = iter(arrays)
         for name, missing, listed, weighed, has_runs, unlisted in columns:
-            found = self.columns[name]
-            found.missing += missing
-            found.listed |= dict.fromkeys(listed)
-            found.weighed += weighed
-            found.unlisted += unlisted
-            if has_runs:
-                found.runs.append(Runs(next(rest), next(rest), next(rest)))
+            runs = [Runs(next(rest), next(rest), next(rest))] if has_runs else []
+            census.columns[name] = Found(missing, dict.fromkeys(listed), weighed, runs, unlisted)
+        return census
 
     def _extend(self, factor: str, extent: Extent) -> None:
         self.extents[factor] = self.extents.get(factor, Extent()).joined(extent)
