@@ -64,8 +64,9 @@ class Run:
         try:
             self.status.settled(0 if self.status.training.reason else _FIRST_SAVE_SECONDS)
             with self._lock:
-                if self._saved_at is None:
-                    self._save()
+                if self._saved_at is None:  # Its levels so far are quicker to count again than to store.
+                    self._records.save(self.status.training, self._table, {}, None, None)
+                    self._saved_at = time.monotonic()
         except BaseException:
             with self._lock:
                 if self._saved_at is None:  # Once its thread has stored it, it must stay where it can be canceled.
