@@ -1,4 +1,4 @@
-"""Every key goes to exactly one reducer."""
+"""Every key goes to exactly one reducer, and every row to exactly one mapper."""
 
 from types import SimpleNamespace
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tallytree_core.chaid.shuffle import Keys, reducers
+from tallytree_workers.spans import Span, mappers
 from tests.growth.tables import each_key
 
 
@@ -26,3 +27,11 @@ def test_many_nodes_are_divided_before_predictors_and_little_work_not_at_all():
     plan = plan_of([8] * 200)
     assert reducers(plan, Keys(0, 200, 0, 100), 2) == [Keys(0, 200, 0, 50), Keys(0, 200, 50, 100)]
     assert reducers(plan, Keys(0, 10, 0, 9), 2) == [Keys(0, 10, 0, 9)]
+
+
+@pytest.mark.parametrize(("rows", "expected"), [(100, [1, 1, 1]), (10**4, [2, 10, 10]), (10**7, [202, 202, 321])])
+def test_mappers_share_out_the_rows_and_stop_where_more_would_not_pay(rows, expected):
+    shards = {str(number): Span(str(number), number * rows, 0, rows) for number in range(100)}
+    for slots, count in zip((2, 101, 1000), expected, strict=True):
+        shares = mappers(shards, SimpleNamespace(slots=slots, neighbours=lambda ids: [ids]), 200, whole=False)
+        assert (len(shares), sum(span.stop - span.start for share in shares for span in share)) == (count, 100 * rows)

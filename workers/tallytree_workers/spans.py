@@ -9,7 +9,7 @@ from tallytree_core.table.table import Table
 from tallytree_workers.runner import Runner
 
 TASK_CELLS = 1 << 21, 1 << 30
-"""Fewer cells are not worth a task of their own, and more would delay cancelling and other trainings."""
+"""Sending a task costs about as much as counting the first so many. More than the second would delay cancelling."""
 ROW_CELLS = 16
 """Placing a row costs about as much as counting so many cells."""
 
@@ -32,14 +32,16 @@ def spans_of(table: Table) -> dict[str, Span]:
 
 def mappers(shards: dict[str, Span], runner: Runner, columns: int, whole: bool) -> list[list[Span]]:
     """The rows of each mapper that is to read so many `columns`. Shards are divided too, unless wanted `whole`."""
-    least, most = (max(cells // (columns + ROW_CELLS), 1) for cells in TASK_CELLS)
-    slots, total = runner.slots, sum(span.stop for span in shards.values())
+    cost, most = (max(cells // (columns + ROW_CELLS), 1) for cells in TASK_CELLS)
+    total = sum(span.stop for span in shards.values())
+    # Tasks are sent one by one, so a stage of n takes total / n + n * cost. Past the least of that, workers stay idle.
+    slots = min(runner.slots, round(math.sqrt(total / cost)))
     shares = []
     for neighbours in filter(None, runner.neighbours(list(shards))):
         spans = [shards[shard] for shard in neighbours]
         rows = sum(span.stop for span in spans)
         workers = max(round(slots * rows / total), 1)
-        shares += _share(spans, max(min(rows // least, workers * math.ceil(rows / (most * workers))), 1), whole)
+        shares += _share(spans, workers * math.ceil(rows / (most * workers)), whole)
     return shares
 
 
