@@ -190,3 +190,12 @@ def test_a_training_that_has_ended_can_be_deleted(client, dataset):
     training.wait()
     training.delete()
     assert training.id not in [each.id for each in client.trainings()]
+
+
+def test_editing_a_tree_leaves_its_dataset_alone(client, dataset, customers):
+    model = dataset.train("churned").model
+    for variable in (model.target, *model.predictors):
+        variable.column.description = "Edited"
+        variable.column.missing_values.append("monthly")
+    dataset.append(customers)
+    assert not any(each.description or each.missing_values for each in client.dataset(dataset.name).columns)

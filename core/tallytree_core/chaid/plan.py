@@ -47,7 +47,7 @@ class Axis(NamedTuple):
             values = to_wire(pl.Series(values, dtype=pl.Int64).cast(DTYPES[spec.type]))
         elif spec.type == "number" and not all(map(math.isfinite, values)):
             values = to_wire(pl.Series(values, dtype=pl.Float64))
-        variable = Variable(name=self.name, type=self.scale, column=spec)
+        variable = Variable(name=self.name, type=self.scale, column=ColumnSpec(**spec.__dict__))  # Its own copy.
         setattr(variable, "cuts" if self.scale == "continuous" else "categories", values)  # Too many to validate.
         return variable
 

@@ -107,7 +107,7 @@ class Sample(Record):
 
 
 def piece_of(shard: Table, name: str) -> Piece:
-    return shard.parts[0].piece(shard.column(name).spec)
+    return shard.column(name).pieces[0]
 
 
 def _has_value(piece: Piece) -> Mask:
