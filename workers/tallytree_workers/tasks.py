@@ -11,7 +11,7 @@ from tallytree_core.chaid.mapping.local_tables import LocalTables
 from tallytree_core.chaid.mapping.mapper import Placed, ShardMapper
 from tallytree_core.chaid.offers import Offers
 from tallytree_core.chaid.plan import Plan
-from tallytree_core.chaid.planning.sample import Sample
+from tallytree_core.chaid.planning.sample import Chosen, Sample
 from tallytree_core.chaid.planning.survey import Census, Questions
 from tallytree_core.chaid.reducing.merging import Rules
 from tallytree_core.chaid.reducing.reducer import reduce_keys
@@ -76,13 +76,21 @@ class _Context:
             self.cache.put(self.task.job, self.task.inputs[0], plan, 200 * int(plan.starts[-1]))
         return plan
 
+    def chosen(self, sample: Sample, shard: Table, span: Span) -> Chosen:
+        key = sample.model_dump_json(), span.shard
+        if (chosen := self.cache.get(self.task.job, key)) is None:
+            chosen = sample.choose(shard, span.first_row)
+            self.cache.put(self.task.job, key, chosen, 0 if chosen.mask is None else shard.rows)
+        return chosen  # type: ignore[no-any-return]
+
     def placed(self, plan: Plan, frontier: Frontier, spans: list[Span]) -> Iterator[tuple[ShardMapper, Placed]]:
         """For each span: the mapper of its shard, and the nodes of its rows."""
         job, plan_key = self.task.job, self.task.inputs[0]
         for span in spans:
             mapper: ShardMapper | None = self.cache.get(job, (plan_key, span.shard))
             if mapper is None:
-                mapper = ShardMapper(plan, self.open_shard(span.shard), span.first_row)
+                shard = self.open_shard(span.shard)
+                mapper = ShardMapper(plan, shard, self.chosen(plan.sample, shard, span).mask)
                 self.cache.put(job, (plan_key, span.shard), mapper, mapper.nbytes)
             placed = mapper.place(frontier, span.start, span.stop, self.cache.take(job, (plan_key, span)))
             yield mapper, placed
@@ -99,7 +107,8 @@ def execute(
 def _survey(context: _Context) -> list[Census]:
     order, census = SurveyOrder.model_validate_json(context.task.arguments), Census()
     for span in order.spans:
-        census.take(order.questions, context.open_shard(span.shard), span.first_row)
+        shard = context.open_shard(span.shard)
+        census.take(order.questions, shard, context.chosen(order.questions.sample, shard, span))
     return [census]
 
 

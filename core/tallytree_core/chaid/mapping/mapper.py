@@ -10,6 +10,7 @@ from tallytree_core.chaid.mapping.counting import Indices, Rows, count_rows
 from tallytree_core.chaid.mapping.local_tables import LocalTables
 from tallytree_core.chaid.mapping.reader import Columns, Reader, category_at, number_at
 from tallytree_core.chaid.plan import Plan
+from tallytree_core.chaid.planning.sample import Mask
 from tallytree_core.kernel import kernel
 from tallytree_core.table.table import Table
 
@@ -25,9 +26,8 @@ class Placed(NamedTuple):
 class ShardMapper:
     """One shard under one plan."""
 
-    def __init__(self, plan: Plan, shard: Table, first_row: int) -> None:
-        self._plan, self._shard = plan, shard
-        self._chosen, _ = plan.sample.choose(shard, first_row)
+    def __init__(self, plan: Plan, shard: Table, chosen: Mask | None) -> None:
+        self._plan, self._shard, self._chosen = plan, shard, chosen
         self._reader = Reader(shard)
         self._axes = self._reader.axes([*plan.predictors, plan.target] if plan.target.values else plan.predictors)
         factors = []

@@ -38,6 +38,15 @@ class Fold(NamedTuple):
         return held
 
 
+class Chosen(NamedTuple):
+    """A shard's training rows."""
+
+    mask: Mask | None
+    """None stands for all."""
+    left_out: dict[str, int]
+    """How many rows each reason leaves out."""
+
+
 class Sample(Record):
     target: str
     where: Where
@@ -48,12 +57,11 @@ class Sample(Record):
     """A row needs a value in one of these. None are named if some predictor is never missing."""
     held_out: Fold | None = None
 
-    def choose(self, shard: Table, first_row: int) -> tuple[Mask | None, dict[str, int]]:
-        """The training rows, or None for all; and how many rows each reason leaves out."""
+    def choose(self, shard: Table, first_row: int) -> Chosen:
         chosen, left_out = self._usable(shard)
         if self.held_out:
             chosen = _narrow(chosen, ~self.held_out.holds(first_row, shard.rows), "held out for validation", left_out)
-        return chosen, left_out
+        return Chosen(chosen, left_out)
 
     def test_rows(self, shard: Table, first_row: int) -> Mask | None:
         """The rows that are held out, and could otherwise have been trained on."""

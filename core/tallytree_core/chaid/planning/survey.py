@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import Extent, Grid
 from tallytree_core.chaid.planning.binning import Bins, Bracket, Ints, Runs, ranking, summarize
-from tallytree_core.chaid.planning.sample import Mask, Sample, piece_of
+from tallytree_core.chaid.planning.sample import Chosen, Mask, Sample, piece_of
 from tallytree_core.kernel import kernel
 from tallytree_core.packing import Record, pack, unpack
 from tallytree_core.table.shard import Codes
@@ -58,12 +58,15 @@ class Found:
         if len(counts) <= most:
             self.listed |= dict.fromkeys(compress(piece.plain, counts.tolist()))
             return
-        values = piece.physical.filter(counts > 0).drop_nulls()
+        present = counts > 0
+        present[piece.nulls] = False
+        codes = present.nonzero()[0]
         # Several spellings may be one value, but a head that is past the limit spares a look at them all.
-        if values.head(4 * most).n_unique() > most or values.n_unique() > most:
-            self.unlisted += len(values)
-        else:
-            self.listed |= dict.fromkeys(values.to_list())
+        for some in (codes[: 2 * most], codes):
+            if len(values := dict.fromkeys(piece.physical[some].to_list())) > most:
+                self.unlisted += len(codes)
+                return
+        self.listed |= values
 
     def rank_values(self, piece: Piece, counts: Ints, brackets: list[Bracket] | None, questions: Questions) -> None:
         if len(counts) <= _FEW_VALUES:
@@ -89,19 +92,18 @@ class Census:
     extents: dict[str, Extent] = field(default_factory=dict)
     columns: defaultdict[str, Found] = field(default_factory=lambda: defaultdict(Found))
 
-    def take(self, questions: Questions, shard: Table, first_row: int) -> None:
+    def take(self, questions: Questions, shard: Table, chosen: Chosen) -> None:
         """Add a shard's answers."""
-        chosen, left_out = questions.sample.choose(shard, first_row)
-        self.rows += shard.rows - sum(left_out.values())
-        self.left_out.update(left_out)
-        counter = _ValueCounter(questions, shard, chosen)
+        self.rows += shard.rows - sum(chosen.left_out.values())
+        self.left_out.update(chosen.left_out)
+        counter = _ValueCounter(questions, shard, chosen.mask)
         for factor in questions.measured:
             piece, values = questions.sample.numbers(shard, factor)
             self._extend(factor, Extent.of(values[counter.count(piece) > 0]))
         for name in (*questions.listed, *questions.ranked):
             found, piece = self.columns[name], piece_of(shard, name)
             counts = counter.count(piece)
-            found.missing += piece.missing and int(counts[piece.nulls].sum())
+            found.missing += piece.missing if counts is piece.counts else sum(counts[piece.nulls].tolist())
             if name in questions.listed:
                 found.list_values(piece, counts, questions.listed[name])
             else:
