@@ -73,3 +73,22 @@ def test_any_history_with_little_working_memory(seed, rows, options, budget, ste
         patch.setattr(storage, "_TURN", 5000)
         patch.setattr(storage, "_UPDATE_ROWS", 100)
         play(seed, rows, options, budget, steps)
+
+
+def test_a_batch_on_a_small_table_is_left_to_bitmaps():
+    random = np.random.default_rng(0)
+    frame = random_frame(random, 500)
+    queries = [where for where in random_queries(random, 2000) if len(where) > 1]
+    tree = plant(frame)
+    assert tree.counts(queries)[0].tolist() == scanned(frame, queries)
+    assert tree.info().nodes == 1
+
+
+def test_row_sets_outlast_the_growth_of_their_pool():
+    """Under this budget the pool is copied as it grows to 2 MiB, and grows in place from there."""
+    random = np.random.default_rng(0)
+    frame = random_frame(random, 150_000)
+    queries = random_queries(random, 60)
+    tree = plant(frame, 64 << 20, eager=True)
+    assert [tree.count(where)[0] for where in queries] == scanned(frame, queries)
+    assert tree._nodes._nodes.pool.nbytes > 3 << 20

@@ -15,7 +15,7 @@ UNPAID = -2
 NO_ROOM = -3
 """What a step gives in place of a count, a node or a place in the pool."""
 WALKING_CREDIT = 1024
-"""What each query gets for walking grown nodes. It may spend that, but not leave it as a down payment."""
+"""What each query gets for walking grown nodes. It pays for no growth."""
 _TALLY_ROW = 2
 _DEAL_ROW = 4
 _NEW_NODE = 16
@@ -125,10 +125,15 @@ def has_clump(nodes: Nodes, rules: Records, vary: Records) -> bool:
 
 
 @step
+def _funds(state: Records, vary: Records) -> int:
+    return int(vary.paid + max(state.credit - WALKING_CREDIT, 0))
+
+
+@step
 def _pay(state: Records, vary: Records, price: int) -> bool:
     """Pay for work on the rows of a Vary node, or pay down what there is."""
-    if vary.paid + state.credit < price:
-        vary.paid += max(state.credit - WALKING_CREDIT, 0)
+    if _funds(state, vary) < price:
+        vary.paid = _funds(state, vary)
         return False
     state.credit -= max(price - vary.paid, 0)
     state.touched += 1
@@ -160,7 +165,7 @@ def block_of(nodes: Nodes, rules: Records, column: Records, vary: Records, start
         return int(vary.block)
     if count > rules.most_rows:
         return UNPAID
-    if vary.paid + state.credit >= _DEAL_ROW * count and not has_room(nodes, 0, count + 1):
+    if _funds(state, vary) >= _DEAL_ROW * count and not has_room(nodes, 0, count + 1):
         return NO_ROOM
     if not _pay(state, vary, _DEAL_ROW * count):
         return UNPAID

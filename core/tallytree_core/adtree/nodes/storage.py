@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,10 +59,10 @@ class NodeStorage(Holder):
 
     def walk(self, plan: Plan, since: Ints, counts: Ints, query: int, static: bool = False) -> tuple[int, int]:
         """In a turn, count the plan's queries from `query` on. Gives the next query, and how many touched rows."""
-        nodes, arities = self._nodes, plan.columns.arities
+        arities = plan.columns.arities
         if not self._state["ads"]:
-            self._grow(nodes.ad, 1)
-            nodes.ad[ROOT], self._state["ads"] = (NONE, plan.table.rows, 0, NONE), 1
+            self._grow("ad", 0, 1)
+            self._nodes.ad[ROOT], self._state["ads"] = (NONE, plan.table.rows, 0, NONE), 1
         # Each term puts on the stack at most its column's values and their parent.
         frames = sum(arities) + len(arities) + 2
         scratch = Scratch(np.empty(frames, FRAME), np.empty(len(arities) + 1, FRAME), np.empty(_SIEVE_ROWS, np.uint32))
@@ -74,7 +73,7 @@ class NodeStorage(Holder):
         self._state["touched"] = 0
         while True:
             self._fit_tally(arities)
-            query, work = walk(nodes, rules, plan.conditions, scratch, since, counts, query, work)
+            query, work = walk(self._nodes, rules, plan.conditions, scratch, since, counts, query, work)
             if query == counts.size or work <= 0:
                 return query, int(self._state["touched"])
             if 4 * self._state["needed_pool"] > most_bytes and query != cleared_for:
@@ -141,40 +140,45 @@ class NodeStorage(Holder):
         return np.array([(*variants, options.leaf_list, bonus, most_rows, static)], RULES)
 
     def _add_rows(self, table: Table, names: Sequence[str], start: int) -> None:
-        nodes, state = self._nodes, self._state
-        nodes.vary["block"][: state["varies"]] = NONE
-        ranks = np.flatnonzero(np.bincount(nodes.vary["column"][: state["varies"]]))
+        state = self._state
+        self._nodes.vary["block"][: state["varies"]] = NONE
+        ranks = np.flatnonzero(np.bincount(self._nodes.vary["column"][: state["varies"]]))
         used = {rank: table.columns[names[rank]] for rank in ranks.tolist()}
         codes = {rank: column.read_codes(start) for rank, column in used.items()}
         stack, most_bytes = np.empty(state["varies"] + 1, VISIT), max(self.account.budget.limit, WORKING_BYTES)
         for at in range(0, table.rows - start if used else 0, _UPDATE_ROWS):
             columns = Columns(len(names), used, {rank: each[at : at + _UPDATE_ROWS] for rank, each in codes.items()})
             self._fit_tally(columns.arities)
-            stack[0], top = (nodes.ad["vary"][ROOT], ALL_ROWS, min(table.rows - start - at, _UPDATE_ROWS), 0), 1
-            while top := add_rows(nodes, columns.records, stack, top):
+            stack[0], top = (self._nodes.ad["vary"][ROOT], ALL_ROWS, min(table.rows - start - at, _UPDATE_ROWS), 0), 1
+            while top := add_rows(self._nodes, columns.records, stack, top):
                 if not self._make_room(most_bytes, most_bytes):
                     self._drop_nodes()
                     return
-        nodes.ad["count"][ROOT] = table.rows
+        self._nodes.ad["count"][ROOT] = table.rows
         self.keep_row_sets(0)
         if 2 * state["abandoned"] > state["ads"]:
             self._compact(0)
 
     def _make_room(self, node_bytes: int, pool_bytes: int) -> bool:
         """Grow the arrays as a kernel asked, unless the nodes or the pool would pass these sizes."""
-        nodes, state = self._nodes, self._state
+        state = self._state
         ads, varies, rows = int(state["needed_ads"]), int(state["varies"]) + 1, int(state["needed_pool"])
         if ads * AD.itemsize + varies * VARY.itemsize > node_bytes or ads > _MOST_NODES or 4 * rows > pool_bytes:
             return False
-        for array, needed in (nodes.ad, ads), (nodes.vary, varies), (nodes.pool, rows):
-            self._grow(array, needed)
+        for name, used, needed in ("ad", "ads", ads), ("vary", "varies", varies), ("pool", "pool", rows):
+            self._grow(name, int(state[used]), needed)
         return True
 
-    def _grow(self, array: NDArray[Any], needed: int) -> None:
-        """In place, which for a large array moves no bytes. No view of it may outlive a turn."""
-        if needed > array.size:
-            spare = min(needed // 2 + 16, max(self.account.budget.limit // 32, 1 << 20) // array.itemsize)
-            array.resize(needed + spare, refcheck=False)
+    def _grow(self, name: str, used: int, needed: int) -> None:
+        """No view of the array may outlive a turn."""
+        array = getattr(self._nodes, name)
+        most_spare = max(self.account.budget.limit // 32, 1 << 20) // array.itemsize
+        if needed > max(array.size, most_spare):  # In place, which for a large array moves no bytes.
+            array.resize(needed + min(needed // 2, most_spare), refcheck=False)
+        elif needed > array.size:  # A new array gets huge pages, and its spare part is not zeroed.
+            grown = np.empty(needed + needed // 2 + 16, array.dtype)
+            grown[:used].view(np.uint8)[:] = array[:used].view(np.uint8)  # numpy copies records field by field.
+            self._nodes = self._nodes._replace(**{name: grown})
 
     def _fit_tally(self, arities: Sequence[int]) -> None:
         if (size := max(arities, default=0) + 1) > self._nodes.tally.size:

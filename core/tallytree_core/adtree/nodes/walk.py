@@ -26,6 +26,7 @@ from tallytree_core.adtree.rows.lists import SIFT_ROW, count_listed, sift
 from tallytree_core.kernel import kernel, step
 
 _VISIT = 16
+_WALK = 512
 _FILL_WORD = 2
 _FILL_WORD_BY_ROW = 64
 """Costs, in the units of growth.py."""
@@ -93,6 +94,8 @@ def _answer(
     # The column's own counts give a set's rows sooner than a sum of AD nodes does.
     if term.rows == 0 or (alone and not rules.static and not is_value(term, conditions.edges)):
         return term.rows, _VISIT
+    if by_bitmaps + rules.bonus < _WALK and not (alone or rules.static):  # On a small table, no node would save time.
+        return UNPAID, by_bitmaps
     index = root_vary(nodes, rules, conditions, term) if column.codes or alone else UNPAID
     if index < 0:
         return term.rows if alone and index == UNPAID and not rules.static else index, by_bitmaps
