@@ -9,6 +9,7 @@ NAMES = [
     "crosstabs",
     "serving",
     "training",
+    "training_steps",
     "cluster",
     "loading",
     "trees",

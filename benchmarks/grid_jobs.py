@@ -13,7 +13,7 @@ import polars as pl
 from benchmarks import floors
 from benchmarks.counts_logs import RoaringIndex
 from benchmarks.grid_interfaces import CommandLine, sorted_cells
-from benchmarks.grid_tables import TARGETS
+from benchmarks.grid_tables import TARGETS, as_codes
 from benchmarks.harness import timed
 from benchmarks.training import LightGBM
 
@@ -138,9 +138,9 @@ def counting_jobs(frame, db):
 
 def tree_jobs(frame, db, reference, wanted):
     """The peers grow other trees than ours, so ours is checked by DuckDB running it as SQL."""
-    codes = frame.drop(TARGETS).select(pl.all().rank("dense").fill_null(0))
-    lightgbm = LightGBM({series.name: series.to_numpy() for series in codes}, frame["y"].to_numpy())
-    usable = " OR ".join(f"{name} IS NOT NULL" for name in codes.columns)
+    codes = as_codes(frame)
+    lightgbm = LightGBM(codes, frame["y"].to_numpy())
+    usable = " OR ".join(f"{name} IS NOT NULL" for name in codes)
     for feature, (target, settings) in TRAININGS.items():
         if wanted not in feature and feature != "Train, nominal":
             continue
@@ -157,7 +157,7 @@ def tree_jobs(frame, db, reference, wanted):
             seconds = lightgbm.seconds(leaves, labels, frame[weight].to_numpy() if weight else None, objective)
         rest = (lambda api, case: api.train(case), [settings] * REPEATS, [risk] * REPEATS, floors.commit())
         yield Job(feature, "LightGBM", seconds, *rest)
-    if codes.height * codes.width <= CHAID_CELLS:
+    if frame.height * len(codes) <= CHAID_CELLS:
         yield Job("Train, nominal", "PyPI CHAID", pypi_seconds(codes, frame["y"]), *rest)
     yield from (
         each for each in use_jobs(tree, db.sql(f"SELECT node, predicted FROM ({sql})")) if wanted in each.feature
@@ -167,7 +167,7 @@ def tree_jobs(frame, db, reference, wanted):
 def pypi_seconds(codes, y):
     import CHAID
 
-    frame, types = codes.with_columns(y).to_pandas(), dict.fromkeys(codes.columns, "nominal")
+    frame, types = pl.DataFrame(codes).with_columns(y).to_pandas(), dict.fromkeys(codes, "nominal")
     limits = {"max_depth": 3, "min_parent_node_size": 100, "min_child_node_size": 50}
     seconds, nodes = timed(lambda: CHAID.Tree.from_pandas_df(frame, types, "y", **limits).tree_store, 1)
     assert nodes[0].members[1] == y.sum() and nodes[1:]

@@ -18,6 +18,12 @@ def with_targets(columns, y, amount):
     return pl.DataFrame(columns | dict(zip(TARGETS, (y, amount, grade, weight), strict=True)))
 
 
+def as_codes(frame):
+    """The predictors as arrays of category numbers, for the peers."""
+    codes = frame.drop(TARGETS).select(pl.all().rank("dense").fill_null(0))
+    return {series.name: series.to_numpy() for series in codes}
+
+
 def synthetic(rows, arities, skew=1, missing=0):
     rng = np.random.default_rng([rows, len(arities)])
     codes = {f"c{i}": (arity * rng.random(rows) ** skew).astype(np.uint32) for i, arity in enumerate(arities)}

@@ -18,6 +18,7 @@ from benchmarks.harness import DATA, Line, report, timed
 
 THREADS = 2
 EMBEDDED = "SDK, in-process"
+REAL = [job for job in (("adult.parquet", "income"), ("flights.parquet", "arr_delay")) if (DATA / job[0]).exists()]
 
 
 class LightGBM:
@@ -144,19 +145,20 @@ def continuous(client):
         yield Line(work, EMBEDDED, seconds, "LightGBM, binned beforehand", peer_seconds)
 
 
+def real_table(file, target):
+    """The frame, its target as numbers, and LightGBM on it."""
+    frame = pl.read_parquet(DATA / file).drop_nulls(target).select(pl.exclude("tailnum"))
+    ranks = pl.col(pl.String, pl.Categorical).cast(pl.String).rank("dense").fill_null(0)
+    columns = {series.name: series.to_physical().to_numpy() for series in frame.with_columns(ranks)}
+    values = columns.pop(target).astype(np.float64) - (not frame[target].dtype.is_numeric())
+    return frame, values, LightGBM(columns, values)
+
+
 def real(client):
-    for file, target in (("adult.parquet", "income"), ("flights.parquet", "arr_delay")):
-        if not (DATA / file).exists():
-            continue
-        frame = pl.read_parquet(DATA / file).drop_nulls(target).select(pl.exclude("tailnum"))
-        ranks = pl.col(pl.String, pl.Categorical).cast(pl.String).rank("dense").fill_null(0)
-        columns = {series.name: series.to_physical().to_numpy() for series in frame.with_columns(ranks)}
-        values, numeric = columns.pop(target).astype(np.float64), frame[target].dtype.is_numeric()
-        values -= 0 if numeric else 1
+    for file, target in REAL:
+        frame, values, peer = real_table(file, target)
         seconds, tree = trained(client.upload("real", frame, replace=True), target, values)
-        peer_seconds = LightGBM(columns, values).seconds(
-            len(leaves_of(tree)), objective="regression" if numeric else "binary"
-        )
+        peer_seconds = peer.seconds(len(leaves_of(tree)), objective="binary" if tree.classes else "regression")
         yield Line(f"{file}, target {target}", EMBEDDED, seconds, "LightGBM, binned beforehand", peer_seconds)
 
 
