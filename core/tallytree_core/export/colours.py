@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tallytree_core.export.wording import class_of_interest, shown
-from tallytree_core.scoring.structure import class_shares, leaves_of
+from tallytree_core.scoring.structure import leaves_of
 from tallytree_schemas.trees import Node, Tree
 
 INK = "#1c2430"
@@ -28,8 +28,7 @@ class Band(NamedTuple):
     places: list[int]
 
     def share(self, node: Node) -> float:
-        shares = class_shares(node)
-        return sum(shares[place] for place in self.places)
+        return sum((node.counts or [])[place] / node.n for place in self.places)
 
 
 def class_bands(tree: Tree) -> list[Band]:

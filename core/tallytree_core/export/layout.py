@@ -2,9 +2,7 @@
 
 import re
 import unicodedata
-from bisect import bisect
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import TypeAlias
 
 from tallytree_core.export.printable import printable
@@ -39,13 +37,16 @@ def shortened(text: str, width: float, measure: Measure = cells) -> str:
 
 def wrapped(text: str, width: float, measure: Measure = cells) -> list[str]:
     """`text` in lines no wider than `width`, broken between the items of a list, or else at a space."""
-    lines = [""]
+    lines, space, used = [""], measure(" "), 0.0
     for item in _BREAK.split(text):
-        for word in [item] if measure(item) <= width else item.split(" "):
-            if lines[-1] and measure(f"{lines[-1]} {word}") <= width:
+        whole = measure(item)
+        for word, size in [(item, whole)] if whole <= width else [(word, measure(word)) for word in item.split(" ")]:
+            used += space + size
+            if lines[-1] and used <= width:
                 lines[-1] += f" {word}"
             else:
                 lines.append(word)
+                used = size
     return lines[1:]
 
 
@@ -58,13 +59,11 @@ def branch_lines(node: Node, predictors: Mapping[str, Variable], width: float, m
     # A short list is worth a few more lines to have whole. A long one is cut in any case.
     height = 6 if values <= _SHORT_LIST else 3
 
-    @cache
-    def listing(most: int) -> list[str]:
-        return wrapped(branch(name, condition, predictors[condition.predictor], most), width, measure)
-
     most = min(values, 2 * _SHORT_LIST) or 1
-    if len(listing(most)) > height:
-        most = max(bisect(range(1, most), height, key=lambda fewer: len(listing(fewer))), 1)
-    lines = listing(most)
+    while True:
+        lines = wrapped(branch(name, condition, predictors[condition.predictor], most), width, measure)
+        if len(lines) <= height or most == 1:
+            break
+        most = max(min(most - 1, "".join(lines[:height]).count(",")), 1)  # No more values than those lines held.
     kept = [*lines[: height - 1], " ".join(lines[height - 1 :])]
     return [shortened(line, width, measure) for line in kept if line]
