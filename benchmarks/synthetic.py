@@ -36,7 +36,7 @@ def shard(codes):
     columns = {}
     for name, column in codes.items():
         counts = np.bincount(column)
-        columns[name] = Coded(LABELS.head(len(counts)), counts, lambda column=column: column)
+        columns[name] = Coded(LABELS.head(len(counts)), counts, column)
     return Shard(len(codes["y"]), columns)
 
 

@@ -1,6 +1,7 @@
 """A column's distinct values across all shards, numbered so that an append renumbers nothing."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from tallytree_core.table.encode import encode_column
 from tallytree_core.table.lazy import lazy
 from tallytree_core.table.shard import Codes, code_type
+from tallytree_core.table.types.convert import null_places
 
 MISSING = 0
 """The code of the missing value, whether or not it occurs."""
@@ -66,36 +68,41 @@ class Dictionary:
 
     def find(self, values: pl.Series) -> NDArray[np.int64]:
         """The code of each typed value: MISSING for null, ABSENT for a value that the column does not hold."""
+        return self._find(values)[0]
+
+    def _find(self, values: pl.Series) -> tuple[NDArray[np.int64], NDArray[np.uint32] | None]:
+        """Also where each would stand in `ascending`, if that came to light."""
         if self._size + len(values) <= _FEW and values.dtype == self.values.dtype:
-            codes = self._codes
-            return np.array([codes.get(value, ABSENT) for value in values.to_list()], np.int64)
-        found = np.full(len(values), ABSENT)
+            return np.array([*map(self._codes.get, values.to_list(), repeat(ABSENT))], np.int64), None
+        found, places = np.full(len(values), ABSENT), None
         if self._size > 1 and len(values):
             known = self._sorted
             if known.dtype == pl.Int64 and values.dtype == pl.Float64:
                 known = known.cast(pl.Float64)
-            places = known.search_sorted(values, side="left").to_numpy().clip(max=len(known) - 1)
-            hits = known[places].eq_missing(values).to_numpy()
-            found[hits] = places[hits] + 1 if self._ascending is None else self._ascending[places[hits]]
+            places = known.search_sorted(values, side="left").to_numpy()
+            nearest = np.minimum(places, len(known) - 1)
+            (hits,) = ((known[nearest] == values).cast(pl.Float32).to_numpy() == 1).nonzero()
+            found[hits] = nearest[hits] + 1 if self._ascending is None else self._ascending[nearest[hits]]
         if values.has_nulls():
-            found[values.is_null().to_numpy()] = MISSING
-        return found
+            found[null_places(values)] = MISSING
+        return found, places
 
     def extended(self, values: pl.Series) -> tuple["Dictionary", Codes]:
         """This dictionary with any new `values` numbered after its own, and the code of each of `values`."""
-        codes = self.find(values)
+        codes, places = self._find(values)
         (absent,) = (codes == ABSENT).nonzero()
         if not absent.size:
             return self, codes.astype(code_type(self._size))
-        added = encode_column(values[absent])
-        codes[absent] = added.codes.astype(np.int64) + self._size
-        extended = Dictionary(pl.concat([self.values, added.written], rechunk=True), self._merged(added.written))
-        return extended, codes.astype(code_type(len(extended)))
-
-    def _merged(self, added: pl.Series) -> NDArray[np.int64]:
-        """`ascending`, with the codes of these new values, which ascend, in their places."""
-        places = self._sorted.search_sorted(added).to_numpy().astype(np.intp)
-        return np.insert(self.ascending, places, np.arange(self._size, self._size + len(added)))
+        added, own_codes = Dictionary.numbering(values[absent])
+        size = self._size + len(added) - 1
+        codes[absent] = own_codes + np.int64(self._size - 1)
+        if places is None:
+            places = self._sorted.search_sorted(values).to_numpy()
+        before = np.empty(len(added), np.intp)
+        before[own_codes] = places[absent]
+        ascending = np.insert(self.ascending, before[1:], np.arange(self._size, size))
+        extended = Dictionary(pl.concat([self.values, added._sorted], rechunk=True), ascending)
+        return extended, codes.astype(code_type(size))
 
 
 def count_distinct(pieces: Sequence[pl.Series]) -> int:

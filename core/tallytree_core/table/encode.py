@@ -5,8 +5,8 @@ Dictionaries ascend where they can, so that shards tend to share their codes, an
 
 import secrets
 from collections import Counter
-from collections.abc import Callable
-from typing import TypeAlias, cast
+from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -15,25 +15,14 @@ from numpy.typing import NDArray
 from tallytree_core.table import numerals
 from tallytree_core.table.numbering import Keys, Numbering, number_ascending, number_unordered
 from tallytree_core.table.parallel import for_columns
-from tallytree_core.table.shard import Coded, Codes, Shard
-
-Tidy: TypeAlias = Callable[[pl.Series], pl.Series]
+from tallytree_core.table.shard import Coded, Shard
 
 _FEW_ROWS = 256
 _FEW_HASHES = 256
 
 
-def encode(frame: pl.DataFrame, tidy: Tidy = lambda written: written) -> Shard:
-    """Code each column of `frame` against a dictionary of its own, which `tidy` may rewrite value for value."""
-    columns = for_columns(lambda series: encode_column(series, tidy), frame.get_columns(), frame.height)
-    return Shard(frame.height, dict(zip(frame.columns, columns, strict=True)))
-
-
-def coded(written: pl.Series | numerals.Numerals, counts: NDArray[np.int64], codes: Codes) -> Coded:
-    return Coded(written, counts, lambda: codes)
-
-
-def encode_column(series: pl.Series, tidy: Tidy = lambda written: written) -> Coded:
+def encode_column(series: pl.Series, tidy: Callable[[pl.Series], pl.Series] = lambda written: written) -> Coded:
+    """`tidy` may rewrite the dictionary, value for value."""
     series = series.alias("")  # Polars takes a name such as ^a.*$ for a pattern.
     if len(series) <= _FEW_ROWS:
         return _encode_few(tidy(series))
@@ -41,9 +30,15 @@ def encode_column(series: pl.Series, tidy: Tidy = lambda written: written) -> Co
     found = _number_by_hashes(series) if keys is None else number_ascending(keys)
     written = tidy(series[found.firsts])
     if keys is None or isinstance(series.dtype, pl.Categorical | pl.Enum):
-        order = written.arg_sort(nulls_last=True).to_numpy()
+        order = ascending_order(written)
         written, found = written[order], found.in_order(order)
-    return coded(written, found.counts, found.codes)
+    return Coded(written, found.counts, found.codes)
+
+
+def encode(frame: pl.DataFrame, code: Callable[[pl.Series], Coded] = encode_column, names: Sequence[str] = ()) -> Shard:
+    """Code each column of `frame` against a dictionary of its own, under `names` if those are given."""
+    columns = for_columns(code, frame.get_columns(), frame.height)
+    return Shard(frame.height, dict(zip(names or frame.columns, columns, strict=True)))
 
 
 def encode_numerals(cells: Keys, other_cells: pl.Series) -> Coded:
@@ -55,7 +50,13 @@ def encode_numerals(cells: Keys, other_cells: pl.Series) -> Coded:
         others.append(column.written)
     values = np.fmin(others.cast(pl.Float64, strict=False).to_numpy(), np.inf)  # One NaN costs numpy its fast sort.
     _, packed, counts, codes = number_ascending(cells, lambda keys: numerals.floats(keys, values))
-    return coded(numerals.Numerals(packed, others), counts, codes)
+    return Coded(numerals.Numerals(packed, others), counts, codes)
+
+
+def ascending_order(values: pl.Series) -> NDArray[np.uint32]:
+    """With null last. Columns have threads of their own, and Polars' would only add to the work."""
+    order = pl.arg_sort_by(pl.col(values.name), nulls_last=True, multithreaded=False)
+    return values.to_frame().select_seq(order).to_series().to_numpy()
 
 
 def _encode_few(series: pl.Series) -> Coded:
@@ -64,7 +65,7 @@ def _encode_few(series: pl.Series) -> Coded:
     distinct = sorted(tally, key=lambda value: (value is None, value))
     numbers = {value: code for code, value in enumerate(distinct)}
     counts = np.array([tally[value] for value in distinct], np.int64)
-    return coded(pl.Series(distinct, dtype=series.dtype), counts, np.array([numbers[v] for v in values], np.uint8))
+    return Coded(pl.Series(distinct, dtype=series.dtype), counts, np.array([numbers[v] for v in values], np.uint8))
 
 
 def _keys(series: pl.Series) -> Keys | None:

@@ -5,18 +5,18 @@ Shards hold the values as they were written. Each is surveyed as it passes, and 
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from tallytree_core.table.encode import coded
 from tallytree_core.table.numerals import Numerals
 from tallytree_core.table.parallel import meanwhile
 from tallytree_core.table.read.formats import open_source
 from tallytree_core.table.read.source import Source, check_cell_bytes, counted, listed
-from tallytree_core.table.shard import Shard
-from tallytree_core.table.table import Part, Table
+from tallytree_core.table.shard import Coded, Shard
+from tallytree_core.table.table import Column, Part, Table
 from tallytree_core.table.types.matching import match_columns, unexpected
 from tallytree_core.table.types.survey import Survey, readings_of
 from tallytree_core.table.types.verdicts import Verdicts
@@ -94,31 +94,28 @@ def _surveys(
             raise UnknownColumn.among(name, names)
     known = {spec.name: spec for spec in like or ()}
     as_text, inferred = set(options.text), readings_of(_INFERRED, options)
-    missing = Spelling(missing=tuple(options.missing)) if options.missing else PLAIN
-    surveys = {}
-    for written, name in names.items():
-        if name in known and not (earlier and _is_untyped(earlier, name)):
-            spec = known[name]
-            readings = readings_of(_WIDER.get(spec.type, [spec.type]), options)
-            surveys[written] = Survey(spec, readings, known=True, spelling=missing)
-            continue
+    readings = cache(lambda kind: readings_of(_WIDER.get(kind, [kind]), options))
+    spelling = Spelling(missing=tuple(options.missing)) if options.missing else PLAIN
+
+    def survey(written: str, name: str) -> Survey:
+        if name in known and not (earlier and _is_untyped(earlier.columns[name])):
+            return Survey(known[name], readings(known[name].type), known=True, spelling=spelling)
         declared = source.declared.get(written)
         is_text = bool(as_text & {name, written}) or (like is not None and name not in known and declared is None)
-        readings = [] if declared or is_text else inferred
         spec = declared or ColumnSpec(name=name, type="text")
         if is_text or options.missing or name != written or name in known:
-            missing_values = [*spec.missing_values, *options.missing, *known.get(name, spec).missing_values]
-            update = {"name": name, "missing_values": list(dict.fromkeys(missing_values))}
-            spec = spec.model_copy(update=update | ({"type": "text"} if is_text else {}))
-        surveys[written] = Survey(spec, readings, known=False)
-    return surveys
+            missing = dict.fromkeys([*spec.missing_values, *options.missing, *known.get(name, spec).missing_values])
+            kind = "text" if is_text else spec.type
+            spec = spec.model_copy(update={"name": name, "type": kind, "missing_values": list(missing)})
+        return Survey(spec, () if declared or is_text else inferred, known=False)
+
+    return {written: survey(written, name) for written, name in names.items()}
 
 
-def _is_untyped(table: Table, name: str) -> bool:
-    """Whether a column is text only for want of a value."""
-    column = table.column(name)
-    plain = column.spec.type == "text" and column.spec.order is None and not column.spec.labels
-    return plain and all(part.piece(column.spec).missing == part.rows for part in table.parts)
+def _is_untyped(column: Column) -> bool:
+    """Whether it is text only for want of a value."""
+    spec = column.spec
+    return spec.type == "text" and spec.order is None and not spec.labels and len(column.dictionary) == 1
 
 
 def _keep_shards(source: Source, surveys: dict[str, Survey], keep: Callable[[Shard], Shard]) -> list[Shard]:
@@ -147,7 +144,7 @@ def _renamed(shard: Shard, source: Source, surveys: dict[str, Survey]) -> Shard:
         column = shard.columns[name]
         check_cell_bytes(name, column.stored.others if isinstance(column.stored, Numerals) else column.stored)
         if source.coded and survey.known and not survey.spec.labels and name in source.declared:
-            column = coded(_decoded(column.written, source.declared[name], survey.spec), column.counts, column.codes)
+            column = Coded(_decoded(column.written, source.declared[name], survey.spec), column.counts, column.codes)
         columns[survey.spec.name] = column
     return Shard(shard.rows, columns)
 

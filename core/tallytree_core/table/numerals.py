@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from tallytree_core.intrinsics import fma, popcount, word_at
 from tallytree_core.kernel import inlined, kernel
+from tallytree_core.table.lazy import lazy
 
 EMPTY = ~0
 """The first of the other cells is always the empty one."""
@@ -141,6 +142,7 @@ class Numerals:
         pointed = marks & _PLACES if marks >= 0 else (np.maximum(self.packed, 0) & _PLACES).any()
         return values if pointed else values.cast(pl.Int64)
 
+    @lazy
     def texts(self) -> pl.Series:
         packed = pl.first()
         places = packed & _PLACES

@@ -9,29 +9,35 @@ import mmap
 import os
 import struct
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import orjson
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from xxhash import xxh3_64_hexdigest
 
 from tallytree_core.table.lazy import lazy
 from tallytree_core.table.numerals import Numerals
-from tallytree_core.table.shard import Coded, Shard, code_type
+from tallytree_core.table.shard import Coded, Codes, Shard, code_type
 from tallytree_schemas.errors import DamagedShard
-
-_Tally: TypeAlias = tuple[pl.Series, NDArray[np.int64]]
-"""Values, and the rows that hold each."""
 
 _MAGIC = b"TTSHARD1"
 _TRAILER = struct.Struct("<Q")
 _ALIGNMENT = 64
 _SMALL_BYTES = 1 << 20
 _SHARED_VALUES = 1 << 13
+_BUFFER_BYTES = 1 << 18
+
+
+class _Member(NamedTuple):
+    """A column's entry in the index, and its share of a table of dictionaries."""
+
+    entry: dict[str, Any]
+    written: pl.Series
+    counts: NDArray[np.int64]
 
 
 class StoredShard(Shard):
@@ -50,7 +56,7 @@ class StoredShard(Shard):
     def verify(self) -> None:
         """Check every block of the file as it is now."""
         for column in _ShardFile(self.path, self.checksum).values():
-            column.load_codes()
+            column.codes  # noqa: B018
 
 
 class _ShardFile(Mapping[str, Coded]):
@@ -73,17 +79,30 @@ class _ShardFile(Mapping[str, Coded]):
         return self._opened.get(name) or self._opened.setdefault(name, self._open(name))
 
     def _open(self, name: str) -> Coded:
-        entry, read = self._entries[name], partial(self._blocks.read, f"column {name!r}")
-        written, counts = self._dictionary(entry["dictionary"])
+        entry = self._entries[name]
+        return _StoredColumn(self._blocks, entry, *self._dictionary(entry["dictionary"]))
+
+
+class _StoredColumn(Coded):
+    """Its codes are read when they are first used."""
+
+    def __init__(self, blocks: "_Blocks", entry: dict[str, Any], written: pl.Series, counts: NDArray[np.int64]) -> None:
+        """`written` and `counts` are the table that holds its dictionary."""
+        self._blocks, self._entry = blocks, entry
         start, size = entry["start"], entry["size"]
-        written, counts = written.slice(start, size), counts[start : start + size]
-        stored: pl.Series | Numerals = written
+        self.stored, self.counts = written.slice(start, size), counts[start : start + size]
         if "packed" in entry:
-            stored = Numerals(np.frombuffer(read(*entry["packed"]), np.int64), written)
-            counts = np.frombuffer(read(*entry["counts"]), entry["count_type"]).astype(np.int64)
+            self.stored = Numerals(self._array("packed", np.int64), self.stored)
+            self.counts = self._array("counts", entry["count_type"]).astype(np.int64)
         elif "numerals" in entry:
-            stored = Numerals.of_format_1(written.to_numpy())
-        return Coded(stored, counts, lambda: np.frombuffer(read(*entry["codes"]), code_type(len(counts))))
+            self.stored = Numerals.of_format_1(self.stored.to_numpy())
+
+    @lazy
+    def codes(self) -> Codes:  # type: ignore[override]
+        return self._array("codes", code_type(len(self.counts)))
+
+    def _array(self, block: str, dtype: DTypeLike) -> NDArray[Any]:
+        return np.frombuffer(self._blocks.read(f"column {self._entry['name']!r}", *self._entry[block]), dtype)
 
 
 class _Blocks:
@@ -126,20 +145,16 @@ def shard_path(folder: Path, shard_id: str) -> Path:
 def write_shard(shard: Shard, folder: Path) -> StoredShard:
     """Write `shard` into `folder`. It is durable only after `flush`."""
     path = shard_path(folder, shard.id)
-    with path.open("xb") as file:
+    tables: dict[type | str, list[_Member]] = {}
+    with path.open("xb", _BUFFER_BYTES) as file:
         file.write(_MAGIC)
-        entries = {name: _write_arrays(file, name, column) for name, column in shard.columns.items()}
-        tables: dict[pl.DataType | str, dict[str, _Tally]] = {}
-        for name, column in shard.columns.items():
-            written, counts = _tally_of(column)
-            tables.setdefault(name if len(counts) > _SHARED_VALUES else written.dtype, {})[name] = written, counts
-        for number, tallies in enumerate(tables.values()):
-            start = 0
-            for name, (_, counts) in tallies.items():
-                entries[name].update(dictionary=number, start=start, size=len(counts))
-                start += len(counts)
-        dictionaries = [_write(file, _arrow_dictionaries(tallies.values())) for tallies in tables.values()]
-        _, size, checksum = _write(file, orjson.dumps({"columns": [*entries.values()], "dictionaries": dictionaries}))
+        members = [_write_arrays(file, name, column) for name, column in shard.columns.items()]
+        for member in members:
+            shared = len(member.counts) <= _SHARED_VALUES
+            tables.setdefault(type(member.written.dtype) if shared else member.entry["name"], []).append(member)
+        dictionaries = [_write_dictionaries(file, number, each) for number, each in enumerate(tables.values())]
+        index = {"columns": [member.entry for member in members], "dictionaries": dictionaries}
+        _, size, checksum = _write(file, orjson.dumps(index))
         file.write(_TRAILER.pack(size))
     return StoredShard(path, shard.rows, checksum)
 
@@ -150,29 +165,27 @@ def _write(file: BinaryIO, block: bytes | memoryview) -> tuple[int, int, str]:
     return offset + file.write(bytes(-offset % _ALIGNMENT)), file.write(block), xxh3_64_hexdigest(block)
 
 
-def _write_arrays(file: BinaryIO, name: str, column: Coded) -> dict[str, Any]:
-    codes = column.codes.astype(code_type(len(column.counts)), copy=False)
-    entry = {"name": name, "codes": _write(file, codes.data)}
-    if isinstance(column.stored, Numerals):
-        counts = column.counts.astype(code_type(column.counts.max(initial=0) + 1))
-        entry["packed"] = _write(file, column.stored.packed.data)
-        entry["counts"], entry["count_type"] = _write(file, counts.data), counts.dtype.str
-    return entry
+def _write_arrays(file: BinaryIO, name: str, column: Coded) -> _Member:
+    stored, codes = column.stored, column.codes.astype(code_type(len(column.counts)), copy=False)
+    entry: dict[str, Any] = {"name": name, "codes": _write(file, codes.data)}
+    if not isinstance(stored, Numerals):
+        return _Member(entry, stored, column.counts)
+    counts = column.counts.astype(code_type(column.counts.max(initial=0) + 1))
+    entry.update(packed=_write(file, stored.packed.data), counts=_write(file, counts.data), count_type=counts.dtype.str)
+    return _Member(entry, stored.others, np.zeros(len(stored.others), np.int64))
 
 
-def _tally_of(column: Coded) -> _Tally:
-    if isinstance(column.stored, Numerals):
-        return column.stored.others, np.zeros(len(column.stored.others), np.int64)
-    return column.stored, column.counts
+def _write_dictionaries(file: BinaryIO, number: int, members: list[_Member]) -> tuple[int, int, str]:
+    start = 0
+    for entry, _, counts in members:
+        entry.update(dictionary=number, start=start, size=len(counts))
+        start += len(counts)
+    _, written, all_counts = zip(*members, strict=True)
+    table = pl.DataFrame({"written": pl.concat(written, rechunk=True), "count": np.concatenate(all_counts)})
+    return _write(file, table.write_ipc_stream(None).getbuffer())
 
 
-def _arrow_dictionaries(tallies: Iterable[_Tally]) -> memoryview:
-    written, counts = zip(*tallies, strict=True)
-    table = pl.DataFrame({"written": pl.concat(written, rechunk=True), "count": np.concatenate(counts)})
-    return table.write_ipc_stream(None).getbuffer()
-
-
-def _read_dictionaries(block: memoryview) -> _Tally:
+def _read_dictionaries(block: memoryview) -> tuple[pl.Series, NDArray[np.int64]]:
     # Format 1 had Arrow files, which Polars takes thirty times as long to open as streams.
     table = pl.read_ipc(bytes(block)) if bytes(block[:6]) == b"ARROW1" else pl.read_ipc_stream(bytes(block))
     written, counts = table.get_columns()

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tallytree_core.table.dictionary import MISSING, Dictionary, count_distinct
 from tallytree_core.table.lazy import lazy
+from tallytree_core.table.numbering import recode
 from tallytree_core.table.numerals import Numerals
 from tallytree_core.table.shard import Codes, Shard, code_type
 from tallytree_core.table.types.convert import null_places
@@ -21,6 +22,7 @@ from tallytree_schemas.errors import InvalidRequest, UnknownColumn
 
 _VAST = 1 << 16
 """Values, in all of a column's shards together."""
+_LONG = 1 << 14
 
 
 class Site(Answer, frozen=True):
@@ -66,6 +68,11 @@ class Piece:
         return codes
 
     @lazy
+    def address(self) -> int:
+        """Of `codes`, which stay there for as long as the piece is held."""
+        return self.codes.ctypes.data
+
+    @lazy
     def counts(self) -> NDArray[np.int64]:
         """Rows for each of `values`."""
         return self.shard.columns[self.spec.name].counts
@@ -74,6 +81,11 @@ class Piece:
     def physical(self) -> pl.Series:
         """`values`, with dates as the numbers that they are stored as."""
         return self.values.to_physical() if self.values.dtype.is_temporal() else self.values
+
+    @lazy
+    def floats(self) -> NDArray[np.float64]:
+        """`physical`, with NaN for missing."""
+        return self.physical.cast(pl.Float64).to_numpy()
 
     @lazy
     def plain(self) -> tuple[Any, ...]:
@@ -190,10 +202,10 @@ class Column:
         dtype = code_type(len(self.dictionary))
         codes = np.empty(sum(part.rows for part in self._parts) - start, dtype)
         at = -start
-        for piece, recode in zip(self.pieces, self.recodes, strict=True):
+        for piece, new_codes in zip(self.pieces, self.recodes, strict=True):
             end = at + piece.shard.rows
             if end > 0:
-                _recode(piece.codes[max(-at, 0) :], recode.astype(dtype), codes[max(at, 0) : end])
+                _recode(piece.codes[max(-at, 0) :], new_codes.astype(dtype, copy=False), codes[max(at, 0) : end])
             at = end
         return codes
 
@@ -208,12 +220,12 @@ class Column:
         return count_distinct([piece.values for piece in self.pieces])
 
 
-def _recode(codes: Codes, recode: Codes, out: Codes) -> None:
+def _recode(codes: Codes, new_codes: Codes, out: Codes) -> None:
     """Sorted values often keep their order and only shift, and adding is many times faster than looking up."""
-    if recode.size and (np.diff(recode.astype(np.int64)) == 1).all():
-        np.add(codes, recode[0], out=out, casting="unsafe")
+    if len(codes) > _LONG and (np.diff(new_codes.astype(np.int64)) == 1).all():
+        np.add(codes, new_codes[0], out=out, casting="unsafe")
     else:
-        recode.take(codes, out=out, mode="clip")
+        recode(codes, new_codes, out)
 
 
 class Table:

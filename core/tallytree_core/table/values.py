@@ -47,10 +47,10 @@ PLAIN = Spelling()
 def parse(written: pl.Series, spec: ColumnSpec, spelling: Spelling | None = None) -> pl.Series:
     """Read a dictionary as the column's type, position for position. What is missing or does not fit becomes null."""
     spelling = spelling or PLAIN
-    return _converted(without_missing(written, spec, spelling), spec.type, spelling)
+    return converted(without_missing(written, spec, spelling), spec.type, spelling)
 
 
-def _converted(written: pl.Series, kind: ColumnType, spelling: Spelling) -> pl.Series:
+def converted(written: pl.Series, kind: ColumnType, spelling: Spelling) -> pl.Series:
     if written.dtype == DTYPES[kind]:
         return written
     match kind:

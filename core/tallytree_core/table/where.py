@@ -13,7 +13,7 @@ from tallytree_core.table.values import is_ordered
 from tallytree_core.table.wire import read_values
 from tallytree_schemas.base import check_listed
 from tallytree_schemas.datasets import ColumnSpec
-from tallytree_schemas.errors import InvalidRequest, InvalidValue
+from tallytree_schemas.errors import InvalidRequest, InvalidValue, UnknownColumn
 
 COMPARISONS = {"gt": operator.gt, "ge": operator.ge, "lt": operator.lt, "le": operator.le}
 
@@ -51,11 +51,12 @@ def matching_rows(table: Table, where: Mapping[str, Any]) -> NDArray[np.bool_]:
     return mask
 
 
-def check_where(table: Table, where: Mapping[str, Any]) -> None:
+def check_where(specs: Mapping[str, ColumnSpec], where: Mapping[str, Any]) -> None:
     """Raise what `matching_rows` would, without reading a row."""
     for name, condition in where.items():
-        spec = table.column(name).spec
-        allowed(read_values([], spec), spec, condition)
+        if name not in specs:
+            raise UnknownColumn.among(name, specs)
+        allowed(read_values([], specs[name]), specs[name], condition)
 
 
 def _among(values: pl.Series, spec: ColumnSpec, listed: Any) -> NDArray[np.bool_]:

@@ -35,7 +35,8 @@ class SiteCounts:
         self._dispatcher = dispatcher
 
     def count(self, where: Mapping[str, Any]) -> tuple[int, int]:
-        check_where(self._table, where)  # So that an error does not speak of a batch.
+        specs = {spec.name: spec for spec in self._table.specs}
+        check_where(specs, where)  # So that an error does not speak of a batch.
         counts, version = self.counts([where])
         return int(counts[0]), version
 

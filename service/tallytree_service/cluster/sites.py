@@ -123,6 +123,6 @@ class Sites:
 def _columns(outline: bytes) -> Mapping[str, Coded]:
     tallies = {column.name: column[0].struct.unnest() for column in pl.read_ipc(outline)}
     return {
-        name: Coded(tally["written"], tally["count"].to_numpy(), lambda: np.empty(0, np.uint8))
+        name: Coded(tally["written"], tally["count"].to_numpy(), np.empty(0, np.uint8))
         for name, tally in tallies.items()
     }

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import polars as pl
 
 from tallytree_core.table.values import MOMENTS, NUMBERS
-from tallytree_core.table.where import allowed
+from tallytree_core.table.where import check_where
 from tallytree_core.table.wire import read_values
 from tallytree_schemas import limits
 from tallytree_schemas.base import Value
@@ -28,9 +28,8 @@ def check_settings(settings: TreeSettings, specs: Sequence[ColumnSpec]) -> None:
     _check_roles(settings, columns)
     _check_scales(settings, columns)
     _check_growth(settings)
-    for name, condition in settings.where.items():
-        with _blaming("where"):
-            allowed(read_values([], columns[name]), columns[name], condition)
+    with _blaming("where"):
+        check_where(columns, settings.where)
     if scale := settings.types.get(settings.target, "ordinal" if settings.target in settings.order else None):
         check_target_options(settings, scale)
 

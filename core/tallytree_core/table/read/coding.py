@@ -7,8 +7,7 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from tallytree_core.table.encode import coded, encode_column
-from tallytree_core.table.parallel import for_columns
+from tallytree_core.table.encode import encode, encode_column
 from tallytree_core.table.read.declared import as_written, declare
 from tallytree_core.table.read.objects import text_of
 from tallytree_core.table.read.source import ENTRY_BYTES, SHARD_DICTIONARY_BYTES, Source, rows_per_shard
@@ -28,12 +27,7 @@ def read_frames(frames: Iterator[pl.DataFrame], shard_rows: int | None) -> Sourc
 def code_frames(frames: Iterable[pl.DataFrame], source: Source, shard_rows: int | None) -> Iterator[Shard]:
     step = rows_per_shard(len(source.names), shard_rows)
     blocks = (frame.slice(start, step) for frame in frames for start in range(0, frame.height or 1, step))
-    return joined((_code_frame(block, source.names) for block in blocks), shard_rows)
-
-
-def _code_frame(frame: pl.DataFrame, names: Sequence[str]) -> Shard:
-    columns = for_columns(code_column, frame.get_columns(), frame.height)
-    return Shard(frame.height, dict(zip(names, columns, strict=True)))
+    return joined((encode(block, code_column, source.names) for block in blocks), shard_rows)
 
 
 def code_column(series: pl.Series) -> Coded:
@@ -83,4 +77,4 @@ def _join_column(pieces: Sequence[Coded]) -> Coded:
     recodes = np.split(whole.codes, np.cumsum([len(piece.written) for piece in pieces[:-1]]))
     counts = np.bincount(whole.codes, np.concatenate([piece.counts for piece in pieces]), len(whole.written))
     codes = np.concatenate([recode.take(piece.codes) for recode, piece in zip(recodes, pieces, strict=True)])
-    return coded(whole.written, counts.astype(np.int64), codes)
+    return Coded(whole.written, counts.astype(np.int64), codes)

@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -11,7 +12,7 @@ from typing import IO, Any
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from tallytree_core.table.encode import encode
+from tallytree_core.table.encode import encode, encode_column
 from tallytree_core.table.read.coding import joined
 from tallytree_core.table.read.header import HEAD_ROWS, find_header, header_notes, tidy_heading
 from tallytree_core.table.read.objects import series_of, text_of
@@ -153,7 +154,7 @@ def _code_cells(blocks: Iterable[Sequence[Sequence[Any]]], source: Source, shard
             for name, values in zip(source.names, columns, strict=True)
             if name in source.quoted and not set(map(type, values)) <= {str, type(None)}
         }
-        return encode(frame, _as_text)
+        return encode(frame, partial(encode_column, tidy=_as_text))
 
     return joined(map(code, blocks), shard_rows)
 

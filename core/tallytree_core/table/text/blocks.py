@@ -15,9 +15,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.table import numerals
-from tallytree_core.table.encode import coded, encode_numerals
+from tallytree_core.table.encode import ascending_order, encode_numerals
 from tallytree_core.table.numbering import SEED, hash_slots
-from tallytree_core.table.parallel import in_parallel
+from tallytree_core.table.parallel import for_columns, in_parallel
 from tallytree_core.table.read.source import ENTRY_BYTES, SHARD_DICTIONARY_BYTES, rows_per_shard
 from tallytree_core.table.shard import Coded, Codes, Shard, code_type
 from tallytree_core.table.text.cells import Cells, Decode, Gathered, Ints, Split, run_starts
@@ -84,9 +84,12 @@ def _worth_packing(first: Split) -> NDArray[np.bool_]:
     rows, width = first.spans.shape
     if not rows or rows * width < PACKED_CELLS:
         return np.zeros(width, np.bool_)
-    sample = _pack(Split(first.text, first.spans[:_SAMPLE_ROWS]), np.arange(width))
-    distinct = 1 + np.count_nonzero(np.diff(np.sort(sample)), axis=1)
-    return np.asarray(2 * distinct > sample.shape[1])
+    sample = first.spans[:_SAMPLE_ROWS]
+    glimpse = _pack(Split(first.text, sample[:: len(sample) // 16 + 1].copy()), np.arange(width))
+    packs: NDArray[np.bool_] = glimpse.max(axis=1) >= 0
+    packed = np.sort(_pack(Split(first.text, sample), np.flatnonzero(packs)))
+    packs[packs.copy()] = 2 * (1 + np.count_nonzero(np.diff(packed), axis=1)) > len(sample)
+    return packs
 
 
 def _pack(piece: Split, columns: Ints) -> Ints:
@@ -133,7 +136,7 @@ def _merge_packed(blocks: Sequence[_Block], decode: Decode) -> list[Coded]:
         texts = decode(own.copied()) if own.spans.size else pl.Series(dtype=pl.String)
         return encode_numerals(np.concatenate([block.packed[column] for block in blocks]), texts)
 
-    return list(in_parallel(merge_column, range(len(blocks[0].packed))))
+    return for_columns(merge_column, range(len(blocks[0].packed)), sum(block.rows for block in blocks))
 
 
 def _merge_hashed(blocks: Sequence[_Block], decode: Decode) -> list[Coded]:
@@ -153,7 +156,7 @@ def _merge_hashed(blocks: Sequence[_Block], decode: Decode) -> list[Coded]:
         texts, totals = texts[order], np.bincount(ranks, counts[places]).astype(np.int64)
         recoded = _recoded(blocks, run[0], begins.T.copy(), (ranks - first_ranks).astype(np.uint32), distinct.sizes)
         return [
-            coded(texts.slice(start, size), totals[start : start + size], recoded[index])
+            Coded(texts.slice(start, size), totals[start : start + size], recoded[index])
             for index, (start, size) in enumerate(zip(starts.tolist(), distinct.sizes.tolist(), strict=True))
         ]
 
@@ -167,7 +170,7 @@ def _ascending(texts: pl.Series, sizes: Ints) -> Ints:
     """The order in which each column ascends: as numbers if it is mostly those, and with null last."""
     column, numbers = np.arange(len(sizes)).repeat(sizes), texts.cast(pl.Float64, strict=False).to_numpy()
     numbers = np.where((2 * np.bincount(column, np.isnan(numbers), len(sizes)) > sizes)[column], np.nan, numbers)
-    by_text = texts.arg_sort(nulls_last=True).to_numpy().astype(np.int64)
+    by_text = ascending_order(texts.alias("")).astype(np.int64)
     return by_text[np.lexsort((numbers[by_text], column[by_text]))]
 
 

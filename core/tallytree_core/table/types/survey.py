@@ -3,17 +3,19 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache, partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
 from tallytree_core.table.numerals import Numerals
 from tallytree_core.table.shard import Coded
 from tallytree_core.table.types import convert, scalars
-from tallytree_core.table.values import MOMENTS, NUMBERS, PLAIN, Spelling, misfits, parse, without_missing
+from tallytree_core.table.values import MOMENTS, NUMBERS, PLAIN, Spelling, converted, misfits, without_missing
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
 
 _SAMPLE = 16
+_FEW_TO_MATCH = 400
+"""Up to this many cells, Python has matched them before Polars has planned to."""
 _LEADING_ZERO_OR_PHONE = r"^[+-]?0[0-9]|^\+[0-9]{8,}$"
 _GROUP = r"[^0-9eE][0-9]{3}"
 _LONG_GROUPED = rf"(?:9|[0-9]{{2,3}}|[0-9]{_GROUP})(?:{_GROUP}){{5,}}"
@@ -24,6 +26,7 @@ LOSES_DIGITS: dict[ColumnType, str] = {
 }
 """Text that could be read as the type, but would not come back as it was written."""
 
+_FIT_ALL: dict[pl.DataType, tuple[ColumnType, ...]] = {pl.Int64(): NUMBERS, pl.Float64(): ("number",)}
 _READERS: dict[ColumnType, Callable[..., Any]] = {
     "boolean": lambda text, _: scalars.read_boolean(text),
     "integer": scalars.read_integer,
@@ -43,22 +46,25 @@ class Reading(NamedTuple):
         return _spelling(self.mark)
 
 
+Readings: TypeAlias = tuple[Reading, ...]
+
+
 @lru_cache
 def _spelling(mark: str | None) -> Spelling:
     return Spelling.model_validate({"decimal" if mark in (".", ",") else "date_order": mark})
 
 
-def readings_of(types: Iterable[ColumnType], options: ReadOptions) -> list[Reading]:
+def readings_of(types: Iterable[ColumnType], options: ReadOptions) -> Readings:
     decimals = [options.decimal] if options.decimal else [".", ","]
     orders = [options.date_order] if options.date_order else ["dmy", "mdy"]
     marks: dict[ColumnType, Any] = dict.fromkeys(NUMBERS, decimals) | dict.fromkeys(MOMENTS, orders)
-    return [Reading(kind, mark) for kind in types for mark in marks.get(kind, [None])]
+    return tuple(Reading(kind, mark) for kind in types for mark in marks.get(kind, [None]))
 
 
 class Survey:
     """What one column's dictionaries have shown so far."""
 
-    def __init__(self, spec: ColumnSpec, readings: list[Reading], known: bool, spelling: Spelling = PLAIN) -> None:
+    def __init__(self, spec: ColumnSpec, readings: Readings, known: bool, spelling: Spelling = PLAIN) -> None:
         """`known` says that the type was given. Otherwise only true and false make a boolean."""
         self.spec, self.known, self.spelling = spec, known, spelling
         self.tried = readings
@@ -78,50 +84,62 @@ class Survey:
         # A few cells as text usually leave only readings on which the numbers themselves can be judged.
         self._see(pl.Series(spread(stored), dtype=pl.String))
         self._see(stored.others)
-        if not self.empty and (not self.readings or (self.filled and self.readings == [Reading("number", ".")])):
+        if not self.empty and (not self.readings or (self.filled and self.readings == (Reading("number", "."),))):
             return  # Every numeral is a number.
         numbers = stored.numbers()
         plain = all(each.type in NUMBERS and (each.mark == "." or numbers.dtype == pl.Int64) for each in self.readings)
         self._see(numbers if plain else column.written)
 
     def _see(self, written: pl.Series) -> None:
-        self.empty &= written.null_count() == len(written)
-        if not self.readings:
+        if self.empty:
+            self.empty = written.null_count() == len(written)
+        if self.readings:
+            written = without_missing(written, self.spec, self.spelling)
+            (self._see_text if written.dtype == pl.String else self._see_typed)(written)
+
+    def _see_typed(self, values: pl.Series) -> None:
+        if values.null_count() == len(values):
             return
-        written = without_missing(written, self.spec, self.spelling)
-        if written.dtype != pl.String:
-            self.filled |= written.null_count() < len(written)
-            self.readings = [each for each in self.readings if self._fits_all(written, each) is not None]
-            return
-        if any(each.type in NUMBERS for each in self.readings) and _are_plain_integers(written):
-            self.filled = True
-            self.readings = [each for each in self.readings if each.type in NUMBERS]
-            return
-        # A few values rule out most readings, and spare the rest a pass.
-        few = len(written) <= convert.FEW
-        for text in written.to_list() if few else spread(written):
-            if text is not None and self.readings:
-                self._see_one(text)
-        if self.readings and not few:
+        self.filled = True
+        sure = _FIT_ALL.get(values.dtype, ())
+        self.readings = tuple(way for way in self.readings if way.type in sure or _read_all(values, way) is not None)
+
+    def _see_text(self, written: pl.Series) -> None:
+        if len(written) > convert.FEW:
+            self._see_each(spread(written))  # A few values rule out most readings, and spare the rest a pass.
+            if plain := _plain_numbers(self.readings):
+                others = _not_matching(written, plain)
+                self.filled |= len(others) < len(written) - written.null_count()
+                written = others
+        if len(written) <= convert.FEW:
+            self._see_each(written.to_list())
+        elif self.readings:
             self._see_all(written)
 
+    def _see_each(self, texts: list[str | None]) -> None:
+        for text in texts:
+            if text is not None and self.readings:
+                self._see_one(text)
+
     def _see_one(self, text: str) -> None:
-        if len(text) > scalars.LONGEST:
-            self.readings, self.filled = [], True
+        if (plain := _plain_numbers(self.readings)) and plain.fullmatch(text):
+            self.filled = True
+        elif len(text) > scalars.LONGEST:
+            self.readings, self.filled = (), True
         elif scalars.means_missing(text):
             self.missing_words.add(text)
         else:
             self.filled = True
-            self.readings, ambiguous = _narrowed(text, tuple(self.readings), self.known)
+            self.readings, ambiguous = _narrowed(text, self.readings, self.known)
             self.ambiguous = self.ambiguous or (text if ambiguous else None)
 
     def _see_all(self, written: pl.Series) -> None:
         # Most dates start with the year or name the month, and are then read alike in either order.
         alike = self.readings[0].type in MOMENTS and not written.str.contains(r"^\s*[0-9]{1,2}[-/.][0-9]").any()
-        fit = cache(partial(self._fits_all, written))
+        fit = cache(partial(_read_all, written))
         found = {each: fit(Reading(each.type) if alike else each) for each in self.readings}
         fitting = {each: values for each, values in found.items() if values is not None}
-        self.readings = list(fitting)
+        self.readings = tuple(fitting)
         if not fitting:
             return
         (first, values), *others = fitting.items()
@@ -132,12 +150,14 @@ class Survey:
             if other.mark != first.mark and not self.ambiguous:
                 self.ambiguous = next(iter(written.filter(values != other_values).head(1)), None)
 
-    def _fits_all(self, written: pl.Series, reading: Reading) -> pl.Series | None:
-        values = parse(written, _bare_spec(reading.type), reading.spelling)
-        if misfits(written, values):
-            return None
-        pattern = LOSES_DIGITS.get(reading.type) if written.dtype == pl.String else None
-        return None if pattern and written.str.contains(pattern).any() else values
+
+def _read_all(written: pl.Series, reading: Reading) -> pl.Series | None:
+    """None unless `reading` fits every value."""
+    values = converted(written, reading.type, reading.spelling)
+    if misfits(written, values):
+        return None
+    pattern = LOSES_DIGITS.get(reading.type) if written.dtype == pl.String else None
+    return None if pattern and written.str.contains(pattern).any() else values
 
 
 def spread(written: pl.Series | Numerals) -> list[Any]:
@@ -145,26 +165,28 @@ def spread(written: pl.Series | Numerals) -> list[Any]:
     return [written.item(place) for place in range(0, len(written), len(written) // _SAMPLE + 1)]
 
 
-def _are_plain_integers(written: pl.Series) -> bool:
-    """Whether all are written as Python would, and a float holds them. Every reading of numbers fits those."""
-    numbers = written.cast(pl.Int64, strict=False)
-    if not written.null_count() == numbers.null_count() < len(numbers):
-        return False
-    ends = cast(list[int], [numbers.min(), numbers.max()])
-    return max(map(abs, ends)) < 10**15 and numbers.cast(pl.String).equals(written)
-
-
 @lru_cache
-def _bare_spec(kind: ColumnType) -> ColumnSpec:
-    return ColumnSpec(name="", type=kind)
+def _plain_numbers(readings: Readings) -> re.Pattern[str] | None:
+    """Cells that all of `readings` are sure to fit, and to read alike."""
+    kinds, marks = {each.type for each in readings}, {each.mark for each in readings}
+    if not kinds or not kinds.issubset(NUMBERS):
+        return None
+    fraction = f"(?:[{marks.pop()}][{'0' if 'integer' in kinds else '0-9'}]{{1,30}})?" if len(marks) == 1 else ""
+    return re.compile(f"^-?(?:0|[1-9][0-9]{{0,14}}){fraction}$")
+
+
+def _not_matching(written: pl.Series, pattern: re.Pattern[str]) -> pl.Series:
+    if len(written) > _FEW_TO_MATCH:
+        return written.filter(~written.str.contains(pattern.pattern))
+    return pl.Series([text for text in written.to_list() if text and not pattern.fullmatch(text)], dtype=pl.String)
 
 
 @lru_cache(1 << 14)
-def _narrowed(text: str, readings: tuple[Reading, ...], known: bool) -> tuple[list[Reading], bool]:
+def _narrowed(text: str, readings: Readings, known: bool) -> tuple[Readings, bool]:
     """The readings that fit `text`, and whether their marks disagree on it."""
     values = {each: value for each in readings if (value := _read_cell(text, each, known)) is not None}
     disagree = any(a.mark != b.mark and values[a] != values[b] for a in values for b in values if _alike(a, b))
-    return list(values), disagree
+    return tuple(values), disagree
 
 
 def _alike(one: Reading, other: Reading) -> bool:

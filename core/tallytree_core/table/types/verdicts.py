@@ -50,7 +50,7 @@ class Verdicts:
         for rival in survey.tried:
             is_rival = rival.type == "number" and rival.mark != survey.readings[0].mark
             if is_rival and not fault_of(self.shards, survey, rival, exact=False):
-                survey.readings = [*survey.readings, rival]
+                survey.readings = (*survey.readings, rival)
                 survey.ambiguous = last_to_fail(self.shards, survey, [Reading("integer", rival.mark)]).value
                 return True
         return False
@@ -66,7 +66,7 @@ class Verdicts:
         if not survey.tried or (not survey.filled and survey.readings):
             return spec, survey.spelling
         if self.source.own_numbers and not quoted and "," in _marks(survey) and self._has_fractions(spec):
-            survey.readings = [each for each in survey.readings if each.mark != ","]
+            survey.readings = tuple(each for each in survey.readings if each.mark != ",")
         if not survey.readings:
             self._explain_misfit(survey)
             return spec, survey.spelling
