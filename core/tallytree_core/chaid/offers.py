@@ -33,8 +33,9 @@ class Offers(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def best(self, most: int) -> "Offers":
-        """Node by node, the `most` most significant first."""
-        order = np.lexsort((self.table["predictor"], self.table["log_adj_p"], self.table["node"]))
+        """Node by node, the `most` most significant first. Equal ones keep their order, which is the predictors'."""
+        # Complex numbers sort by both parts in one pass, which only merges the runs that reducers have sorted.
+        order = np.column_stack((self.table["node"], self.table["log_adj_p"])).view(complex)[:, 0].argsort(stable=True)
         nodes = self.table["node"][order]
         lines = order[np.arange(len(order)) - nodes.searchsorted(nodes) < most]
         categories, groups = (
@@ -73,26 +74,25 @@ class Ballot:
     def __init__(self, offers: Offers, nodes: int) -> None:
         self._offers, table = offers, offers.table
         firsts = table["node"].searchsorted(np.arange(nodes + 1))
-        self._firsts, self._predictors = firsts.tolist(), table["predictor"].tolist()
+        self._firsts = firsts.tolist()
         self._categories, self._groups = starts_of(table["categories"]), starts_of(table["groups"])
         self.cramped = set(offers.cramped.tolist())
         # The 1 makes the tolerance absolute near p = 1: an adjusted ln p is a sum that may cancel, keeping its error.
         surprise = 1 - table["log_adj_p"]
-        self._beaten = exceeds(surprise[firsts[table["node"]]], surprise).tolist()
+        tied = np.flatnonzero(~exceeds(surprise[firsts[table["node"]]], surprise))
+        tied = tied[table["predictor"][tied].argsort()[::-1]]
+        self._winners = dict(zip(table["node"][tied].tolist(), tied.tolist(), strict=True))
 
     def ranked(self, place: int) -> list[Offer]:
-        return [self._offer(line) for line in self._lines(place)]
+        return [self._offer(line) for line in range(self._firsts[place], self._firsts[place + 1])]
 
     def best(self, place: int) -> Offer | None:
         """Of equally significant offers, that of the predictor listed first."""
-        tied = [line for line in self._lines(place) if not self._beaten[line]]
-        return self._offer(min(tied, key=self._predictors.__getitem__)) if tied else None
+        return self._offer(self._winners[place]) if place in self._winners else None
 
     def of(self, place: int, predictor: int | None) -> Offer | None:
-        return next((self._offer(line) for line in self._lines(place) if self._predictors[line] == predictor), None)
-
-    def _lines(self, place: int) -> range:
-        return range(self._firsts[place], self._firsts[place + 1])
+        lines = range(self._firsts[place], self._firsts[place + 1])
+        return next((self._offer(line) for line in lines if self._offers.table["predictor"][line] == predictor), None)
 
     def _offer(self, line: int) -> Offer:
         _, predictor, _, _, *test = self._offers.table[line].item()
