@@ -8,6 +8,7 @@ import pytest
 from scipy import optimize, special
 
 from tallytree_core.chaid.offers import OFFER, Ballot, Offers
+from tallytree_core.chaid.reducing.fitting import bracket
 from tallytree_core.chaid.reducing.merging import Groupings, Rules, _test_for, group_categories
 from tallytree_core.chaid.reducing.pairs import bounds
 from tallytree_core.chaid.reducing.resplit import EVERY_SUBSET_UP_TO, _best_division, new_divider
@@ -220,6 +221,33 @@ def test_where_spss_steps_fail_the_row_effects_are_the_true_ones(rows):
     assert_like_twin(
         [[[(j, n, 1.0) for j, n in enumerate(row) if n] for row in rows]], [False], Rules("ordinal", 5, min_child=1)
     )
+
+
+@pytest.mark.parametrize(
+    "scores", [(1, 2), (1, 2, 3, 4, 5), (0, 0.01, 0.02), (-3, 0, 0.1, 40), (0, 1e5, 2e5), tuple(range(20))], ids=str
+)
+def test_spss_steps_stay_well_inside_the_bracket_of_a_pair(scores, pairs=1500):
+    rng, rules = np.random.default_rng(0), Rules("ordinal", len(scores), scores, min_child=0)
+    shares = rng.dirichlet(np.ones(len(scores)), (pairs, 1))
+    shares = shares * np.exp(rng.normal(size=(pairs, 2, len(scores))) * 10 ** rng.uniform(-3, 0, (pairs, 1, 1)))
+    counts = rng.multinomial((10 ** rng.uniform(0, 7, (pairs, 2))).astype(int), shares / shares.sum(2, keepdims=True))
+    counts = counts * rng.choice([1, 1, 0.37, 1e-3], (pairs, 1, 1))
+    fitted = group_categories(counts.swapaxes(0, 1), np.array([0, 2]), np.array([False]), rules).statistic[0]
+    test, sums = _test_for(rules, 2), np.dstack([counts, counts.sum(2)])
+    least, most = np.transpose([bracket(a, b, test.axis, test.span) for a, b in sums])
+    assert np.count_nonzero((0 < most) & (most < math.inf)) > 100
+    assert (least * (1 - 1e-9) <= fitted).all() and (fitted <= most - np.nan_to_num(most - least, posinf=0) / 10).all()
+
+
+def test_a_small_h2_keeps_its_digits_beside_a_huge_group():
+    rows, gap, variance = [[1, 2, 1], [4e6, 8e6, 4.004e6]], 0.004 / 16.004, 0.5
+    assert group(rows, target="ordinal").statistic == pytest.approx(4 * gap**2 / variance, rel=0.03)
+
+
+def test_exhaustive_merging_of_many_sparse_categories_stops_short_of_no_better_grouping():
+    rules = Rules(**TARGETS["ordinal"], method="exhaustive", min_child=1)
+    key = random_key(np.random.default_rng(4), rules, 40, 4)
+    assert_like_twin([key, key], [False, True], rules)
 
 
 def test_a_row_effects_fit_that_overflows_is_done_again():

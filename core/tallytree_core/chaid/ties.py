@@ -6,6 +6,8 @@ from tallytree_core.kernel import inlined
 
 ROUNDING = 1e-10
 """The relative difference under which two sizes, statistics or logs of p are the same number."""
+NEGLIGIBLE = ROUNDING * ROUNDING
+"""The same for a statistic that is a sum of squares, as a share of its rows or its variance."""
 
 
 @inlined

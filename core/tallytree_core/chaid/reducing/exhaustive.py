@@ -3,7 +3,7 @@
 from tallytree_core.chaid.exact import Floats
 from tallytree_core.chaid.reducing.groups import NOBODY, Groups, gather, list_groups
 from tallytree_core.chaid.reducing.line import Line
-from tallytree_core.chaid.reducing.statistics import ANOVA, ROW_EFFECTS, Outcome, Test, compare_groups, log_p
+from tallytree_core.chaid.reducing.statistics import ANOVA, Outcome, Test, compare_groups, log_p, most_explained
 from tallytree_core.chaid.ties import exceeds
 from tallytree_core.kernel import subkernel
 
@@ -13,7 +13,7 @@ def best_grouping(test: Test, table: Floats, groups: Groups, line: Line, steps: 
     """Go back to the best grouping of all `steps` merges, the earliest of equals, and count its groups."""
     for category in range(len(table)):
         groups.joined[category] = groups.leader[category]
-    unmerged = compare_groups(test, groups.sums, groups.alive[: _go_back(test, table, groups, line, 0)])
+    unmerged = most_explained(test, groups.sums, groups.alive[: _go_back(test, table, groups, line, 0)], test.work)
     best, chosen = 0.0, 0
     for step in range(steps, -1, -1):
         outcome = compare_groups(test, groups.sums, groups.alive[: _go_back(test, table, groups, line, step)])
@@ -29,10 +29,10 @@ def best_grouping(test: Test, table: Floats, groups: Groups, line: Line, steps: 
 def _out_of_reach(test: Test, best: float, unmerged: Outcome, outcome: Outcome) -> bool:
     """Whether no grouping that is finer than that of `outcome` can have the -ln p `best`.
 
-    It has more df, and explains no more than the unmerged categories do. The fitted models promise no such thing.
+    It has more df, and explains no more than the unmerged categories do. Case weights promise no such thing.
     """
     (statistic, most_df, least_df2), (_, df, df2) = unmerged, outcome
-    if test.weighted or test.kind == ROW_EFFECTS or (test.kind == ANOVA and least_df2 == 0):
+    if test.weighted or (test.kind == ANOVA and least_df2 == 0):
         return False
     if test.kind == ANOVA:
         statistic *= most_df / least_df2 * df2 / df

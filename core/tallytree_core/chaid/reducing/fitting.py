@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import Floats
-from tallytree_core.kernel import subkernel
+from tallytree_core.chaid.ties import NEGLIGIBLE
+from tallytree_core.kernel import inlined, subkernel
 
 Names: TypeAlias = NDArray[np.uint16]
 """Of groups. Unsigned indices spare numba its test for negative ones."""
@@ -33,23 +34,21 @@ def fit_model(sums: Floats, members: Names, totals: Floats, scores: Floats, work
     """Fill `work[EXPECTED]` with the counts under independence, or `work[FITTED]` with those under row effects."""
     classes, fit, before = work.shape[2], work[EXPECTED if model == INDEPENDENCE else FITTED], work[_BEFORE]
     _start(sums, members, totals, fit)
-    centre = _mean(totals[len(totals) - 1 - classes :], scores)
+    centre = mean_score(totals[len(totals) - 1 - classes :], scores)
     for _ in range(_ROUNDS):
         _scale_to_margins(sums, members, totals, fit, before)
         moved = False
         for i in range(len(members)):
-            if model == SPSS_STEPS:
-                _tilt(sums[members[i]], scores, centre, fit[i])
-            elif model == SAFE_STEPS:
-                _tilt_safely(sums[members[i]], scores, fit[i])
+            if model != INDEPENDENCE:
+                _tilt(sums[members[i]], scores, centre, fit[i], model == SAFE_STEPS)
             for j in range(classes):
                 moved |= abs(fit[i, j] - before[i, j]) >= _EPSILON
         if not moved:
             break
 
 
-@subkernel
-def _mean(counts: Floats, scores: Floats) -> float:
+@inlined
+def mean_score(counts: Floats, scores: Floats) -> float:
     total = size = 0.0
     for j in range(len(scores)):
         total, size = total + counts[j] * scores[j], size + counts[j]
@@ -95,14 +94,18 @@ def _scale_to_margins(sums: Floats, members: Names, totals: Floats, fit: Floats,
 
 
 @subkernel
-def _tilt(counts: Floats, scores: Floats, centre: float, fit: Floats) -> None:
-    """SPSS's step, which moves a row's fitted mean score towards its observed one."""
-    residual = spread = 0.0
+def _tilt(counts: Floats, scores: Floats, centre: float, fit: Floats, safely: bool) -> None:
+    """Move a row's fitted mean score towards its observed one.
+
+    The safe step is Newton's about the row's own mean, so that it does not stall, and short, so that it does not swing.
+    For it the scores must span 1.
+    """
+    centre, residual, spread = mean_score(fit, scores) if safely else centre, 0.0, 0.0
     for j in range(len(fit)):
         z = scores[j] - centre
         residual += z * (counts[j] - fit[j])
         spread += z * z * fit[j]
-    effect = 1 + residual / spread
+    effect = math.exp(min(max(residual / spread, -2.0), 2.0)) if safely else 1 + residual / spread
     if effect > 0:
         factor = 0.0
         for j in range(len(fit)):
@@ -113,17 +116,27 @@ def _tilt(counts: Floats, scores: Floats, centre: float, fit: Floats) -> None:
                 fit[j] *= factor
 
 
-@subkernel
-def _tilt_safely(counts: Floats, scores: Floats, fit: Floats) -> None:
-    """Newton's step about the row's own mean, so that it does not stall, and short, so that it does not swing.
+@inlined
+def bracket(a: Floats, b: Floats, axis: Floats, span: float) -> tuple[float, float]:
+    """With no fit, the least and the most for the H2 of two groups without case weights. The scores are `axis * span`.
 
-    The scores must span 1.
+    Where the row effects are small, H2 is near its series in them, and SPSS's steps converge at once. The doubt is the
+    series' next term, what stopping at epsilon leaves, and rounding, with factors about twice the worst measured.
     """
-    centre, residual, spread = _mean(fit, scores), 0.0, 0.0
-    for j in range(len(fit)):
-        z = scores[j] - centre
-        residual += z * counts[j]
-        spread += z * z * fit[j]
-    effect = min(max(residual / spread, -2.0), 2.0)
-    for j in range(len(fit)):
-        fit[j] *= math.exp((scores[j] - centre) * effect)
+    size_a, size_b = a[len(axis)], b[len(axis)]
+    size = size_a + size_b
+    centre = cross = squares = cubes = farthest = 0.0
+    for j in range(len(axis)):
+        centre += (a[j] + b[j]) * axis[j]
+    for j in range(len(axis)):
+        z, total = axis[j] - centre / size, a[j] + b[j]
+        cross += (a[j] * size_b - b[j] * size_a) * z
+        squares, cubes = squares + total * z * z, cubes + total * z * z * z
+        farthest = max(farthest, abs(z) if total > 0 else 0.0)
+    if cross * cross <= NEGLIGIBLE * squares * size_a * size_b * size:
+        return 0.0, 0.0
+    effect_a, effect_b = cross / (squares * size_a), cross / (squares * size_b)
+    leading, tilt = effect_a * effect_b * squares, max(abs(effect_a), abs(effect_b)) * (farthest + 1 / span)
+    series, floor = leading - effect_a * effect_b * (effect_a - effect_b) * cubes / 3, 4 * leading * squares / size
+    doubt = tilt * (tilt * leading + min(2 * leading, 4 * _EPSILON * len(axis))) + 1e-13 * size * (1 + tilt * span)
+    return (max(series - doubt, floor), series + doubt) if tilt < 0.7 else (floor, math.inf)

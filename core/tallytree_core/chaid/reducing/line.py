@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import Floats
-from tallytree_core.chaid.reducing.fitting import Names
-from tallytree_core.chaid.reducing.statistics import ANOVA, COUNT, MEAN, SQUARES, WEIGHT, Test, mean_score
+from tallytree_core.chaid.reducing.fitting import Names, mean_score
+from tallytree_core.chaid.reducing.statistics import ANOVA, COUNT, MEAN, SQUARES, WEIGHT, Test
 from tallytree_core.chaid.reducing.tournament import holder
 from tallytree_core.kernel import inlined
 
@@ -75,7 +75,7 @@ def _link(line: Line, left: int, right: int) -> None:
 
 @inlined
 def mean_of(test: Test, group: Floats) -> float:
-    return float(group[MEAN] if test.kind == ANOVA else mean_score(test, group))
+    return float(group[MEAN] if test.kind == ANOVA else mean_score(group, test.axis))
 
 
 @inlined

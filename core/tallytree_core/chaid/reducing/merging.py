@@ -15,7 +15,15 @@ from tallytree_core.chaid.reducing.fitting import LAYERS
 from tallytree_core.chaid.reducing.groups import NOBODY, Groups, gather, list_groups, load, new_groups
 from tallytree_core.chaid.reducing.pairs import Pair, surprise_of
 from tallytree_core.chaid.reducing.resplit import new_divider, resplit
-from tallytree_core.chaid.reducing.search import Search, divided, merge, most_similar_pair, new_search, start_search
+from tallytree_core.chaid.reducing.search import (
+    Search,
+    divided,
+    in_doubt,
+    merge,
+    most_similar_pair,
+    new_search,
+    start_search,
+)
 from tallytree_core.chaid.reducing.statistics import (
     ANOVA,
     LIKELIHOOD_RATIO,
@@ -108,13 +116,22 @@ def group_categories(tables: Floats, starts: NDArray[np.int64], ordinal: NDArray
 
 def _test_for(rules: Rules, longest: int) -> Test:
     if rules.target == "continuous":
-        return Test(ANOVA, 0, False, np.empty(0), np.empty(0), np.empty(5), None)
+        return Test(ANOVA, 0, False, np.empty(0), np.empty(0), 1.0, np.empty(5), None)
     kind = ROW_EFFECTS if rules.target == "ordinal" else PEARSON if rules.statistic == "pearson" else LIKELIHOOD_RATIO
     classes, weighted = int(rules.classes), bool(rules.case_weights)
     scores = np.arange(1.0, classes + 1) if rules.scores is None else np.array(rules.scores, np.float64)
     axis = scores / 2 - scores.min() / 2 if kind == ROW_EFFECTS else np.arange(classes) % 2.0  # Halves cannot overflow.
     work = np.empty((LAYERS, longest, classes)) if weighted or kind == ROW_EFFECTS else None
-    return Test(kind, classes, weighted, scores, axis / (axis.max() or 1), np.empty(classes * (1 + weighted) + 1), work)
+    return Test(
+        kind,
+        classes,
+        weighted,
+        scores,
+        axis / (axis.max() or 1),
+        2 * float(axis.max()),
+        np.empty(classes * (1 + weighted) + 1),
+        work,
+    )
 
 
 def _limits_for(rules: Rules) -> _Limits:
@@ -191,6 +208,8 @@ def _merge(
         winner = most_similar_pair(test, groups, search, scope, count, step)
         if winner == NOBODY or not (by_size or exhaustive or _alike(test.kind, search.pairs[winner], limits)):
             break
+        if in_doubt(search, search.pairs[winner], math.inf if by_size or exhaustive else limits.surely_similar):
+            continue
         group, step, count = search.pairs[winner].first, step + 1, count - 1
         merge(test, groups, search, scope, search.pairs[winner], step)
         # Numba leaves this branch out, and so never compiles it, where there is no divider.

@@ -12,10 +12,10 @@ from tallytree_core.chaid.reducing.statistics import ANOVA, Test, log_p
 from tallytree_core.chaid.ties import ROUNDING, exceeds
 from tallytree_core.kernel import inlined, subkernel
 
-_NUMBERS = [(field, "f8") for field in ("low", "high", "statistic", "df", "surprise")]
+_NUMBERS = [(field, "f8") for field in ("low", "high", "statistic", "df", "most", "surprise")]
 PAIR = np.dtype((np.record, [*_NUMBERS, ("first", "u2"), ("second", "u2"), ("step", "i4")]))
-"""The bounds, infinite for no pair; the test, with the one df that varies among pairs; -ln p, or -1 until it is
-needed; the groups; and the step at which they were compared."""
+"""The bounds, infinite for no pair; the test, as `compare_pair` gives it; -ln p, or -1 until it is needed; the groups;
+and the step at which they were compared. A pair that is only bracketed competes with the least that it can be."""
 
 Pair: TypeAlias = Any
 
@@ -40,9 +40,9 @@ def bounds(test: Test, statistic: float, df: float, mixed: bool) -> tuple[float,
 
 
 @inlined
-def note(pair: Pair, low: float, high: float, statistic: float, df: float, first: int, second: int) -> None:
-    pair.low, pair.high, pair.statistic, pair.df, pair.surprise = low, high, statistic, df, -1.0
-    pair.first, pair.second = first, second
+def note(pair: Pair, low: float, high: float, outcome: tuple[float, float, float], first: int, second: int) -> None:
+    pair.statistic, pair.df, pair.most = outcome
+    pair.low, pair.high, pair.surprise, pair.first, pair.second = low, high, -1.0, first, second
 
 
 @inlined

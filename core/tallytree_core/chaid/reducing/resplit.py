@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import Floats
-from tallytree_core.chaid.reducing.fitting import Names
+from tallytree_core.chaid.reducing.fitting import Names, mean_score
 from tallytree_core.chaid.reducing.groups import NOBODY, Groups, gather, list_groups, load
 from tallytree_core.chaid.reducing.statistics import ANOVA, MEAN, ROW_EFFECTS, Test, pool, surprise
 from tallytree_core.chaid.ties import exceeds
@@ -110,10 +110,9 @@ def _best_division(test: Test, divider: Divider, size: int, ordinal: bool) -> fl
 
 @subkernel
 def _position(test: Test, part: Floats, j: int) -> float:
-    total = 0.0
-    for each in range(test.classes):
-        total += part[each] * (test.scores[each] if test.kind == ROW_EFFECTS else each == j)
-    return float(part[MEAN] if test.kind == ANOVA else total / part[len(part) - 1])
+    if test.kind == ROW_EFFECTS:
+        return mean_score(part, test.scores)
+    return float(part[MEAN] if test.kind == ANOVA else part[j] / part[len(part) - 1])
 
 
 @subkernel

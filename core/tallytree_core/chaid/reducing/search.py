@@ -2,7 +2,8 @@
 
 Each group finds its best pair with a group that is no younger, and those pairs meet in a tournament. So a merge calls
 for one new search, by the merged group. A group whose partner has since changed is at best as close to another, so it
-searches again only if its old pair wins.
+searches again only if its old pair wins. Likewise a pair that needs a fit is first only bracketed, and its group
+searches again, fitting, only if the bracket wins and leaves a doubt.
 """
 
 import math
@@ -41,8 +42,10 @@ from tallytree_core.chaid.reducing.tournament import Tournament, clear, enter, h
 from tallytree_core.chaid.ties import ROUNDING, exceeds
 from tallytree_core.kernel import inlined
 
-_STATE = np.dtype((np.record, [*EXTREMES.descr, *((field, "i8") for field in ("matches", "waiting", "measured"))]))
-"""The line's extremes; how much of the tournament and of `waiting` is in use; the groups when those were found."""
+_COUNTS = [(field, "i8") for field in ("matches", "waiting", "measured")]
+_STATE = np.dtype((np.record, [*EXTREMES.descr, *_COUNTS, ("fit_under", "f8")]))
+"""The line's extremes; how much of the tournament and of `waiting` is in use; the groups when those were found; and
+which pairs the next search must fit."""
 
 
 class Search(NamedTuple):
@@ -95,7 +98,7 @@ def start_search(
         # and again. So there the later group counts as the older; elsewhere the one on the right does.
         search.line[group].born = -1 - np.int32(group) if fractions else 0
     scope = Scope(end, ordinal, ordinal or (two_classes and under == math.inf), floating, under, mixed)
-    search.state[0].matches = clear(search.tournament, end)
+    search.state[0].matches, search.state[0].fit_under = clear(search.tournament, end), 0.0
     _line_up(test, groups, search, scope, count)
     return scope
 
@@ -129,9 +132,17 @@ def most_similar_pair(test: Test, groups: Groups, search: Search, scope: Scope, 
         if tournament[1] == math.inf:
             return NOBODY
         search.waiting[0] = winner = _take_winner(test.kind, search, tournament)
-        pair, state.waiting = search.pairs[winner], 1
+        pair, state.waiting, state.fit_under = search.pairs[winner], 1, 0.0
         if max(line[pair.first].born, line[pair.second].born) <= pair.step:
             return winner
+
+
+@inlined
+def in_doubt(search: Search, pair: Pair, limit: float) -> bool:
+    """Whether the winning `pair` may yet lose, or pass `limit`. If so, its group's next search looks closer."""
+    if pair.most > 0 and pair.most >= min(limit, search.tournament[1]):
+        search.state[0].fit_under = 2 * pair.high
+    return bool(search.state[0].fit_under > 0)
 
 
 @inlined
@@ -206,7 +217,7 @@ def _find_pair(test: Test, groups: Groups, search: Search, scope: Scope, group: 
             if gap * gap * (1 - (0.5 + bar) * per_df) > bar * variance:
                 break
             if (scope.ordinal or line[other].born <= place.born) and not surely_over(
-                test, own, groups.sums[other], bar
+                test, own, groups.sums[other], gap, bar
             ):
                 bar = _try_pair(test, groups, search, scope, group, other, bar)
             other = line[other].left if leftwards else line[other].right
@@ -221,13 +232,18 @@ def _try_pair(test: Test, groups: Groups, search: Search, scope: Scope, group: i
         return bar
     if best.high == 0 and (first, second) > (best.first, best.second):
         return bar
-    statistic, df = compare_pair(test, groups.sums, first, second, groups.both)
+    outcome = compare_pair(test, groups.sums, first, second, groups.both, min(bar, search.state[0].fit_under))
+    statistic, df, most = outcome
     low, high = bounds(test, statistic, df, scope.mixed)
+    runner_up = max(low, best.low)
     if high < best.low:
-        note(best, low, high, statistic, df, first, second)
+        note(best, low, high, outcome, first, second)
     elif low <= best.high:
-        note(trial, low, high, statistic, df, first, second)
+        note(trial, low, high, outcome, first, second)
         if comes_first(test.kind, trial, best):
-            note(best, low, high, statistic, df, first, second)
+            note(best, low, high, outcome, first, second)
             best.surprise = trial.surprise
+    if runner_up < best.most:
+        best.most = math.inf
+    high = most if high < most < math.inf else high
     return min(bar, high * (1 + 1e-6) + 1e-9)  # The margin is for rounding in the bounds that meet the bar.

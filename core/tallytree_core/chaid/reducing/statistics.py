@@ -7,17 +7,10 @@ import math
 from typing import NamedTuple, TypeAlias
 
 from tallytree_core.chaid.exact import Floats
-from tallytree_core.chaid.reducing.fitting import (
-    EXPECTED,
-    FITTED,
-    INDEPENDENCE,
-    SAFE_STEPS,
-    SPSS_STEPS,
-    Names,
-    fit_model,
-)
+from tallytree_core.chaid.reducing import fitting
+from tallytree_core.chaid.reducing.fitting import EXPECTED, FITTED, Names, bracket, fit_model, mean_score
 from tallytree_core.chaid.reducing.tails import log_chi2_tail, log_f_tail
-from tallytree_core.chaid.ties import ROUNDING, exceeds
+from tallytree_core.chaid.ties import NEGLIGIBLE, exceeds
 from tallytree_core.kernel import inlined, subkernel
 
 PEARSON, LIKELIHOOD_RATIO, ROW_EFFECTS, ANOVA = range(4)
@@ -26,7 +19,6 @@ PEARSON, LIKELIHOOD_RATIO, ROW_EFFECTS, ANOVA = range(4)
 COUNT, WEIGHT, MEAN, SQUARES = range(4)
 
 _LAST_DIGITS = 4e-16
-_NEGLIGIBLE = ROUNDING * ROUNDING
 _UNDERFLOWS = 1e-200
 
 Outcome: TypeAlias = tuple[float, float, float]
@@ -43,6 +35,8 @@ class Test(NamedTuple):
     scores: Floats
     axis: Floats
     """The scores on a scale from 0 to 1. Nominal classes take those two by turns, only to give groups an order."""
+    span: float
+    """The range of the scores."""
     totals: Floats
     """One more row like those of `sums`."""
     work: Floats | None
@@ -96,19 +90,19 @@ def compare_groups(test: Test, sums: Floats, members: Names) -> Outcome:
     if present < 2:
         return 0.0, df, 0.0
     statistic = _departure(test, sums, members, test.work)
-    return (statistic if statistic > _NEGLIGIBLE * totals[len(totals) - 1] else 0.0), df, 0.0
+    return (statistic if statistic > NEGLIGIBLE * totals[len(totals) - 1] else 0.0), df, 0.0
 
 
 @inlined
 def _departure(test: Test, sums: Floats, members: Names, work: Floats | None) -> float:
     if work is not None and test.weighted:
-        fit_model(sums, members, test.totals, test.scores, work, INDEPENDENCE)
+        fit_model(sums, members, test.totals, test.scores, work, fitting.INDEPENDENCE)
     observed = _distance(test, sums, members, work, False)
     if work is None or test.kind != ROW_EFFECTS:
         return observed
     # The true H2 is from the floor to G2. SPSS's figure stands unless that shows its iteration to have failed.
     floor = _floor(test, sums, members)
-    for scores, model in ((test.scores, SPSS_STEPS), (test.axis, SAFE_STEPS)):
+    for scores, model in ((test.scores, fitting.SPSS_STEPS), (test.axis, fitting.SAFE_STEPS)):
         fit_model(sums, members, test.totals, scores, work, model)
         fitted = _distance(test, sums, members, work, True)
         if 0.99 * floor <= fitted <= 1.01 * observed:
@@ -117,18 +111,29 @@ def _departure(test: Test, sums: Floats, members: Names, work: Floats | None) ->
 
 
 @inlined
+def most_explained(test: Test, sums: Floats, members: Names, work: Floats | None) -> Outcome:
+    """`compare_groups`, with a statistic that no merging of the groups raises. There must be no case weights."""
+    statistic, df, df2 = compare_groups(test, sums, members)
+    if work is not None and statistic > 0:
+        # That holds of the true H2, which SPSS's steps may miss by far. The margin is for those that overshoot it.
+        fit_model(sums, members, test.totals, test.axis, work, fitting.SAFE_STEPS)
+        statistic = 1.25 * max(statistic, _distance(test, sums, members, work, True))
+    return statistic, df, df2
+
+
+@inlined
 def _floor(test: Test, sums: Floats, members: Names) -> float:
     """By Hoeffding's lemma, the least H2 of any fit that has the groups' mean scores. None under case weights."""
-    overall, between = mean_score(test, test.totals), 0.0
+    overall, between = mean_score(test.totals, test.axis), 0.0
     for g in members:
-        between += sums[g, sums.shape[1] - 1] * (mean_score(test, sums[g]) - overall) ** 2
+        between += sums[g, sums.shape[1] - 1] * (mean_score(sums[g], test.axis) - overall) ** 2
     return 0.0 if test.weighted else 4 * between
 
 
 @inlined
 def _distance(test: Test, sums: Floats, members: Names, work: Floats | None, fitted: bool) -> float:
     """How far the counts, or those `fitted` by row effects, are from the ones expected under independence."""
-    size, statistic = len(test.totals) - 1, 0.0
+    size, statistic, surplus = len(test.totals) - 1, 0.0, 0.0
     for i in range(len(members)):
         share = sums[members[i], size] / test.totals[size]
         for j in range(test.classes):
@@ -141,13 +146,13 @@ def _distance(test: Test, sums: Floats, members: Names, work: Floats | None, fit
                 if test.kind == PEARSON:
                     statistic += excess * excess / expected
                     continue
-                if not count <= _NEGLIGIBLE * expected:  # A fit that overflowed must show.
+                if not count <= NEGLIGIBLE * expected:  # A fit that overflowed must show.
                     ratio = excess / expected
                     statistic += 2 * count * (math.log1p(ratio) if ratio > -0.5 else math.log(count / expected))
-                # The excesses add up to 0. Taking them off cell by cell keeps the digits of a small G2.
-                if not fitted or abs(excess) < ROUNDING * expected:
-                    statistic -= 2 * excess
-    return statistic
+                # Taking the excesses off cell by cell keeps the digits of a small G2.
+                statistic, surplus = statistic - 2 * excess, surplus + excess
+    # They add up to 0 unless an iteration stopped short.
+    return statistic + 2 * surplus if fitted and statistic > NEGLIGIBLE * test.totals[size] else statistic
 
 
 @subkernel
@@ -166,7 +171,7 @@ def _anova(sums: Floats, members: Names, totals: Floats) -> Outcome:
 @inlined
 def _f_ratio(between: float, within: float, size: float, groups: float) -> Outcome:
     df2 = size - groups if exceeds(size, groups) else 0.0
-    if between <= _NEGLIGIBLE * within:
+    if between <= NEGLIGIBLE * within:
         return 0.0, groups - 1, df2
     return (between * df2 / (within * (groups - 1)) if within > 0 else math.inf), groups - 1, df2
 
@@ -178,31 +183,32 @@ def _gap(mean: float, other: float) -> float:
 
 
 @inlined
-def mean_score(test: Test, group: Floats) -> float:
-    total = 0.0
-    for j in range(test.classes):
-        total += group[j] * test.axis[j]
-    return float(total / group[len(group) - 1])
+def compare_pair(
+    test: Test, sums: Floats, first: int, second: int, both: Names, fit_under: float
+) -> tuple[float, float, float]:
+    """`compare_groups` for two, in closed form if there is one: the statistic, the df that varies among pairs, and 0.
 
-
-@inlined
-def compare_pair(test: Test, sums: Floats, first: int, second: int, both: Names) -> tuple[float, float]:
-    """`compare_groups` for two, in closed form if there is one: the statistic, and the df that varies among pairs."""
-    a, b = sums[first], sums[second]
+    But an H2 that cannot be under `fit_under` is only bracketed: the least that it can be, its df, and the most.
+    """
+    a, b, least, most = sums[first], sums[second], 0.0, math.inf
     if test.kind == ANOVA:
         gap = _gap(a[MEAN], b[MEAN])
         between = gap * gap * a[WEIGHT] * (b[WEIGHT] / (a[WEIGHT] + b[WEIGHT]))
         statistic, _, df = _f_ratio(between, a[SQUARES] + b[SQUARES], a[COUNT] + b[COUNT], 2.0)
-    elif test.kind == PEARSON and not test.weighted:
-        statistic, df = _pearson_of_pair(a, b)
-    else:
-        both[0], both[1] = first, second
-        statistic, df, _ = compare_groups(test, sums, both)
-    return statistic, df
+        return statistic, df, 0.0
+    if test.kind == PEARSON and not test.weighted:
+        return _pearson_of_pair(a, b)
+    if test.kind == ROW_EFFECTS and not test.weighted:
+        least, most = bracket(a, b, test.axis, test.span)
+        if most == 0 or least >= fit_under:
+            return least, 1.0, most
+    both[0], both[1] = first, second
+    statistic, df, _ = compare_groups(test, sums, both)
+    return min(max(statistic, least), most), df, 0.0
 
 
 @inlined
-def _pearson_of_pair(a: Floats, b: Floats) -> tuple[float, float]:
+def _pearson_of_pair(a: Floats, b: Floats) -> tuple[float, float, float]:
     classes = len(a) - 1
     size_a, size_b = a[classes], b[classes]
     if classes == 2:
@@ -216,22 +222,22 @@ def _pearson_of_pair(a: Floats, b: Floats) -> tuple[float, float]:
                 statistic += cross * cross / (a[j] + b[j])
                 df += 1
         statistic /= size_a * size_b
-    return (statistic if statistic > _NEGLIGIBLE * (size_a + size_b) else 0.0), df
+    return (statistic if statistic > NEGLIGIBLE * (size_a + size_b) else 0.0), df, 0.0
 
 
 @inlined
-def surely_over(test: Test, a: Floats, b: Floats, bar: float) -> bool:
-    """Whether a bound that is much cheaper than the pair's test shows its chi-square to be over `bar`."""
+def surely_over(test: Test, a: Floats, b: Floats, gap: float, bar: float) -> bool:
+    """Whether a cheap bound shows the chi-square of a pair, whose means are `gap` or more apart, to be over `bar`."""
     if test.kind == ANOVA:
-        gap, df2 = _gap(a[MEAN], b[MEAN]), a[COUNT] + b[COUNT] - 2
+        df2 = a[COUNT] + b[COUNT] - 2
         above = gap * gap * a[WEIGHT] * b[WEIGHT] * df2
         below = (a[WEIGHT] + b[WEIGHT]) * (a[SQUARES] + b[SQUARES])
         return bool((df2 >= 1) & (above * (df2 - 0.5) > bar * (df2 * below + above) + _UNDERFLOWS))
     if test.weighted or (test.kind == PEARSON and test.classes > 10):  # Among more, the bound seldom pays.
         return False
-    # Pinsker's inequality, and for row effects the floor.
-    size_a, size_b, cross = a[test.classes], b[test.classes], 0.0
-    for j in range(test.classes):
-        excess = a[j] * size_b - b[j] * size_a
-        cross += 2 * excess * test.axis[j] if test.kind == ROW_EFFECTS else abs(excess)
+    # For row effects the floor, and otherwise Pinsker's inequality.
+    size_a, size_b = a[test.classes], b[test.classes]
+    cross = 2 * gap * size_a * size_b if test.kind == ROW_EFFECTS else 0.0
+    for j in range(0 if test.kind == ROW_EFFECTS else test.classes):
+        cross += abs(a[j] * size_b - b[j] * size_a)
     return bool(cross * cross > bar * size_a * size_b * (size_a + size_b))
