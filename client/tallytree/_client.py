@@ -31,14 +31,14 @@ class Client:
     def upload(self, /, name: str, data: Data, *, replace: bool = False, **read_options: Any) -> Dataset:
         """Store a file or a data frame under `name`. `read_options` are the fields of ReadOptions."""
         check_name(name)
-        options = parse(schemas.datasets.ReadOptions, **read_options)
+        options = parse(schemas.datasets.ReadOptions, **read_options) if read_options else None
         with as_source(data) as source:
             self._transport.upload(name, source, options, replace)
         return Dataset(self._transport, name)
 
     def dataset(self, name: str) -> Dataset:
         """A dataset that was uploaded before."""
-        self._transport.types(_possible(name, "dataset", UnknownDataset))  # It raises if there is none.
+        self._transport.dataset(_possible(name, "dataset", UnknownDataset))  # It raises if there is none.
         return Dataset(self._transport, name)
 
     def datasets(self) -> list[DatasetInfo]:

@@ -1,13 +1,14 @@
 """A sparse cross-table, and its other forms."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tallytree._frames import to_pandas
 from tallytree._views import Grid, Share, label
-from tallytree_core.export.wording import counted
+from tallytree_core.export.figures import counted
 from tallytree_schemas import limits
 from tallytree_schemas.errors import LimitExceeded
 
@@ -111,23 +112,41 @@ class Crosstab:
         return {series.name: series.alias("") for series in self._cells.frame}
 
     def _grid(self, most_rows: int | None) -> Grid:
-        sizes = [series.n_unique() for series in self._unnamed.values()] if len(self.by) == 2 else None
-        if sizes and not self._top and 0 < sizes[0] <= _SHOWN_ROWS and sizes[1] <= _SHOWN_COLUMNS:
-            return self._two_way()
-        shown = self._cells.to_frame()[:most_rows].rows()
+        cells = self._cells.to_frame()[: most_rows and _SHOWN_ROWS * _SHOWN_COLUMNS + 1].rows()
+        view = CrosstabView(self.by, cells, len(self), self.total, self._cells.edges)
+        return view.grid(None if self._top else lambda name: self.categories[name], most_rows)
+
+
+@dataclass(frozen=True)
+class CrosstabView:
+    """A cross-table for people to read. Each of `cells` is its values and then its count; there are `size` in all."""
+
+    by: Sequence[str]
+    cells: Sequence[tuple[Any, ...]]
+    size: int
+    total: int
+    binned: Collection[str]
+
+    def grid(self, categories: Callable[[str], list[Any]] | None, most_rows: int | None = None) -> Grid:
+        """If the cells are in category order, `categories` gives a column's, and a small table is then two-way."""
+        if categories and len(self.by) == 2 and self.cells:
+            downs, acrosses, _ = map(dict.fromkeys, zip(*self.cells, strict=True))
+            if len(downs) <= _SHOWN_ROWS and len(acrosses) <= _SHOWN_COLUMNS:
+                return self._two_way(downs, dict.fromkeys(categories(self.by[1])) | acrosses)
+        shown = self.cells[:most_rows]
         rows = [(*map(self._label, self.by, values), count, Share(count / self.total)) for *values, count in shown]
-        cells = counted(len(self), "cell") + (f", the first {len(shown)} shown" if len(shown) < len(self) else "")
+        cells = counted(self.size, "cell") + (f", the first {len(shown)} shown" if len(shown) < self.size else "")
         return Grid([*self.by, "count", "share"], rows, notes=[f"{counted(self.total, 'row')}; {cells}"])
 
-    def _two_way(self) -> Grid:
-        (down, downs), (across, acrosses) = self.categories.items()
-        dense = self.to_numpy()
+    def _two_way(self, downs: Collection[Any], acrosses: Collection[Any]) -> Grid:
+        (down, across), counts = self.by, {cell[:2]: cell[2] for cell in self.cells}
+        dense = [[counts.get((first, second), 0) for second in acrosses] for first in downs]
         header = [f"{down} \\ {across}", *(self._label(across, value) for value in acrosses), "total"]
-        rows = [[self._label(down, value), *row, sum(row)] for value, row in zip(downs, dense.tolist(), strict=True)]
-        rows.append(["total", *dense.sum(axis=0).tolist(), self.total])
-        strengths = (dense / dense.max()).tolist()
-        shades = {(r, c + 1): strength for r, row in enumerate(strengths) for c, strength in enumerate(row)}
+        rows = [[self._label(down, value), *row, sum(row)] for value, row in zip(downs, dense, strict=True)]
+        rows.append(["total", *map(sum, zip(*dense, strict=True)), self.total])
+        most = max(counts.values())
+        shades = {(r, c + 1): count / most for r, row in enumerate(dense) for c, count in enumerate(row)}
         return Grid(header, rows, shades=shades)
 
     def _label(self, column: str, value: Any) -> str:
-        return f"from {label(value)}" if column in self._cells.edges and value is not None else label(value)
+        return f"from {label(value)}" if column in self.binned and value is not None else label(value)

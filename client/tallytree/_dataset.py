@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import tallytree
 import tallytree_schemas as schemas
 from tallytree._sources import Data, as_source, is_table
-from tallytree._transport import Filter, Transport, or_all
+from tallytree._transport import Filter, Transport, fields_of, or_all
+from tallytree._views import Grid, describe_dataset
 from tallytree_schemas.errors import InvalidRequest
 from tallytree_schemas.plain import parse, plain
 
 if TYPE_CHECKING:
-    from tallytree._views import Grid
     from tallytree_schemas.adtree import ADTreeInfo
     from tallytree_schemas.base import Statistic
     from tallytree_schemas.counts import IndependenceResult
@@ -29,7 +29,7 @@ class Dataset:
 
     def info(self) -> DatasetInfo:
         """Its rows, version, columns and notes, all of one version."""
-        return self._transport.dataset(self.name)
+        return schemas.datasets.DatasetInfo.model_validate(self._transport.dataset(self.name))
 
     @property
     def rows(self) -> int:
@@ -46,7 +46,7 @@ class Dataset:
     @property
     def types(self) -> dict[str, ColumnType]:
         """Each column's type, by its name."""
-        return self._transport.types(self.name)
+        return {column["name"]: column["type"] for column in self._fields()["columns"]}
 
     @property
     def notes(self) -> list[str]:
@@ -55,9 +55,7 @@ class Dataset:
 
     def append(self, /, data: Data, *, idempotency_key: str | None = None, **read_options: Any) -> DatasetInfo:
         """Add rows, all or none. A second append with the same `idempotency_key` adds nothing."""
-        options = parse(schemas.datasets.ReadOptions, **read_options)
-        with as_source(data) as source:
-            return self._transport.append(self.name, source, options, idempotency_key)
+        return schemas.datasets.DatasetInfo.model_validate(self._append(data, idempotency_key, read_options))
 
     def retype(self, /, types: Mapping[str, ColumnType], **options: str | None) -> DatasetInfo:
         """Read columns again, as they were written, as other types. `decimal` and `date_order` settle a doubt."""
@@ -111,7 +109,7 @@ class Dataset:
     ) -> IndependenceResult:
         """Test whether `x` and `y` are independent within each combination of the `given` columns."""
         query = {"x": x, "y": y, "given": _listed(given), "where": or_all(where), "statistic": statistic}
-        return self._transport.independence(self.name, query)
+        return schemas.counts.IndependenceResult.model_validate(self._transport.independence(self.name, query))
 
     def adtree(self) -> ADTreeInfo:
         """The size, hits and options of the ADtree that answers its counts."""
@@ -146,9 +144,15 @@ class Dataset:
         return self._grid().html()
 
     def _grid(self) -> Grid:
-        from tallytree._views import describe_dataset
+        return describe_dataset(self._fields())
 
-        return describe_dataset(self.info())
+    def _fields(self) -> dict[str, Any]:
+        return fields_of(self._transport.dataset(self.name))
+
+    def _append(self, data: Data, key: str | None, read_options: dict[str, Any]) -> DatasetInfo | dict[str, Any]:
+        options = parse(schemas.datasets.ReadOptions, **read_options) if read_options else None
+        with as_source(data) as source:
+            return self._transport.append(self.name, source, options, key)
 
 
 def _listed(columns: str | Sequence[str]) -> Sequence[str]:

@@ -13,7 +13,7 @@ from tallytree._sources import Source
 from tallytree_core.crosstab.cells import Crosstab
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult
-from tallytree_schemas.datasets import ColumnType, DatasetInfo, DatasetList, ReadOptions, Retype
+from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype
 from tallytree_schemas.errors import Unavailable
 from tallytree_schemas.plain import parse
 from tallytree_schemas.trainings import Level, MergeRequest, Training, TrainingList, TrainingRequest, WorkerList
@@ -56,16 +56,13 @@ class Local:
     def dataset(self, name: str) -> DatasetInfo:
         return self._engine.datasets.get(name).info
 
-    def types(self, name: str) -> dict[str, ColumnType]:
-        return {column.name: column.type for column in self.dataset(name).columns}
-
-    def upload(self, name: str, source: Source, options: ReadOptions, replace: bool) -> DatasetInfo:
+    def upload(self, name: str, source: Source, options: ReadOptions | None, replace: bool) -> DatasetInfo:
         with working("Reading"):
-            return self._engine.datasets.create(name, source, options, replace)
+            return self._engine.datasets.create(name, source, options or ReadOptions(), replace)
 
-    def append(self, name: str, source: Source, options: ReadOptions, key: str | None) -> DatasetInfo:
+    def append(self, name: str, source: Source, options: ReadOptions | None, key: str | None) -> DatasetInfo:
         with working("Reading"):
-            return self._engine.datasets.append(name, source, options, key)
+            return self._engine.datasets.append(name, source, options or ReadOptions(), key)
 
     def retype(self, name: str, request: Retype) -> DatasetInfo:
         return self._engine.datasets.retype(name, request)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from urllib.parse import quote
 
 import orjson
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
     from tallytree_core.scoring.scores import Scores
     from tallytree_schemas.adtree import ADTreeInfo, ADTreeRequest
     from tallytree_schemas.base import Answer, Request
-    from tallytree_schemas.counts import IndependenceResult
-    from tallytree_schemas.datasets import ColumnType, DatasetInfo, DatasetList, ReadOptions, Retype
+    from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadOptions, Retype
     from tallytree_schemas.trainings import Level, MergeRequest, Training, TrainingList, TrainingRequest, WorkerList
     from tallytree_schemas.trees import EvaluateRequest, Evaluation, PredictRequest, Tree, TreeList
 
@@ -45,22 +44,16 @@ class Remote:
     def datasets(self) -> DatasetList:
         return self._ask(schemas.datasets.DatasetList, "GET", "/datasets")
 
-    def dataset(self, name: str) -> DatasetInfo:
-        return self._ask(schemas.datasets.DatasetInfo, "GET", _path("datasets", name))
+    def dataset(self, name: str) -> dict[str, Any]:
+        return _fields(self._connection.send("GET", _path("datasets", name)).data)
 
-    def types(self, name: str) -> dict[str, ColumnType]:
-        columns = orjson.loads(self._connection.send("GET", _path("datasets", name)).data)["columns"]
-        return {column["name"]: column["type"] for column in columns}
+    def upload(self, name: str, source: Source, options: ReadOptions | None, replace: bool) -> dict[str, Any]:
+        query = (options.as_query() if options else {}) | {"replace": replace}
+        return self._send_table("PUT", _path("datasets", name), source, {}, query=query, repeatable=False)
 
-    def upload(self, name: str, source: Source, options: ReadOptions, replace: bool) -> DatasetInfo:
-        query = options.as_query() | {"replace": replace}
-        answer = self._send_table("PUT", _path("datasets", name), source, {}, query=query, repeatable=False)
-        return schemas.datasets.DatasetInfo.model_validate_json(answer)
-
-    def append(self, name: str, source: Source, options: ReadOptions, key: str | None) -> DatasetInfo:
-        headers, query = {"Idempotency-Key": key or os.urandom(16).hex()}, options.as_query()
-        answer = self._send_table("POST", _path("datasets", name, "rows"), source, headers, query=query)
-        return schemas.datasets.DatasetInfo.model_validate_json(answer)
+    def append(self, name: str, source: Source, options: ReadOptions | None, key: str | None) -> dict[str, Any]:
+        headers, query = {"Idempotency-Key": key or os.urandom(16).hex()}, options and options.as_query()
+        return self._send_table("POST", _path("datasets", name, "rows"), source, headers, query=query)
 
     def retype(self, name: str, request: Retype) -> DatasetInfo:
         return self._ask(schemas.datasets.DatasetInfo, "PATCH", _path("datasets", name), request, repeatable=False)
@@ -69,14 +62,14 @@ class Remote:
         self._connection.send("DELETE", _path("datasets", name), repeatable=False)
 
     def count(self, name: str, where: Filter) -> int:
-        answer = self._post(_path("datasets", name, "count"), {"where": where})
-        return int(orjson.loads(answer)["count"])
+        return int(_fields(self._post(_path("datasets", name, "count"), {"where": where}))["count"])
 
     def counts(self, name: str, queries: Sequence[Filter]) -> list[int]:
-        return _counts_in(self._connection.send("POST", _path("datasets", name, "counts"), dumps_batch(queries)).data)
+        answer = self._connection.send("POST", _path("datasets", name, "counts"), dumps_batch(queries))
+        return cast("list[int]", _fields(answer.data)["counts"])
 
     def counts_table(self, name: str, source: Source) -> list[int]:
-        return _counts_in(self._send_table("POST", _path("datasets", name, "counts"), source, {}))
+        return cast("list[int]", self._send_table("POST", _path("datasets", name, "counts"), source, {})["counts"])
 
     def crosstab(self, name: str, query: dict[str, Any]) -> Crosstab:
         from tallytree_core.crosstab.cells import Crosstab
@@ -87,9 +80,8 @@ class Remote:
     def crosstab_file(self, name: str, query: dict[str, Any], format: str) -> bytes:
         return self._post(_path("datasets", name, "crosstab"), query, format=format)
 
-    def independence(self, name: str, query: dict[str, Any]) -> IndependenceResult:
-        answer = self._post(_path("datasets", name, "independence"), query)
-        return schemas.counts.IndependenceResult.model_validate_json(answer)
+    def independence(self, name: str, query: dict[str, Any]) -> dict[str, Any]:
+        return _fields(self._post(_path("datasets", name, "independence"), query))
 
     def adtree(self, name: str) -> ADTreeInfo:
         return self._ask(schemas.adtree.ADTreeInfo, "GET", _path("datasets", name, "adtree"))
@@ -151,12 +143,14 @@ class Remote:
     def _post(self, path: str, fields: dict[str, Any], **query: Any) -> bytes:
         return self._connection.send("POST", path, dumps(fields), query=query).data
 
-    def _send_table(self, method: str, path: str, source: Source, headers: Mapping[str, str], **options: Any) -> bytes:
+    def _send_table(
+        self, method: str, path: str, source: Source, headers: Mapping[str, str], **options: Any
+    ) -> dict[str, Any]:
         with as_file(source) as table, open_file(table) as file:
             size = table.stat().st_size
             headers = {**headers, "Content-Type": "application/octet-stream", "Content-Length": str(size)}
             with reading(file, size, "Uploading") as body:
-                return self._connection.send(method, path, body, headers=headers, **options).data
+                return _fields(self._connection.send(method, path, body, headers=headers, **options).data)
 
 
 def _path(*steps: str | int) -> str:
@@ -167,6 +161,5 @@ def _body(request: Request) -> bytes:
     return request.model_dump_json(exclude_unset=True).encode()
 
 
-def _counts_in(answer: bytes) -> list[int]:
-    counts: list[int] = orjson.loads(answer)["counts"]
-    return counts
+def _fields(answer: bytes) -> dict[str, Any]:
+    return cast("dict[str, Any]", orjson.loads(answer))

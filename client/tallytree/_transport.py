@@ -3,14 +3,25 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import orjson
+
 if TYPE_CHECKING:
     from tallytree._local import Local
     from tallytree._remote import Remote
+    from tallytree_schemas.base import Answer
 
 Transport: TypeAlias = "Local | Remote"
-"""Both have a method for each route. Queries come as the caller gave them; all else comes checked."""
+"""Both have a method for each route. Queries come as the caller gave them; all else comes checked.
+
+Importing pydantic takes as long as the rest of a short command. So Remote leaves the answers that such commands need as
+plain fields, which the SDK makes a model of and the command line does not.
+"""
 Filter: TypeAlias = Mapping[str, Any]
 """Column to condition: a value, None, a collection of these, {"not": ...} or {"gt", "ge", "lt", "le", "missing"}."""
+
+
+def fields_of(answer: "Answer | dict[str, Any]") -> dict[str, Any]:
+    return answer if isinstance(answer, dict) else orjson.loads(answer.model_dump_json())
 
 
 def or_all(where: Filter | None) -> Filter:

@@ -1,14 +1,13 @@
 """Small tables for people to read, as text for a terminal or HTML for a notebook. Users' text stays text in both."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
 from tallytree_core.export import layout
+from tallytree_core.export.figures import as_text, counted, figure, percent
 from tallytree_core.export.printable import printable
-from tallytree_core.export.wording import as_text, counted, figure, percent
-from tallytree_schemas.datasets import DatasetInfo
 
 _WIDEST_CELL = 60
 
@@ -35,12 +34,7 @@ class Grid:
         widths = [min(max(map(layout.cells, column)), _WIDEST_CELL) for column in zip(*lines, strict=True)]
         lines.insert(1, ["─" * width for width in widths])
         figures = self._figures()
-
-        def padded(cell: str, column: int) -> str:
-            gap = " " * (widths[column] - layout.cells(cell))
-            return gap + cell if figures[column] else cell + gap
-
-        table = ["  ".join(map(padded, line, range(len(line)))).rstrip() for line in lines]
+        table = ["  ".join(map(layout.padded, line, widths, figures)).rstrip() for line in lines]
         return "\n".join(filter(None, [printable(self.title), *table, *map(printable, self.notes)]))
 
     def html(self) -> str:
@@ -88,11 +82,14 @@ def _cell(value: Any) -> str:
     return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def describe_dataset(info: DatasetInfo) -> Grid:
-    width = 5 if any(column.description for column in info.columns) else 4
-    rows = [(each.name, each.type, each.distinct, each.missing, each.description)[:width] for each in info.columns]
-    return Grid(("column", "type", "distinct", "missing", "description")[:width], rows, dataset_size(info), info.notes)
+def describe_dataset(info: Mapping[str, Any]) -> Grid:
+    """`info` has the fields of a DatasetInfo."""
+    header = ["name", "type", "distinct", "missing"]
+    header += ["description"] * any(column["description"] for column in info["columns"])
+    rows = [[column[field] for field in header] for column in info["columns"]]
+    return Grid(["column", *header[1:]], rows, dataset_size(info), info["notes"])
 
 
-def dataset_size(info: DatasetInfo) -> str:
-    return f"{info.name}: {counted(info.rows, 'row')}, {counted(len(info.columns), 'column')}, version {info.version}"
+def dataset_size(info: Mapping[str, Any]) -> str:
+    size = f"{counted(info['rows'], 'row')}, {counted(len(info['columns']), 'column')}"
+    return f"{info['name']}: {size}, version {info['version']}"

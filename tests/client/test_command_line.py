@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 from dataclasses import fields
+from datetime import datetime
+from math import inf
 
 import polars as pl
 import pytest
@@ -59,14 +61,37 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "numba", "polars", "tallytree_service", "rich"}
 
 
-@pytest.mark.parametrize("words", ["count NAME plan=basic", "crosstab NAME plan age -o t.csv", "predict TREE NAME"])
-def test_asking_a_service_imports_nothing_heavy(run, service, stored, words):
+@pytest.mark.parametrize(
+    "words",
+    [
+        "count NAME plan=basic",
+        "crosstab NAME plan age -o t.csv",
+        "crosstab NAME plan churned",
+        "independence NAME plan churned",
+        "describe NAME",
+        "append NAME more.csv",
+        "upload NAME more.csv --replace",
+        "predict TREE NAME",
+    ],
+)
+def test_asking_a_service_imports_nothing_heavy(run, service, stored, customers, tmp_path, words):
+    customers.head(9).write_csv(tmp_path / "more.csv")
     with tallytree.connect(service.url) as client:
         tree = client.dataset(stored[0]).train("churned", max_depth=1)
     words = words.replace("NAME", stored[0]).replace("TREE", tree.id).split()
     imported = set(re.findall(r"(?m)\| +(\w+)$", run(*words, *stored[1:], PYTHONPROFILEIMPORTTIME="1").stderr))
     assert "click" in imported
     assert not imported & {"numpy", "polars", "pydantic", "rich"}
+
+
+@pytest.mark.parametrize("by", [["when", "size"], ["size", "x"], ["x", "when", "size"]])
+def test_a_cross_table_reads_as_the_sdk_shows_it(run, service, name, by):
+    """The first row lacks the first category of the next column, whose order is declared."""
+    size = pl.Series(["large", "small", None], dtype=pl.Enum(["small", "large"]))
+    frame = pl.DataFrame({"when": [datetime(2020, 1, day, 5) for day in (1, 2, 2)], "size": size, "x": [1.5, inf, 2]})
+    with tallytree.connect(service.url) as client:
+        expected = client.upload(name, frame).crosstab(by).to_text()
+    assert run("crosstab", name, *by, "--url", service.url).stdout == expected + "\n"
 
 
 @pytest.mark.parametrize("format", ["csv", "json"])

@@ -1,15 +1,27 @@
 """Commands that count."""
 
 import json
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+import orjson
+
+from tallytree._crosstab import CrosstabView
+from tallytree._transport import fields_of
 from tallytree.cli.options import File, Filters, Json, Name, Output, Place, Reading, Where, data_in, dataset_in
 from tallytree.cli.output import emit
 from tallytree.cli.signatures import Argument, Option, given
 from tallytree.cli.tables import emit_table, table_format
 from tallytree.cli.words import is_filter, read_columns, read_filter, read_json, read_pairs
+from tallytree_core.export.figures import p_figure
 from tallytree_schemas.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from tallytree import Dataset
+
+_NOT_IN_JSON: dict[str, Callable[[str], object]] = {"datetime": datetime.fromisoformat, "number": float}
 
 
 def count(
@@ -88,9 +100,28 @@ def crosstab(
             "bins": read_pairs(bins or (), "--bins", "COLUMN=N", columns),
         }
         if chosen == "text":
-            emit(dataset.crosstab(**query).to_text(), output)
+            emit(_as_text(dataset, query, columns), output)
         else:
             emit_table(dataset._transport.crosstab_file(dataset.name, query, chosen), chosen, output)
+
+
+def _as_text(dataset: "Dataset", query: dict[str, Any], types: Mapping[str, str]) -> str:
+    """From the JSON, since `Dataset.crosstab` would import Polars."""
+
+    def ask(by: list[str], bins: dict[str, str]) -> Any:
+        found = orjson.loads(dataset._transport.crosstab_file(dataset.name, query | {"by": by, "bins": bins}, "json"))
+        for name, values in found["columns"].items():
+            if read := _NOT_IN_JSON.get(types.get(name, "")):
+                values[:] = (read(value) if isinstance(value, str) else value for value in values)
+        return found
+
+    def categories(name: str) -> Any:
+        return ask([name], {name: query["bins"][name]} if name in query["bins"] else {})["columns"][name]
+
+    found = ask(query["by"], query["bins"])
+    cells = list(zip(*found["columns"].values(), found["counts"], strict=True))
+    view = CrosstabView(query["by"], cells, len(cells), found["total"], query["bins"])
+    return view.grid(None if query["top"] else categories).text()
 
 
 def independence(
@@ -114,19 +145,19 @@ def independence(
       tallytree independence customers.csv region churned
       tallytree independence customers.csv payment churned --given contract,plan
     """
-    from tallytree.cli import reports
-
     with dataset_in(file, place, reading, [x, y, *(within or ()), *filters.words]) as dataset:
-        strata = read_columns(within or (), dataset.types)
-        test = dataset.independence(x, y, strata, read_filter(filters.words, dataset), statistic=statistic)
-    emit(test.model_dump_json() if as_json else reports.independence(test, statistic))
+        strata, where = read_columns(within or (), dataset.types), read_filter(filters.words, dataset)
+        query = {"x": x, "y": y, "given": strata, "where": where, "statistic": statistic}
+        test = fields_of(dataset._transport.independence(dataset.name, query))
+    name = "chi-square" if statistic == "pearson" else "G²"
+    words = f"{name} {test['statistic']:,.2f}, df {test['df']:,}, p {p_figure(test['log10_p'])}"
+    emit(orjson.dumps(test).decode() if as_json else words)
 
 
 @dataclass(frozen=True)
 class Variant:
     """The fields of ADTreeRequest."""
 
-    heading: ClassVar = "Options"
     arity_threshold: Annotated[
         str | None, Option(metavar="N|none", help="A Vary node with more values is Complete.")
     ] = None

@@ -33,7 +33,6 @@ Json = Annotated[bool, Option("--json", help="Answer in JSON.")]
 
 @dataclass(frozen=True)
 class Filters:
-    heading: ClassVar = "Options"
     terms: Annotated[
         list[str] | None, Argument(metavar="[FILTER]...", help="Such as plan=basic,plus or 'age<30'; all must hold.")
     ] = None
@@ -137,7 +136,7 @@ def dataset_in(file: str, place: Place, reading: Reading, about: Sequence[str] |
     announce_compiling()
     with tallytree.open() as client:
         dataset = client.upload(_name_for(file), data, **reading.options())
-        tell_notes(dataset.info(), about)
+        tell_notes(dataset._fields(), about)
         yield dataset
 
 

@@ -6,15 +6,12 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import Any, BinaryIO
 
 from tallytree._output import replacing
 from tallytree._progress import watched
 from tallytree.cli.signatures import option_for
 from tallytree_core.export.printable import printable
-
-if TYPE_CHECKING:
-    from tallytree_schemas.datasets import DatasetInfo
 
 STANDARD = Path("-")
 
@@ -32,11 +29,11 @@ def _option(name: str) -> str | None:
     return option_for(name) if hasattr(Reading, name) or hasattr(Settings, name) else None
 
 
-def tell_notes(info: "DatasetInfo", words: Sequence[str] | None = None) -> None:
+def tell_notes(info: dict[str, Any], words: Sequence[str] | None = None) -> None:
     """Only the guesses that deserve a look, and none about a column that the command's `words` leave alone."""
-    for note in info.notes:
+    for note in info["notes"]:
         if note.startswith("Check:"):
-            about = [column.name for column in info.columns if repr(column.name) in note]
+            about = [column["name"] for column in info["columns"] if repr(column["name"]) in note]
             if words is None or not about or any(name in word for name in about for word in words):
                 say(note)
 

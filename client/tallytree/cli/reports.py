@@ -7,15 +7,15 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from tallytree._views import Grid, Share, label
+from tallytree_core.export.figures import counted, figure, p_figure, percent
 from tallytree_core.export.layout import shortened
 from tallytree_core.export.printable import printable
-from tallytree_core.export.wording import class_of_interest, counted, figure, p_figure, percent
+from tallytree_core.export.wording import class_of_interest
 from tallytree_schemas.errors import InvalidRequest
 
 if TYPE_CHECKING:
     from tallytree._tree import Tree
     from tallytree_schemas.adtree import ADTreeInfo
-    from tallytree_schemas.counts import IndependenceResult
     from tallytree_schemas.trainings import Contest, Level
     from tallytree_schemas.trees import Evaluation, Gains, Node, Segment
 
@@ -56,11 +56,6 @@ def adtree(name: str, info: ADTreeInfo) -> str:
     figures |= info.model_dump(exclude={"nodes_by_kind", "options"}) | info.options.model_dump()
     rows = [(key, value if type(value) is int else str(value).lower()) for key, value in figures.items()]
     return Grid((name, "ADtree"), rows).text()
-
-
-def independence(test: IndependenceResult, statistic: str) -> str:
-    name = "chi-square" if statistic == "pearson" else "G²"
-    return f"{name} {test.statistic:,.2f}, df {test.df:,}, p {p_figure(test.log10_p)}"
 
 
 def competition(level: Level, contest: Contest) -> str:

@@ -3,7 +3,7 @@
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from click import IntRange
 
@@ -24,7 +24,6 @@ _Threads = Annotated[int | None, Option(metavar="N", help="Threads for the work;
 class Service:
     """The fields of ServiceSettings but the keys, which would show in the list of processes."""
 
-    heading: ClassVar = "Options"
     data_dir: Annotated[Path | None, Option(metavar="DIR", help="The store; tallytree-data unless given.")] = None
     host: _Host = None
     port: _Port = None
@@ -37,7 +36,6 @@ class Service:
 class Worker:
     """The fields of WorkerSettings but the key."""
 
-    heading: ClassVar = "Options"
     redis_url: Annotated[str | None, Option(metavar="URL", help="The service's Redis.")] = None
     data_dir: Annotated[Path | None, Option(metavar="DIR", help="The service's store, on a shared disk.")] = None
     service_url: Annotated[

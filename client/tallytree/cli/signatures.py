@@ -26,7 +26,7 @@ class Argument(Option):
 
 
 class Command(click.Command):
-    """Its help lists each dataclass's options under that class's `heading`."""
+    """Its help lists each dataclass's options under that class's `heading`, if it has one."""
 
     def __init__(self, name: str, function: Callable[..., None]) -> None:
         super().__init__(name, help=function.__doc__)
@@ -38,7 +38,7 @@ class Command(click.Command):
             if dataclasses.is_dataclass(parameter.annotation):
                 group = self._groups[parameter.name] = parameter.annotation
                 members = list(inspect.signature(group).parameters.values())  # type: ignore[arg-type]
-                self._headings |= {member.name: vars(group)["heading"] for member in members}
+                self._headings |= {member.name: vars(group).get("heading", "Options") for member in members}
             self.params += map(_for_click, members)
 
     def invoke(self, ctx: click.Context) -> None:

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
+import orjson
+
+from tallytree._transport import fields_of
+from tallytree._views import dataset_size
 from tallytree.cli.options import DateOrder, DecimalMark, File, Json, Name, Place, Reading, data_in, dataset_in
 from tallytree.cli.output import emit, tell_notes
 from tallytree.cli.signatures import Argument, Option
 from tallytree.cli.words import read_pairs
-
-if TYPE_CHECKING:
-    from tallytree_schemas.datasets import DatasetInfo
+from tallytree_core.export.figures import counted
 
 _Table = Annotated[str, Argument(metavar="FILE", help="A table, or - for standard input.")]
 
@@ -24,7 +26,7 @@ def describe(file: File, *, as_json: Json = False, place: Place, reading: Readin
       tallytree describe customers --url http://127.0.0.1:8000
     """
     with dataset_in(file, place, reading, about=()) as dataset:
-        emit(dataset.info().model_dump_json() if as_json else str(dataset))
+        emit(orjson.dumps(dataset._fields()).decode() if as_json else str(dataset))
 
 
 def upload(
@@ -45,7 +47,7 @@ def upload(
     """
     data = data_in(file)
     with place.client(create=True) as client:
-        _stored(client.upload(name, data, replace=replace, **reading.options()).info(), as_json)
+        _stored(client.upload(name, data, replace=replace, **reading.options())._fields(), as_json)
 
 
 def append(
@@ -67,7 +69,7 @@ def append(
     """
     data = data_in(file)
     with place.client() as client:
-        _stored(client.dataset(name).append(data, idempotency_key=idempotency_key, **reading.options()), as_json)
+        _stored(fields_of(client.dataset(name)._append(data, idempotency_key, reading.options())), as_json)
 
 
 def retype(
@@ -90,7 +92,7 @@ def retype(
     with place.client() as client:
         dataset = client.dataset(name)
         pairs: dict[str, Any] = read_pairs(types, "retype", "COLUMN=TYPE", dataset.types)
-        _stored(dataset.retype(pairs, decimal=decimal, date_order=date_order), as_json)
+        _stored(fields_of(dataset.retype(pairs, decimal=decimal, date_order=date_order)), as_json)
 
 
 def _listing(noun: str) -> Callable[..., None]:
@@ -158,14 +160,11 @@ def backup(
     Example:
       tallytree backup tallytree-data backups/monday
     """
-    from tallytree_core.export.wording import counted
     from tallytree_service.store.backup import back_up
 
     emit(f"Copied and checked the catalogue and {counted(back_up(store, copy), 'shard')}.")
 
 
-def _stored(info: "DatasetInfo", as_json: bool) -> None:
-    from tallytree._views import dataset_size
-
+def _stored(info: dict[str, Any], as_json: bool) -> None:
     tell_notes(info)
-    emit(info.model_dump_json() if as_json else dataset_size(info))
+    emit(orjson.dumps(info).decode() if as_json else dataset_size(info))

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from tallytree_core.export import colours, wording
 from tallytree_core.export.canvas import Canvas, Font, number
-from tallytree_core.export.layout import branch_lines
+from tallytree_core.export.figures import counted, percent, size
 from tallytree_core.export.printable import printable
-from tallytree_core.export.wording import mean_text, percent, shown
+from tallytree_core.export.wording import mean_text, shown
 from tallytree_core.scoring.structure import class_shares
 from tallytree_schemas.trees import Node, Tree
 
@@ -32,7 +32,7 @@ class Cards:
         self.bands = colours.class_bands(tree)
         named = {predictor.name: predictor for predictor in tree.predictors}
         beside_id = _INNER - _SMALL.width(f" #{len(tree.nodes)}")
-        self._lines = [branch_lines(node, named, beside_id, _BRANCH.width) for node in tree.nodes]
+        self._lines = [wording.branch_lines(node, named, beside_id, _BRANCH.width) for node in tree.nodes]
         ends = [end for node in tree.nodes for end in _spread(node)]
         self.scale = min(ends), max(ends)
         """The ends of the axis that all cards draw a continuous target on."""
@@ -49,7 +49,7 @@ class Cards:
             canvas.text(_PADDING, 19 + place * _LINE, line, _BRANCH)
         top = _LINE * len(self._lines[node.id]) + 12
         (self._class_bar if self.bands else self._mean_bar)(canvas, node, top)
-        rows = wording.counted(node.n, "row")
+        rows = counted(node.n, "row")
         canvas.text(WIDTH - _PADDING, top + 25, rows, _SMALL, "end")
         self._outcome(canvas, node, top + 25, _INNER - _SMALL.width(f"  {rows}"))
         canvas.append("</g>\n")
@@ -91,13 +91,13 @@ class Cards:
 
     def _tooltip(self, node: Node) -> Iterator[str]:
         tree = self._tree
-        yield f"Node {node.id}: {wording.counted(node.n, 'row')}, {percent(node.n / tree.nodes[0].n)} of all"
+        yield f"Node {node.id}: {counted(node.n, 'row')}, {percent(node.n / tree.nodes[0].n)} of all"
         yield from map(printable, node.rule)
         if tree.target.categories is None:
             yield f"mean {wording.outcome(tree, node)}"
         classes = sorted(zip(tree.target.categories or [], node.counts or [], strict=True), key=lambda pair: -pair[1])
         for category, count in classes[:_LISTED_CLASSES]:
-            yield f"{shown(category)}: {wording.size(count)} ({percent(count / node.n)})"
+            yield f"{shown(category)}: {size(count)} ({percent(count / node.n)})"
         if node.stop_reason:
             yield printable(node.stop_reason)
 

@@ -3,7 +3,8 @@
 from html import escape
 
 from tallytree_core.export import colours, wording
-from tallytree_core.export.layout import branch_lines, shortened
+from tallytree_core.export.figures import counted
+from tallytree_core.export.layout import shortened
 from tallytree_schemas.trees import Node, Tree
 
 _WIDTH = 32
@@ -20,12 +21,12 @@ def write(tree: Tree) -> str:
     for node in tree.nodes:
         lines.append(f"{node.id} [label={_quoted(_contents(tree, node))}]")
         if node.parent is not None:
-            lines.append(f"{node.parent} -> {node.id} [label={_quoted(branch_lines(node, named, _WIDTH))}]")
+            lines.append(f"{node.parent} -> {node.id} [label={_quoted(wording.branch_lines(node, named, _WIDTH))}]")
     return "digraph tree {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
 
 
 def _contents(tree: Tree, node: Node) -> list[str]:
-    lines = [f"Node {node.id}: {wording.counted(node.n, 'row')}", shortened(wording.outcome(tree, node), _WIDTH)]
+    lines = [f"Node {node.id}: {counted(node.n, 'row')}", shortened(wording.outcome(tree, node), _WIDTH)]
     if node.split_predictor is not None:
         lines += [wording.statistic_text(tree, node), wording.p_text(node)]
     return lines

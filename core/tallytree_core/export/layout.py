@@ -2,17 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TypeAlias
-
-from tallytree_core.export.printable import printable
-from tallytree_core.export.wording import branch
-from tallytree_schemas.trees import Node, Variable
 
 Measure: TypeAlias = Callable[[str], float]
 
 _BREAK = re.compile(r"(?<=,) | (?=and [0-9,]+ more|or missing$)")
-_SHORT_LIST = 12
 
 
 def cells(text: str) -> int:
@@ -50,20 +45,6 @@ def wrapped(text: str, width: float, measure: Measure = cells) -> list[str]:
     return lines[1:]
 
 
-def branch_lines(node: Node, predictors: Mapping[str, Variable], width: float, measure: Measure = cells) -> list[str]:
-    """A node's branch, such as "age ≤ 25", in a few lines. A list names as many of its values as they hold."""
-    if (condition := node.condition) is None:
-        return ["all rows"]
-    name = shortened(printable(condition.predictor), width * 0.9, measure)
-    values = len(condition.values or [])
-    # A short list is worth a few more lines to have whole. A long one is cut in any case.
-    height = 6 if values <= _SHORT_LIST else 3
-
-    most = min(values, 2 * _SHORT_LIST) or 1
-    while True:
-        lines = wrapped(branch(name, condition, predictors[condition.predictor], most), width, measure)
-        if len(lines) <= height or most == 1:
-            break
-        most = max(min(most - 1, "".join(lines[:height]).count(",")), 1)  # No more values than those lines held.
-    kept = [*lines[: height - 1], " ".join(lines[height - 1 :])]
-    return [shortened(line, width, measure) for line in kept if line]
+def padded(text: str, width: int, flush_right: bool) -> str:
+    gap = " " * (width - cells(text))
+    return gap + text if flush_right else text + gap

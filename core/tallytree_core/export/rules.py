@@ -1,6 +1,7 @@
 """The tree as a rule in plain language for each leaf."""
 
 from tallytree_core.export import wording
+from tallytree_core.export.figures import counted, percent
 from tallytree_core.export.layout import wrapped
 from tallytree_core.export.printable import printable
 from tallytree_core.scoring.structure import class_shares, depth_first
@@ -33,7 +34,7 @@ def _best_first(tree: Tree) -> list[Node]:
 
 def _rule(tree: Tree, leaf: Node, clauses: list[str]) -> str:
     verb = "averages" if tree.target.categories is None else "is"
-    lines = [f"Node {leaf.id}: {wording.counted(leaf.n, 'row')}, {wording.percent(leaf.n / tree.nodes[0].n)} of all"]
+    lines = [f"Node {leaf.id}: {counted(leaf.n, 'row')}, {percent(leaf.n / tree.nodes[0].n)} of all"]
     for place, clause in enumerate(clauses):
         lines.append(f"  {'and' if place else 'If':<5}" + "\n         ".join(wrapped(clause, _WIDTH)))
     conclusion = f"{printable(tree.target.name)} {verb} {wording.outcome(tree, leaf)}."

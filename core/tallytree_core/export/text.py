@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tallytree_core.export import wording
-from tallytree_core.export.layout import branch_lines, cells, shortened, wrapped
+from tallytree_core.export.figures import counted, percent, size
+from tallytree_core.export.layout import cells, padded, shortened, wrapped
 from tallytree_core.export.printable import printable
-from tallytree_core.export.wording import counted, mean_text, percent, shown
+from tallytree_core.export.wording import mean_text, shown
 from tallytree_core.scoring.structure import children_of, class_shares, depth_first
 from tallytree_schemas.trees import Node, Tree
 
@@ -33,7 +34,7 @@ def write(tree: Tree) -> str:
 def _table(tree: Tree) -> Iterator[str]:
     columns = [
         _Column("node", lambda node: str(node.id)),
-        _Column("rows", lambda node: wording.size(node.n)),
+        _Column("rows", lambda node: size(node.n)),
         *(_mean_columns(tree) if tree.target.categories is None else _class_columns(tree)),
     ]
     if len(tree.nodes) > 1:
@@ -47,12 +48,7 @@ def _table(tree: Tree) -> Iterator[str]:
     widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
     sides = [False, *(column.flush_right for column in columns)]
     for row in rows:
-        yield "  ".join(map(_padded, row, widths, sides)).rstrip()
-
-
-def _padded(text: str, width: int, flush_right: bool) -> str:
-    gap = " " * (width - cells(text))
-    return gap + text if flush_right else text + gap
+        yield "  ".join(map(padded, row, widths, sides)).rstrip()
 
 
 def _outline(tree: Tree) -> Iterator[tuple[Node, list[str]]]:
@@ -61,11 +57,11 @@ def _outline(tree: Tree) -> Iterator[tuple[Node, list[str]]]:
     stems = {0: ""}
     for node in depth_first(tree):
         if node.parent is None:
-            yield node, branch_lines(node, named, _OUTLINE)
+            yield node, wording.branch_lines(node, named, _OUTLINE)
             continue
         above, last = stems[node.parent], node is children[node.parent][-1]
         stems[node.id] = above + ("   " if last else "│  ")
-        first, *rest = branch_lines(node, named, max(_OUTLINE - len(above) - 5, _NARROWEST_LABEL))
+        first, *rest = wording.branch_lines(node, named, max(_OUTLINE - len(above) - 5, _NARROWEST_LABEL))
         hanging = stems[node.id] + ("│ " if children[node.id] else "  ")
         yield node, [above + ("└─ " if last else "├─ ") + first, *(hanging + line for line in rest)]
 

@@ -1,11 +1,12 @@
 """Branches, rules and figures in words. Every output takes them from here, so all read alike."""
 
-import math
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 
+from tallytree_core.export.figures import as_text, counted, figure, p_figure, percent
+from tallytree_core.export.layout import Measure, cells, shortened, wrapped
 from tallytree_core.export.printable import printable
 from tallytree_core.scoring.regions import Listed, Range, Region, magnitude, path_regions, stated_region
 from tallytree_core.scoring.structure import splitting_predictors
@@ -48,7 +49,26 @@ def _label(region: Region, predictor: Variable, most: int | None) -> str:
     return _or_missing(_interval(region, predictor, "> {}", "≤ {}", ", "), region)
 
 
-def branch(name: str, condition: Condition, predictor: Variable, most: int) -> str:
+def branch_lines(node: Node, predictors: Mapping[str, Variable], width: float, measure: Measure = cells) -> list[str]:
+    """A node's branch, such as "age ≤ 25", in a few lines. A list names as many of its values as they hold."""
+    if (condition := node.condition) is None:
+        return ["all rows"]
+    name = shortened(printable(condition.predictor), width * 0.9, measure)
+    values = len(condition.values or [])
+    # A short list is worth a few more lines to have whole. A long one is cut in any case.
+    height = 6 if values <= _MOST_VALUES else 3
+
+    most = min(values, 2 * _MOST_VALUES) or 1
+    while True:
+        lines = wrapped(_branch(name, condition, predictors[condition.predictor], most), width, measure)
+        if len(lines) <= height or most == 1:
+            break
+        most = max(min(most - 1, "".join(lines[:height]).count(",")), 1)  # No more values than those lines held.
+    kept = [*lines[: height - 1], " ".join(lines[height - 1 :])]
+    return [shortened(line, width, measure) for line in kept if line]
+
+
+def _branch(name: str, condition: Condition, predictor: Variable, most: int) -> str:
     """The label after a `name` for its predictor, such as "age ≤ 25" or "sex = female"."""
     words = label(condition, predictor, most)
     if condition.values is not None or not words.startswith(("> ", "≤ ")):
@@ -97,11 +117,6 @@ def _or_missing(words: str, region: Region) -> str:
     return words or "nothing"
 
 
-def as_text(value: Value) -> str:
-    """A value spelled out exactly."""
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def shown(value: Value) -> str:
     """A value for people. Text is quoted where it could be taken for several values, or for none."""
     if isinstance(value, str):
@@ -114,31 +129,6 @@ def _shown_text(text: str) -> str:
     return f'"{printable(text)}"' if _NEEDS_QUOTES.search(text) else printable(text)
 
 
-def size(n: float) -> str:
-    return f"{n:,.0f}" if float(n).is_integer() or n >= 1000 else f"{n:,.1f}" if n >= 1 else f"{n:.2g}"
-
-
-def counted(n: float, noun: str) -> str:
-    return f"{size(n)} {noun}{'' if n == 1 else 's'}"
-
-
-def percent(share: float) -> str:
-    """Only none is 0% and only all is 100%."""
-    if share in (0, 1):
-        return f"{share:.0%}"
-    return "<0.1%" if share < 0.0005 else ">99.9%" if share >= 0.9995 else f"{share:.1%}"
-
-
-def figure(number: float, scale: float | None = None) -> str:
-    """A measured number, with the decimals that four digits of `scale` take. By default it is its own scale."""
-    scale = abs(scale or number)
-    if math.isinf(number):
-        return "∞"
-    if not 1e-4 <= scale < 1e15 or abs(number) >= 1e15:
-        return f"{number:.4g}"
-    return f"{number:,.{max(3 - math.floor(math.log10(scale)), 0)}f}"
-
-
 def mean_text(tree: Tree, number: float) -> str:
     """A figure in the units of a continuous target, with the same decimals all over the tree."""
     return figure(number, tree.nodes[0].std_dev)
@@ -148,15 +138,6 @@ def p_text(node: Node) -> str:
     """A split's adjusted p, and whether the split was made whatever its p."""
     p = f"{node.adj_p or 0:.2g}" if node.log10_adj_p is None else p_figure(node.log10_adj_p)
     return f"p = {p}{', forced' * node.forced}"
-
-
-def p_figure(log10: float) -> str:
-    """From the logarithm, since p itself may be too small for a float."""
-    if not -math.inf < log10 < -3:
-        return f"{10 ** min(log10, 0):.2g}"
-    exponent = math.floor(log10)
-    mantissa, carry = f"{10 ** (log10 - exponent):.1e}".split("e")
-    return f"{mantissa}e{exponent + int(carry)}"
 
 
 def statistic_text(tree: Tree, node: Node) -> str:
