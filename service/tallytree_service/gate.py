@@ -10,6 +10,7 @@ from tallytree_service.access import Access
 from tallytree_service.problems import problem_response
 
 _TAKES_A_FILE = re.compile(r"PUT /v1/datasets/[^/]+|POST /v1/datasets/[^/]+/rows")
+_SCORES = re.compile(r"/v1/trees/[^/]+/predict")
 _CURL_DEFAULT = (b"content-type", b"application/x-www-form-urlencoded")
 
 
@@ -45,9 +46,7 @@ class Gate:
 def _body_limit(method: str, path: str) -> int:
     if _TAKES_A_FILE.fullmatch(f"{method} {path}"):
         return limits.FILE_BYTES
-    return (
-        limits.SCORED_FILE_BYTES if path.startswith("/v1/trees/") and path.endswith("/predict") else limits.JSON_BYTES
-    )
+    return limits.SCORED_FILE_BYTES if _SCORES.fullmatch(path) else limits.JSON_BYTES
 
 
 def _metered(receive: Receive, limit: int) -> Receive:

@@ -91,7 +91,7 @@ class Trees:
         return scorer.evaluate(dataset.table, where=request.where, start=start)
 
     def _new_scorer(self, tree: Tree) -> "Scorer":
-        from tallytree_core.scoring.scorer import Scorer  # It brings in numba.
+        from tallytree_core.scoring.scorer import Scorer  # Judging brings in scipy.
 
         return Scorer(tree, self._threads)
 

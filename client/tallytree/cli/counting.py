@@ -4,15 +4,16 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import orjson
 
 from tallytree._crosstab import CrosstabView
 from tallytree._transport import fields_of
-from tallytree.cli.options import File, Filters, Json, Name, Output, Place, Reading, Where, data_in, dataset_in
+from tallytree.cli.options import FILE, JSON, NAME, OUTPUT, WHERE, Filters, Place, Reading, data_in, dataset_in
 from tallytree.cli.output import emit
-from tallytree.cli.signatures import Argument, Option, given
+from tallytree.cli.signatures import argument, flag, given, option
 from tallytree.cli.tables import emit_table, table_format
 from tallytree.cli.words import is_filter, read_columns, read_filter, read_json, read_pairs
 from tallytree_core.export.figures import p_figure
@@ -25,14 +26,11 @@ _NOT_IN_JSON: dict[str, Callable[[str], object]] = {"datetime": datetime.fromiso
 
 
 def count(
-    file: File,
-    filters: Filters,
     *,
-    queries: Annotated[
-        str | None,
-        Option(metavar="FILE", help="Count for each row of this table, or for each filter in this .json list."),
-    ] = None,
-    as_json: Json = False,
+    file: str = FILE,
+    filters: Filters,
+    queries: str | None = option("FILE", "Count for each row of this table, or for each filter in this .json list."),
+    as_json: bool = JSON,
     place: Place,
     reading: Reading,
 ) -> None:
@@ -63,19 +61,17 @@ def count(
 
 
 def crosstab(
-    file: File,
-    words: Annotated[list[str], Argument(metavar="COLUMN... [FILTER]...", help="Columns to group by, and filters.")],
     *,
-    where: Where = None,
-    top: Annotated[int | None, Option(metavar="N", help="Keep only the N largest cells.")] = None,
-    bins: Annotated[
-        list[str] | None, Option(metavar="COLUMN=N", help="Group numbers or dates into at most N ranges.")
-    ] = None,
-    format: Annotated[
-        Literal["text", "csv", "json", "parquet", "arrow"] | None, Option(help="By default, what -o's suffix names.")
-    ] = None,
-    output: Output = None,
-    as_json: Json = False,
+    file: str = FILE,
+    words: list[str] = argument("COLUMN... [FILTER]...", "Columns to group by, and filters."),
+    where: list[str] | None = WHERE,
+    top: int | None = option("N", "Keep only the N largest cells."),
+    bins: list[str] | None = option("COLUMN=N", "Group numbers or dates into at most N ranges."),
+    format: Literal["text", "csv", "json", "parquet", "arrow"] | None = option(
+        None, "By default, what -o's suffix names."
+    ),
+    output: Path | None = OUTPUT,
+    as_json: bool = JSON,
     place: Place,
     reading: Reading,
 ) -> None:
@@ -125,16 +121,14 @@ def _as_text(dataset: "Dataset", query: dict[str, Any], types: Mapping[str, str]
 
 
 def independence(
-    file: File,
-    x: Annotated[str, Argument(metavar="X", help="One column.")],
-    y: Annotated[str, Argument(metavar="Y", help="The other.")],
-    filters: Filters,
     *,
-    within: Annotated[
-        list[str] | None, Option("--given", metavar="COLUMNS", help="Test within each combination of these.")
-    ] = None,
-    statistic: Annotated[Literal["pearson", "likelihood_ratio"], Option(help="The test.")] = "pearson",
-    as_json: Json = False,
+    file: str = FILE,
+    x: str = argument("X", "One column."),
+    y: str = argument("Y", "The other."),
+    filters: Filters,
+    within: list[str] | None = option("COLUMNS", "Test within each combination of these.", "--given"),
+    statistic: Literal["pearson", "likelihood_ratio"] = option(None, "The test.", default="pearson"),
+    as_json: bool = JSON,
     place: Place,
     reading: Reading,
 ) -> None:
@@ -158,21 +152,15 @@ def independence(
 class Variant:
     """The fields of ADTreeRequest."""
 
-    arity_threshold: Annotated[
-        str | None, Option(metavar="N|none", help="A Vary node with more values is Complete.")
-    ] = None
-    mcv_ratio: Annotated[
-        str | None, Option(metavar="SHARE|none", help="Leave out a most common value above this share even so.")
-    ] = None
-    clump_ratio: Annotated[
-        str | None, Option(metavar="SHARE|none", help="Delete a Clump node once this share is expanded.")
-    ] = None
-    leaf_list: Annotated[int | None, Option(metavar="N", help="A node with fewer rows keeps a list of them.")] = None
-    eager: Annotated[bool | None, Option("--eager", help="Expand each node on its first visit.")] = None
-    depth: Annotated[int | None, Option(metavar="N", help="Build the tree ahead to this depth.")] = None
+    arity_threshold: str | None = option("N|none", "A Vary node with more values is Complete.")
+    mcv_ratio: str | None = option("SHARE|none", "Leave out a most common value above this share even so.")
+    clump_ratio: str | None = option("SHARE|none", "Delete a Clump node once this share is expanded.")
+    leaf_list: int | None = option("N", "A node with fewer rows keeps a list of them.")
+    eager: bool | None = flag("Expand each node on its first visit.")
+    depth: int | None = option("N", "Build the tree ahead to this depth.")
 
 
-def adtree(name: Name, *, variant: Variant, as_json: Json = False, place: Place) -> None:
+def adtree(*, name: str = NAME, variant: Variant, as_json: bool = JSON, place: Place) -> None:
     """Show or rebuild a dataset's ADtree.
 
     With any of its options, the tree starts afresh, and those not given take their defaults.

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from tallytree._output import TREE_SUFFIXES, format_of
-from tallytree.cli.options import Json
+from tallytree.cli.options import JSON
 from tallytree.cli.output import STANDARD, emit
-from tallytree.cli.signatures import Option
+from tallytree.cli.signatures import option
 from tallytree_schemas.errors import InvalidRequest
 
 if TYPE_CHECKING:
@@ -19,25 +19,18 @@ class Exports:
     """Checked as soon as it is made, so that a slip does not cost a training."""
 
     heading: ClassVar = "Output"
-    format: Annotated[
-        Literal["text", "rules", "segments", "json", "svg", "dot", "pmml", "python", "sql"] | None,
-        Option(
-            "--format",
-            "-f",
-            metavar="FORMAT",
-            help="text, rules, segments, json, svg, dot, pmml, python or sql. By default, what -o's suffix names.",
-        ),
-    ] = None
-    output: Annotated[
-        list[Path] | None,
-        Option("--output", "-o", metavar="FILE", help="Write to this file, or - to print. May be repeated."),
-    ] = None
-    dialect: Annotated[
-        Literal["sqlite", "postgres", "duckdb", "mysql", "bigquery", "snowflake"] | None,
-        Option(metavar="NAME", help="For SQL: sqlite, postgres, duckdb, mysql, bigquery or snowflake."),
-    ] = None
-    table: Annotated[str | None, Option(metavar="NAME", help="For SQL: the table to select from.")] = None
-    as_json: Json = False
+    format: Literal["text", "rules", "segments", "json", "svg", "dot", "pmml", "python", "sql"] | None = option(
+        "FORMAT",
+        "text, rules, segments, json, svg, dot, pmml, python or sql. By default, what -o's suffix names.",
+        "--format",
+        "-f",
+    )
+    output: list[Path] | None = option("FILE", "Write to this file, or - to print. May be repeated.", "--output", "-o")
+    dialect: Literal["sqlite", "postgres", "duckdb", "mysql", "bigquery", "snowflake"] | None = option(
+        "NAME", "For SQL: sqlite, postgres, duckdb, mysql, bigquery or snowflake."
+    )
+    table: str | None = option("NAME", "For SQL: the table to select from.")
+    as_json: bool = JSON
 
     def __post_init__(self) -> None:
         if self.as_json and self.format not in (None, "json"):

@@ -6,37 +6,31 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import tallytree
 from tallytree._progress import announce_compiling
 from tallytree.cli.output import tell_notes
-from tallytree.cli.signatures import Argument, Option, given, option_for
+from tallytree.cli.signatures import argument, flag, given, option, option_for
 from tallytree.cli.words import read_columns
 from tallytree_schemas.errors import InvalidRequest, UnknownDataset, UnreadableFile
 
 if TYPE_CHECKING:
     from tallytree import Client, Dataset
 
-File = Annotated[
-    str, Argument(metavar="FILE", help="A table, or - for standard input. With --url or --data-dir, a dataset's name.")
-]
-Name = Annotated[str, Argument(metavar="NAME", help="The dataset's name.")]
-Where = Annotated[
-    list[str] | None, Option(metavar="JSON", help='One more FILTER, or any filter as JSON: {"age": {"lt": 30}}.')
-]
-DecimalMark = Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")]
-DateOrder = Annotated[str | None, Option(metavar="dmy|mdy", help="How to read 03/04/2020.")]
-Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write to this file.")]
-Json = Annotated[bool, Option("--json", help="Answer in JSON.")]
+FILE = argument("FILE", "A table, or - for standard input. With --url or --data-dir, a dataset's name.")
+NAME = argument("NAME", "The dataset's name.")
+WHERE = option("JSON", 'One more FILTER, or any filter as JSON: {"age": {"lt": 30}}.')
+DECIMAL_MARK = option(".|,", "The decimal mark.")
+DATE_ORDER = option("dmy|mdy", "How to read 03/04/2020.")
+OUTPUT = option("FILE", "Write to this file.", "--output", "-o")
+JSON = flag("Answer in JSON.", "--json")
 
 
 @dataclass(frozen=True)
 class Filters:
-    terms: Annotated[
-        list[str] | None, Argument(metavar="[FILTER]...", help="Such as plan=basic,plus or 'age<30'; all must hold.")
-    ] = None
-    where: Where = None
+    terms: list[str] | None = argument("[FILTER]...", "Such as plan=basic,plus or 'age<30'; all must hold.")
+    where: list[str] | None = WHERE
 
     @property
     def words(self) -> list[str]:
@@ -48,10 +42,8 @@ class Place:
     """Where datasets and trees are kept."""
 
     heading: ClassVar = "Stored data"
-    url: Annotated[str | None, Option("--url", metavar="URL", help="Use the service at this address.")] = None
-    data_dir: Annotated[
-        Path | None, Option(metavar="DIR", help="Use the store in this folder, which no service may be using.")
-    ] = None
+    url: str | None = option("URL", "Use the service at this address.")
+    data_dir: Path | None = option("DIR", "Use the store in this folder, which no service may be using.")
 
     @property
     def named(self) -> bool:
@@ -75,26 +67,19 @@ class Reading:
     """The fields of ReadOptions."""
 
     heading: ClassVar = "Reading a file"
-    missing: Annotated[list[str] | None, Option(metavar="A,B", help="Read these cell values as missing.")] = None
-    text: Annotated[list[str] | None, Option(metavar="COLUMNS", help="Keep these columns as text.")] = None
-    encoding: Annotated[
-        str | None, Option(metavar="NAME", help="The file's encoding, if not UTF-8, UTF-16 or Windows-1252.")
-    ] = None
-    delimiter: Annotated[str | None, Option(metavar="CHAR", help="What stands between cells; \\t for a tab.")] = None
-    decimal: DecimalMark = None
-    date_order: DateOrder = None
-    header_row: Annotated[int | None, Option(metavar="N", help="The line of the column names; 0 for none.")] = None
-    keep_empty_rows: Annotated[
-        bool | None, Option("--keep-empty-rows", help="Read a row of empty cells as missing values.")
-    ] = None
-    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
-    user_missing: Annotated[
-        bool | None,
-        Option("--user-missing/--no-user-missing", help="Read a .sav file's user-missing codes as missing."),
-    ] = None
-    labelled_as: Annotated[
-        str | None, Option(metavar="codes|labels", help="What a text file holds in a dataset's labelled columns.")
-    ] = None
+    missing: list[str] | None = option("A,B", "Read these cell values as missing.")
+    text: list[str] | None = option("COLUMNS", "Keep these columns as text.")
+    encoding: str | None = option("NAME", "The file's encoding, if not UTF-8, UTF-16 or Windows-1252.")
+    delimiter: str | None = option("CHAR", "What stands between cells; \\t for a tab.")
+    decimal: str | None = DECIMAL_MARK
+    date_order: str | None = DATE_ORDER
+    header_row: int | None = option("N", "The line of the column names; 0 for none.")
+    keep_empty_rows: bool | None = flag("Read a row of empty cells as missing values.")
+    sheet: str | None = option("NAME", "The sheet of a workbook.")
+    user_missing: bool | None = flag(
+        "Read a .sav file's user-missing codes as missing.", "--user-missing/--no-user-missing"
+    )
+    labelled_as: str | None = option("codes|labels", "What a text file holds in a dataset's labelled columns.")
 
     def options(self) -> dict[str, Any]:
         lists = {name: read_columns(words, ()) for name, words in given(self).items() if type(words) is list}

@@ -3,55 +3,47 @@
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from click import IntRange
 
 import tallytree
 from tallytree._progress import announce_compiling
 from tallytree.cli.output import emit, say
-from tallytree.cli.signatures import Option, given
+from tallytree.cli.signatures import given, option
 from tallytree_schemas.errors import InvalidRequest
 
-_Host = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Listen here; 127.0.0.1 unless given. Others need TALLYTREE_API_KEY.")
-]
-_Port = Annotated[int | None, Option(metavar="N", help="Listen on this port; 8000 unless given, 0 for any.")]
-_Threads = Annotated[int | None, Option(metavar="N", help="Threads for the work; one for each core unless given.")]
+_HOST = option("ADDRESS", "Listen here; 127.0.0.1 unless given. Others need TALLYTREE_API_KEY.")
+_PORT = option("N", "Listen on this port; 8000 unless given, 0 for any.")
+_THREADS = option("N", "Threads for the work; one for each core unless given.")
 
 
 @dataclass(frozen=True)
 class Service:
     """The fields of ServiceSettings but the keys, which would show in the list of processes."""
 
-    data_dir: Annotated[Path | None, Option(metavar="DIR", help="The store; tallytree-data unless given.")] = None
-    host: _Host = None
-    port: _Port = None
-    redis_url: Annotated[str | None, Option(metavar="URL", help="Train on the workers of this Redis.")] = None
-    memory_budget: Annotated[str | None, Option(metavar="SIZE", help="For all the ADtrees; 2GiB unless given.")] = None
-    threads: _Threads = None
+    data_dir: Path | None = option("DIR", "The store; tallytree-data unless given.")
+    host: str | None = _HOST
+    port: int | None = _PORT
+    redis_url: str | None = option("URL", "Train on the workers of this Redis.")
+    memory_budget: str | None = option("SIZE", "For all the ADtrees; 2GiB unless given.")
+    threads: int | None = _THREADS
 
 
 @dataclass(frozen=True)
 class Worker:
     """The fields of WorkerSettings but the key."""
 
-    redis_url: Annotated[str | None, Option(metavar="URL", help="The service's Redis.")] = None
-    data_dir: Annotated[Path | None, Option(metavar="DIR", help="The service's store, on a shared disk.")] = None
-    service_url: Annotated[
-        str | None, Option(metavar="URL", help="With no shared disk, fetch shards from this service.")
-    ] = None
-    threads: _Threads = None
-    cache_dir: Annotated[Path | None, Option(metavar="DIR", help="Keep fetched shards and coded files here.")] = None
-    cache_size: Annotated[str | None, Option(metavar="SIZE", help="For fetched shards; 10GiB unless given.")] = None
-    source: Annotated[
-        list[str] | None, Option(metavar="NAME=GLOB", help="Be a site: these files are part of the dataset NAME.")
-    ] = None
-    share: Annotated[list[str] | None, Option(metavar="COLUMN", help="A column that the site shares, or *.")] = None
-    site: Annotated[str | None, Option(metavar="NAME", help="The site's name.")] = None
-    read_options: Annotated[
-        str | None, Option(metavar="JSON", help='How to read the site\'s files, such as {"date_order": "dmy"}.')
-    ] = None
+    redis_url: str | None = option("URL", "The service's Redis.")
+    data_dir: Path | None = option("DIR", "The service's store, on a shared disk.")
+    service_url: str | None = option("URL", "With no shared disk, fetch shards from this service.")
+    threads: int | None = _THREADS
+    cache_dir: Path | None = option("DIR", "Keep fetched shards and coded files here.")
+    cache_size: str | None = option("SIZE", "For fetched shards; 10GiB unless given.")
+    source: list[str] | None = option("NAME=GLOB", "Be a site: these files are part of the dataset NAME.")
+    share: list[str] | None = option("COLUMN", "A column that the site shares, or *.")
+    site: str | None = option("NAME", "The site's name.")
+    read_options: str | None = option("JSON", 'How to read the site\'s files, such as {"date_order": "dmy"}.')
 
 
 def serve(service: Service) -> None:
@@ -89,12 +81,10 @@ def worker(worker: Worker) -> None:
 
 
 def demo(
-    host: _Host = None,
-    port: _Port = None,
-    rows: Annotated[int, Option(metavar="N", type=IntRange(1), help="Rows in the table.")] = 100_000,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Only write the table, to this file.")
-    ] = None,
+    host: str | None = _HOST,
+    port: int | None = _PORT,
+    rows: int = option("N", "Rows in the table.", type=IntRange(1), default=100_000),
+    output: Path | None = option("FILE", "Only write the table, to this file.", "--output", "-o"),
 ) -> None:
     """Count, train on and serve a synthetic table.
 

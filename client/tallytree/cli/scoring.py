@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, cast
+from typing import TYPE_CHECKING, Literal, cast
 
 import tallytree
 from tallytree._progress import announce_compiling
 from tallytree.cli.exports import Exports
-from tallytree.cli.options import File, Filters, Json, Output, Place, Reading, Where, data_in, dataset_in
+from tallytree.cli.options import FILE, JSON, OUTPUT, WHERE, Filters, Place, Reading, data_in, dataset_in
 from tallytree.cli.output import emit, emit_file
-from tallytree.cli.signatures import Argument, Option
+from tallytree.cli.signatures import argument, option
 from tallytree.cli.tables import emit_table, table_format, write_table
 from tallytree.cli.words import read_filter
 from tallytree_schemas.errors import InvalidRequest, LimitExceeded
@@ -19,24 +19,19 @@ if TYPE_CHECKING:
     from tallytree import Tree
     from tallytree._remote import Remote
 
-_Tree = Annotated[
-    str,
-    Argument(
-        metavar="TREE", help="A tree saved as JSON, or - for standard input. With --url or --data-dir, also an id."
-    ),
-]
+_TREE = argument("TREE", "A tree saved as JSON, or - for standard input. With --url or --data-dir, also an id.")
 
 
 def predict(
-    tree: _Tree,
-    file: File,
     *,
-    where: Where = None,
-    format: Annotated[
-        Literal["csv", "json", "parquet", "arrow"] | None, Option(help="By default, what -o's suffix names, or csv.")
-    ] = None,
-    output: Output = None,
-    as_json: Json = False,
+    tree: str = _TREE,
+    file: str = FILE,
+    where: list[str] | None = WHERE,
+    format: Literal["csv", "json", "parquet", "arrow"] | None = option(
+        None, "By default, what -o's suffix names, or csv."
+    ),
+    output: Path | None = OUTPUT,
+    as_json: bool = JSON,
     place: Place,
     reading: Reading,
 ) -> None:
@@ -76,17 +71,13 @@ def predict(
 
 
 def evaluate(
-    tree: _Tree,
-    file: File,
-    filters: Filters,
     *,
-    since_version: Annotated[
-        int | None, Option(metavar="N", help="Use only the rows appended to a stored dataset after this version.")
-    ] = None,
-    category: Annotated[
-        str | None, Option("--class", metavar="VALUE", help="Show rates and gains for this class.")
-    ] = None,
-    as_json: Json = False,
+    tree: str = _TREE,
+    file: str = FILE,
+    filters: Filters,
+    since_version: int | None = option("N", "Use only the rows appended to a stored dataset after this version."),
+    category: str | None = option("VALUE", "Show rates and gains for this class.", "--class"),
+    as_json: bool = JSON,
     place: Place,
     reading: Reading,
 ) -> None:
@@ -109,7 +100,7 @@ def evaluate(
     emit(found.model_dump_json() if as_json else reports.evaluation(model, found, category))
 
 
-def export(tree: _Tree, *, exports: Exports, place: Place) -> None:
+def export(*, tree: str = _TREE, exports: Exports, place: Place) -> None:
     """Write a tree in another format.
 
     \b

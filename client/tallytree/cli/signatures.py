@@ -1,28 +1,38 @@
-"""From a function's signature to a click command. Options that several commands share are the fields of a dataclass.
+"""From a function's signature to a click command.
 
+Each parameter has an `argument`, `option` or `flag` as its default, or is a dataclass whose fields do.
 Typer reads signatures too, but imports pydantic to do so, which takes longer than all the rest of a short command.
 """
 
 import dataclasses
 import inspect
 from collections.abc import Callable
-from typing import Any, Literal, get_args, get_origin
+from types import NoneType
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 import click
 
 _INTERRUPTED = 130
 
 
-class Option:
-    """Annotates a parameter with what click cannot tell from its name, type and default."""
+class _Declared(NamedTuple):
+    """What click cannot tell from a parameter's name and type. An argument has None for its names."""
 
-    def __init__(self, *names: str, **settings: Any) -> None:
-        self.names = names
-        self.settings = settings
+    names: tuple[str, ...] | None
+    settings: dict[str, Any]
 
 
-class Argument(Option):
-    pass
+def argument(metavar: str, help: str) -> Any:
+    return _Declared(None, {"metavar": metavar, "help": help})
+
+
+def option(metavar: str | None, help: str, *names: str, **settings: Any) -> Any:
+    """Without `names`, it is named after its parameter."""
+    return _Declared(names, {"metavar": metavar, "help": help} | settings)
+
+
+def flag(help: str, *names: str) -> Any:
+    return option(None, help, *names)
 
 
 class Command(click.Command):
@@ -64,16 +74,19 @@ class Command(click.Command):
 
 
 def _for_click(parameter: inspect.Parameter) -> click.Parameter:
-    kind, declared = get_args(parameter.annotation)
-    kind = get_args(kind)[0] if parameter.default is None else kind  # Without its `| None`.
+    kind = parameter.annotation
+    optional = NoneType in get_args(kind)
+    kind = get_args(kind)[0] if optional else kind
     repeats = get_origin(kind) is list
     kind = get_args(kind)[0] if repeats else kind
-    settings = {"type": click.Choice(get_args(kind)) if get_origin(kind) is Literal else kind} | declared.settings
-    if isinstance(declared, Argument):
-        required = parameter.default is parameter.empty
-        return click.Argument([parameter.name], required=required, nargs=-1 if repeats else 1, **settings)
+    settings: dict[str, Any] = {"type": click.Choice(get_args(kind)) if get_origin(kind) is Literal else kind}
+    declared: _Declared = parameter.default
+    if declared.names is None:
+        nargs = -1 if repeats else 1
+        return click.Argument([parameter.name], required=not optional, nargs=nargs, **settings | declared.settings)
+    settings |= {"default": None if optional else False, "multiple": repeats, "is_flag": kind is bool}
     names = [parameter.name, *(declared.names or [option_for(parameter.name)])]
-    return click.Option(names, default=parameter.default, multiple=repeats, is_flag=kind is bool, **settings)
+    return click.Option(names, **settings | declared.settings)
 
 
 def option_for(name: str) -> str:

@@ -2,10 +2,10 @@
 
 import sys
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tallytree.cli.output import say
-from tallytree.cli.signatures import Option
+from tallytree.cli.signatures import flag, option
 from tallytree.cli.words import read_pairs
 from tallytree_schemas.errors import InvalidRequest
 
@@ -17,12 +17,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Steering:
     heading: ClassVar = "Steering"
-    step: Annotated[bool, Option("--step", help="Show each node's competing predictors, and ask which to take.")] = (
-        False
-    )
-    choose: Annotated[
-        list[str] | None, Option(metavar="NODE=COLUMN", help="Split this node by this predictor; NODE= for no split.")
-    ] = None
+    step: bool = flag("Show each node's competing predictors, and ask which to take.")
+    choose: list[str] | None = option("NODE=COLUMN", "Split this node by this predictor; NODE= for no split.")
 
     def train(self, dataset: "Dataset", settings: dict[str, Any]) -> "Tree":
         chosen = self._chosen()

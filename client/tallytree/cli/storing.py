@@ -2,22 +2,22 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import orjson
 
 from tallytree._transport import fields_of
 from tallytree._views import dataset_size
-from tallytree.cli.options import DateOrder, DecimalMark, File, Json, Name, Place, Reading, data_in, dataset_in
+from tallytree.cli.options import DATE_ORDER, DECIMAL_MARK, FILE, JSON, NAME, Place, Reading, data_in, dataset_in
 from tallytree.cli.output import emit, tell_notes
-from tallytree.cli.signatures import Argument, Option
+from tallytree.cli.signatures import argument, flag, option
 from tallytree.cli.words import read_pairs
 from tallytree_core.export.figures import counted
 
-_Table = Annotated[str, Argument(metavar="FILE", help="A table, or - for standard input.")]
+_TABLE = argument("FILE", "A table, or - for standard input.")
 
 
-def describe(file: File, *, as_json: Json = False, place: Place, reading: Reading) -> None:
+def describe(*, file: str = FILE, as_json: bool = JSON, place: Place, reading: Reading) -> None:
     """Show a table's columns and how it was read.
 
     \b
@@ -30,11 +30,11 @@ def describe(file: File, *, as_json: Json = False, place: Place, reading: Readin
 
 
 def upload(
-    name: Name,
-    file: _Table,
     *,
-    replace: Annotated[bool, Option("--replace", help="Overwrite a dataset of this name.")] = False,
-    as_json: Json = False,
+    name: str = NAME,
+    file: str = _TABLE,
+    replace: bool = flag("Overwrite a dataset of this name."),
+    as_json: bool = JSON,
     place: Place,
     reading: Reading,
 ) -> None:
@@ -51,13 +51,11 @@ def upload(
 
 
 def append(
-    name: Name,
-    file: _Table,
     *,
-    idempotency_key: Annotated[
-        str | None, Option(metavar="TEXT", help="A second append with the same text adds nothing.")
-    ] = None,
-    as_json: Json = False,
+    name: str = NAME,
+    file: str = _TABLE,
+    idempotency_key: str | None = option("TEXT", "A second append with the same text adds nothing."),
+    as_json: bool = JSON,
     place: Place,
     reading: Reading,
 ) -> None:
@@ -73,14 +71,12 @@ def append(
 
 
 def retype(
-    name: Name,
-    types: Annotated[
-        list[str], Argument(metavar="COLUMN=TYPE...", help="text, integer, number, boolean, date or datetime.")
-    ],
     *,
-    decimal: DecimalMark = None,
-    date_order: DateOrder = None,
-    as_json: Json = False,
+    name: str = NAME,
+    types: list[str] = argument("COLUMN=TYPE...", "text, integer, number, boolean, date or datetime."),
+    decimal: str | None = DECIMAL_MARK,
+    date_order: str | None = DATE_ORDER,
+    as_json: bool = JSON,
     place: Place,
 ) -> None:
     """Read a dataset's columns again as other types.
@@ -98,7 +94,7 @@ def retype(
 def _listing(noun: str) -> Callable[..., None]:
     """The command that lists what the Client's method of this name gives."""
 
-    def command(*, as_json: Json = False, place: Place) -> None:
+    def command(*, as_json: bool = JSON, place: Place) -> None:
         from tallytree.cli import reports
 
         with place.client() as client:
@@ -113,9 +109,7 @@ def _listing(noun: str) -> Callable[..., None]:
 datasets, trees, trainings, workers = map(_listing, ("datasets", "trees", "trainings", "workers"))
 
 
-def cancel(
-    id: Annotated[str, Argument(metavar="ID", help="The training's id.")], *, as_json: Json = False, place: Place
-) -> None:
+def cancel(*, id: str = argument("ID", "The training's id."), as_json: bool = JSON, place: Place) -> None:
     """Stop a training.
 
     \b
@@ -128,11 +122,9 @@ def cancel(
 
 
 def delete(
-    kind: Annotated[
-        Literal["dataset", "tree", "training"], Argument(metavar="dataset|tree|training", help="What to delete.")
-    ],
-    name: Annotated[str, Argument(metavar="NAME", help="The dataset's name, or the id.")],
     *,
+    kind: Literal["dataset", "tree", "training"] = argument("dataset|tree|training", "What to delete."),
+    name: str = argument("NAME", "The dataset's name, or the id."),
     place: Place,
 ) -> None:
     """Delete a dataset, a tree or a training that has ended.
@@ -149,8 +141,8 @@ def delete(
 
 
 def backup(
-    store: Annotated[Path, Argument(metavar="STORE", help="The store's folder. A service may be using it.")],
-    copy: Annotated[Path, Argument(metavar="COPY", help="A new folder.")],
+    store: Path = argument("STORE", "The store's folder. A service may be using it."),
+    copy: Path = argument("COPY", "A new folder."),
 ) -> None:
     """Copy a store and check the copy.
 

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from tallytree._sources import open_file
 from tallytree.cli.exports import Exports
-from tallytree.cli.options import File, Filters, Place, Reading, dataset_in
+from tallytree.cli.options import FILE, Filters, Place, Reading, dataset_in
 from tallytree.cli.output import say
-from tallytree.cli.signatures import Option, given
+from tallytree.cli.signatures import flag, given, option
 from tallytree.cli.steering import Steering
 from tallytree.cli.words import listed, read_columns, read_filter, read_json, read_number, read_pairs
 from tallytree_schemas.errors import InvalidRequest
@@ -20,45 +20,33 @@ class Settings:
     """The fields of TreeSettings, as a shell can write them."""
 
     heading: ClassVar = "Settings"
-    target: Annotated[str | None, Option("--target", "-t", metavar="COLUMN", help="What to predict.")] = None
-    predictors: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMNS", help="In tie-breaking order. By default all but weights, constants and identifiers."),
-    ] = None
-    exclude: Annotated[list[str] | None, Option(metavar="COLUMNS", help="Leave these out of the predictors.")] = None
-    types: Annotated[
-        list[str] | None, Option("--types", "--type", metavar="COLUMN=SCALE", help="nominal, ordinal or continuous.")
-    ] = None
-    order: Annotated[
-        list[str] | None, Option(metavar="COLUMN=A,B,C", help="A column's categories in order; makes it ordinal.")
-    ] = None
-    cuts: Annotated[list[str] | None, Option(metavar="COLUMN=X,Y", help="The upper ends of a predictor's bins.")] = None
-    scores: Annotated[str | None, Option(metavar="X,Y,Z", help="The scores of an ordinal target's classes.")] = None
-    frequency: Annotated[
-        str | None, Option(metavar="COLUMN", help="How many cases a row stands for. A survey's weight goes here.")
-    ] = None
-    round_frequency: Annotated[bool | None, Option("--round-frequency", help="Round frequencies, as SPSS does.")] = None
-    influence: Annotated[str | None, Option(metavar="COLUMN", help="SPSS's case weight; changes no rate.")] = None
-    weight: Annotated[str | None, Option(hidden=True)] = None  # So that the refusal can explain the two above.
-    costs: Annotated[
-        list[str] | None,
-        Option("--costs", "--cost", metavar="ACTUAL,PREDICTED=COST", help="The cost of a mistake; 1 unless given."),
-    ] = None
-    method: Annotated[Literal["chaid", "exhaustive"] | None, Option(help="How categories are merged.")] = None
-    statistic: Annotated[
-        Literal["pearson", "likelihood_ratio"] | None, Option(metavar="NAME", help="pearson or likelihood_ratio.")
-    ] = None
-    alpha_merge: Annotated[float | None, Option(metavar="P", help="Merge categories above this p (0.05).")] = None
-    alpha_split: Annotated[float | None, Option(metavar="P", help="Split at or below this adjusted p (0.05).")] = None
-    resplit: Annotated[bool | None, Option("--resplit", help="Let merged categories be divided again.")] = None
-    max_depth: Annotated[int | None, Option(metavar="N", help="The most levels below the root (3).")] = None
-    min_parent: Annotated[str | None, Option(metavar="N|N%", help="The smallest node that may split (100).")] = None
-    min_child: Annotated[str | None, Option(metavar="N|N%", help="The smallest child (50).")] = None
-    bins: Annotated[int | None, Option(metavar="N", help="Bins for each continuous predictor (10).")] = None
-    bonferroni: Annotated[
-        bool | None, Option("--bonferroni/--no-bonferroni", help="Adjust p for the ways to merge (on).")
-    ] = None
-    force_first: Annotated[str | None, Option(metavar="COLUMN", help="Split the root by this predictor.")] = None
+    target: str | None = option("COLUMN", "What to predict.", "--target", "-t")
+    predictors: list[str] | None = option(
+        "COLUMNS", "In tie-breaking order. By default all but weights, constants and identifiers."
+    )
+    exclude: list[str] | None = option("COLUMNS", "Leave these out of the predictors.")
+    types: list[str] | None = option("COLUMN=SCALE", "nominal, ordinal or continuous.", "--types", "--type")
+    order: list[str] | None = option("COLUMN=A,B,C", "A column's categories in order; makes it ordinal.")
+    cuts: list[str] | None = option("COLUMN=X,Y", "The upper ends of a predictor's bins.")
+    scores: str | None = option("X,Y,Z", "The scores of an ordinal target's classes.")
+    frequency: str | None = option("COLUMN", "How many cases a row stands for. A survey's weight goes here.")
+    round_frequency: bool | None = flag("Round frequencies, as SPSS does.")
+    influence: str | None = option("COLUMN", "SPSS's case weight; changes no rate.")
+    weight: str | None = option(None, "", hidden=True)  # So that the refusal can explain the two above.
+    costs: list[str] | None = option(
+        "ACTUAL,PREDICTED=COST", "The cost of a mistake; 1 unless given.", "--costs", "--cost"
+    )
+    method: Literal["chaid", "exhaustive"] | None = option(None, "How categories are merged.")
+    statistic: Literal["pearson", "likelihood_ratio"] | None = option("NAME", "pearson or likelihood_ratio.")
+    alpha_merge: float | None = option("P", "Merge categories above this p (0.05).")
+    alpha_split: float | None = option("P", "Split at or below this adjusted p (0.05).")
+    resplit: bool | None = flag("Let merged categories be divided again.")
+    max_depth: int | None = option("N", "The most levels below the root (3).")
+    min_parent: str | None = option("N|N%", "The smallest node that may split (100).")
+    min_child: str | None = option("N|N%", "The smallest child (50).")
+    bins: int | None = option("N", "Bins for each continuous predictor (10).")
+    bonferroni: bool | None = flag("Adjust p for the ways to merge (on).", "--bonferroni/--no-bonferroni")
+    force_first: str | None = option("COLUMN", "Split the root by this predictor.")
 
     def fields(self, columns: Collection[str]) -> dict[str, Any]:
         def lists(words: list[str], option: str) -> dict[str, list[str]]:
@@ -83,20 +71,18 @@ class Validation:
     """The fields of Validation."""
 
     heading: ClassVar = "Validation"
-    holdout: Annotated[float | None, Option(metavar="SHARE", help="Test on this share of the rows, held out.")] = None
-    folds: Annotated[int | None, Option(metavar="N", help="Cross-validate on N folds.")] = None
-    seed: Annotated[int | None, Option(metavar="N", help="Seeds the choice of those rows (0).")] = None
+    holdout: float | None = option("SHARE", "Test on this share of the rows, held out.")
+    folds: int | None = option("N", "Cross-validate on N folds.")
+    seed: int | None = option("N", "Seeds the choice of those rows (0).")
 
 
 def train(
-    file: File,
-    filters: Filters,
     *,
+    file: str = FILE,
+    filters: Filters,
     settings: Settings,
     validation: Validation,
-    settings_file: Annotated[
-        Path | None, Option("--settings", metavar="FILE", help="Settings as a JSON object. Options override them.")
-    ] = None,
+    settings_file: Path | None = option("FILE", "Settings as a JSON object. Options override them.", "--settings"),
     steering: Steering,
     exports: Exports,
     place: Place,

@@ -94,10 +94,6 @@ class Crosstab:
         write_frame(self.to_frame(), format, file := io.BytesIO())  # type: ignore[arg-type]
         return file.getvalue()
 
-    def to_arrow(self) -> bytes:
-        """`to_frame` as an Arrow stream."""
-        return self.to_frame().write_ipc_stream(None).getvalue()
-
     @property
     def about(self) -> dict[str, Any]:
         """What travels beside the cells."""

@@ -6,7 +6,7 @@ so that a row costs one look-up for each predictor and one for each level, with 
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +21,6 @@ from tallytree_schemas import limits
 from tallytree_schemas.errors import LimitExceeded
 from tallytree_schemas.trees import Node, Tree
 
-A = TypeVar("A")
-B = TypeVar("B")
 R = TypeVar("R")
 
 _BLOCK_ROWS = 1 << 15
@@ -53,20 +51,15 @@ class Router:
     def route(self, table: Table, threads: int = 1) -> NDArray[np.uint32]:
         """Each row's outcome, as `Scores` has it. The table must have the tree's own column names and types."""
         specs = [table.column(predictor.name).spec for predictor in self.predictors]
-        outcomes = np.empty(table.rows, np.uint32)
-        shares: list[tuple[list[Piece], int]] = []
-        stretches, start, most = [], 0, table.rows // threads + 1
+        outcomes, shares, start, most = np.empty(table.rows, np.uint32), [], 0, table.rows // threads + 1
         for part in table.parts:
-            for first in range(0, part.rows, most):
-                shares.append(([part.piece(spec) for spec in specs], first))
-                stretches.append(outcomes[start : start + part.rows][first : first + most])
+            pieces, own = [part.piece(spec) for spec in specs], outcomes[start : start + part.rows]
+            shares += [(pieces, first, own[first : first + most]) for first in range(0, part.rows, most)]
             start += part.rows
-        on_threads(threads, self._route, shares, stretches)
+        on_threads(threads, self._route, shares)
         return outcomes
 
-    def _route(self, share: tuple[list[Piece], int], outcomes: NDArray[np.uint32]) -> None:
-        """Fill `outcomes` with those of some pieces' rows, from a given one on."""
-        pieces, first = share
+    def _route(self, pieces: Sequence[Piece], first: int, outcomes: NDArray[np.uint32]) -> None:
         # A piece has a code for each of its shard's rows, each below the number of its values.
         found = [(slots.of(each.values), each.codes[first:]) for slots, each in zip(self._slots, pieces, strict=True)]
         block = np.zeros((len(found) + 1, min(len(outcomes), _BLOCK_ROWS)), np.uint16)
@@ -77,12 +70,12 @@ class Router:
             _descend(block, self._columns, self._starts, self._steps, self._depth, outcomes[rows])
 
 
-def on_threads(threads: int, work: Callable[[A, B], R], firsts: Sequence[A], seconds: Sequence[B]) -> list[R]:
-    """`map`, on threads if there is more than one piece of work."""
-    if min(threads, len(firsts)) <= 1:
-        return list(map(work, firsts, seconds))
+def on_threads(threads: int, work: Callable[..., R], tasks: Sequence[tuple[Any, ...]]) -> list[R]:
+    """`work` for each tuple of arguments, on threads if there is more than one."""
+    if min(threads, len(tasks)) <= 1:
+        return [work(*task) for task in tasks]
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, firsts, seconds))
+        return list(pool.map(lambda task: work(*task), tasks))
 
 
 def _steps(slots: Slots, siblings: list[Node]) -> NDArray[np.uint32]:

@@ -38,8 +38,7 @@ def tally(
             return np.zeros((len(tree.nodes), _width(tree)))
         return _tally_rows(tree, shard, (route(shard) >> 1).view(np.int32), _frequencies(tree, shard, rows))
 
-    starts, shards = zip(*table.shards(), strict=True)
-    return reduce(np.add, on_threads(threads, tally_shard, starts, shards))
+    return reduce(np.add, on_threads(threads, tally_shard, table.shards()))
 
 
 def _width(tree: Tree) -> int:

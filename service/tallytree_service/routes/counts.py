@@ -100,7 +100,7 @@ def _cells_response(cells: Crosstab, request: Request, format: FileFormat | Lite
         return Response(cells.packed(), media_type=PACKED)
     if format is None and "application/vnd.apache.arrow" in accept:
         headers = {"tallytree-crosstab": json.dumps(cells.about)}
-        return Response(cells.to_arrow(), headers=headers, media_type=ARROW_STREAM)
+        return Response(cells.to_frame().write_ipc_stream(None).getbuffer(), headers=headers, media_type=ARROW_STREAM)
     return Response(cells.to_file(format or "json"), media_type=MEDIA_TYPES[format or "json"])
 
 

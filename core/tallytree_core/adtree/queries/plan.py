@@ -58,9 +58,8 @@ class Plan:
         fit = code_bytes <= max(copies.account.budget.limit // 2, WORKING_BYTES)
         # The root's Vary nodes come from the columns' own counts, so queries of one term need no codes unless scanned.
         read = self._used if fit and (scanned or (queries.offsets[1:] - queries.offsets[:-1]).max() > 1) else {}
-        self.columns = Columns(len(names), self._used, {rank: copies.of(table, names[rank]) for rank in read})
-        for rank in self._used:
-            self.columns.add_counts(rank, copies.below(table, names[rank]))
+        below = {rank: copies.below(table, names[rank]) for rank in self._used}
+        self.columns = Columns(len(names), self._used, {rank: copies.of(table, names[rank]) for rank in read}, below)
         self.has_codes = bool(read)
         """If not, whatever needs rows takes them a shard at a time, from `pieces`."""
         terms, edges = _lay_out(self.numbers, partial(sets, table), self.columns.records)

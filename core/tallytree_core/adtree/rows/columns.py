@@ -9,6 +9,7 @@ from tallytree_core.adtree.arrays import Records, address, record
 from tallytree_core.adtree.budget import Account, Shelf
 from tallytree_core.intrinsics import array_at
 from tallytree_core.kernel import step
+from tallytree_core.packing import starts_of
 from tallytree_core.table.shard import Codes, code_type
 from tallytree_core.table.table import Column, Table
 
@@ -20,18 +21,16 @@ _SPARE = 8
 class Columns:
     """`records[rank]` describes a column. This object keeps alive what the records point to."""
 
-    def __init__(self, width: int, columns: Mapping[int, Column], codes: Mapping[int, Codes]) -> None:
+    def __init__(
+        self, width: int, columns: Mapping[int, Column], codes: Mapping[int, Codes], below: Mapping[int, Codes] = {}
+    ) -> None:
+        """`below` is what `rows_between` needs."""
         self.records = np.zeros(width, _COLUMN)
         self.arities = [len(column.dictionary) for column in columns.values()]
-        self._alive: list[object] = [codes]
+        self._alive = codes, below
         for rank, arity in zip(columns, self.arities, strict=True):
             place = (address(codes[rank]), codes[rank].itemsize, codes[rank].size) if rank in codes else (0, 0, 0)
-            self.records[rank] = (*place, 0, arity)
-
-    def add_counts(self, rank: int, below: NDArray[np.uint32]) -> None:
-        """What `rows_between` needs."""
-        self._alive.append(below)
-        self.records["below"][rank] = address(below)
+            self.records[rank] = (*place, address(below[rank]) if below else 0, arity)
 
 
 class CodeCopies(Shelf):
@@ -59,7 +58,7 @@ class CodeCopies(Shelf):
         """For each code, and one past the last, how many rows have a lower one."""
         below: NDArray[np.uint32] | None = self.get((name,))
         if below is None or below[-1] != table.rows:
-            below = np.append(0, table.columns[name].counts.cumsum()).astype(np.uint32)
+            below = starts_of(table.columns[name].counts).astype(np.uint32)
             self.put((name,), below, below.nbytes)
         return below
 
