@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tallytree_core.scoring.regions import Listed, Range, Region, stated_region
 from tallytree_core.table.dictionary import ABSENT, MISSING, Dictionary
+from tallytree_core.table.types.convert import null_places
 from tallytree_core.table.values import DTYPES
 from tallytree_core.table.wire import read_values
 from tallytree_schemas.base import Value
@@ -69,7 +70,7 @@ class RangeSlots:
         else:
             slots += self._bounds.searchsorted(numbers).astype(np.uint16)
         if values.has_nulls():
-            slots *= values.is_not_null().to_numpy()
+            slots[null_places(line)] = MISSING
         return slots
 
 

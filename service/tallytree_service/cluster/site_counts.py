@@ -46,8 +46,8 @@ class SiteCounts:
     def counts(self, queries: Sequence[Mapping[str, Any]]) -> tuple[NDArray[np.int64], int]:
         return self.counts_json(dumps_batch(queries))
 
-    def counts_json(self, body: bytes) -> tuple[NDArray[np.int64], int]:
-        return self._summed("counts", body)
+    def counts_json(self, body: bytes | bytearray) -> tuple[NDArray[np.int64], int]:
+        return self._summed("counts", bytes(body))
 
     def counts_table(self, queries: pl.DataFrame) -> tuple[NDArray[np.int64], int]:
         return self._summed("counts_table", to_arrow(queries))

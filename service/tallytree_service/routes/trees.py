@@ -67,9 +67,9 @@ def fit(id: str, engine: CurrentEngine) -> Evaluation:
 
 
 @router.post("/trees/{id}/evaluate", responses=problems(UnknownTree, UnknownDataset, UnknownColumn, DoesNotFit))
-def evaluate(id: str, engine: CurrentEngine, request: EvaluateRequest | None = None) -> Evaluation:
+async def evaluate(id: str, engine: CurrentEngine, request: EvaluateRequest | None = None) -> Evaluation:
     """Judge a tree on a dataset's rows, and test each segment for drift."""
-    return engine.trees.evaluate(id, request or EvaluateRequest())
+    return await on_thread(engine.trees.evaluate, id, request or EvaluateRequest())
 
 
 @router.get("/trees/{id}/export", response_class=Response, responses={200: _EXPORT_CONTENT, **problems(UnknownTree)})
