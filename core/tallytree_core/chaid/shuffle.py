@@ -69,8 +69,8 @@ def reducers(plan: Plan, batch: Keys, slots: int) -> list[Keys]:
 
 def _steps(plan: Plan) -> NDArray[np.float64]:
     """Roughly what each predictor's key costs to merge, in steps of about a nanosecond."""
-    fitted = plan.target.scale == "ordinal" or (plan.classes > 1 and "w" in plan.layout.grids)
-    pair = plan.classes * (200 if fitted else 15) if plan.classes > 1 else 80
+    fitted = plan.classes > 1 and "w" in plan.layout.grids
+    pair = plan.classes * (200 if fitted else 40 if plan.target.scale == "ordinal" else 15) if plan.classes > 1 else 80
     # A nominal category is compared with a share of the others, which is least where neighbours alone will do.
     share = 0.003 if plan.classes == 2 and not fitted else 0.03
     return np.asarray(plan.sizes * pair * np.where(plan.ordinal, 3, 3 + share * plan.sizes))

@@ -35,7 +35,7 @@ class Reader:
     """Describes one shard's columns to the kernels, and keeps alive all that its descriptions point to."""
 
     def __init__(self, shard: Table) -> None:
-        self._shard = shard
+        self._shard = shard  # It holds its pieces, and a piece has a code for each row.
         self._held: list[NDArray[Any]] = []
         self.nbytes = 0
 
@@ -44,9 +44,9 @@ class Reader:
         for axis in axes:
             piece = piece_of(self._shard, axis.name)
             way, steps, by_code, of_digit = _way(piece, axis)
-            by_code_at = self._hold(by_code)
-            key_at = self._hold(steps) or by_code_at
-            fields += *self._codes(piece), way, key_at, len(of_digit), len(categories), by_code_at
+            by_code_at = 0 if by_code is None else self._hold(by_code)
+            key_at = by_code_at if steps is None else self._hold(steps)
+            fields += piece.address, piece.codes.itemsize, way, key_at, len(of_digit), len(categories), by_code_at
             categories += of_digit
         columns = np.array(fields, np.int64).reshape(-1, _FIELDS)
         columns[:, CATEGORIES] = self._hold(np.array(categories, np.uint16)) + 2 * columns[:, CATEGORIES]
@@ -56,18 +56,13 @@ class Reader:
 
     def numbers(self, pieces: Sequence[tuple[Piece, NDArray[np.float64]]]) -> Columns:
         """For `number_at`. Each piece comes with a number for each of its codes, and those are its key."""
-        lines = [(*self._codes(piece), 0, self._hold(np.ascontiguousarray(key)), 0, 0, 0) for piece, key in pieces]
+        lines = [
+            (piece.address, piece.codes.itemsize, 0, self._hold(np.ascontiguousarray(key)), 0, 0, 0)
+            for piece, key in pieces
+        ]
         return np.array(lines, np.int64).reshape(-1, _FIELDS)
 
-    def _codes(self, piece: Piece) -> tuple[int, int]:
-        self._held.append(codes := piece.codes)
-        if len(codes) != self._shard.rows:
-            raise IndexError(f"column {piece.spec.name!r} is not as long as its shard")
-        return codes.ctypes.data, codes.itemsize
-
-    def _hold(self, array: NDArray[Any] | None) -> int:
-        if array is None:
-            return 0
+    def _hold(self, array: NDArray[Any]) -> int:
         self._held.append(array)
         self.nbytes += array.nbytes
         return array.ctypes.data

@@ -76,7 +76,7 @@ class Sample(Record):
     def numbers(self, shard: Table, factor: str) -> tuple[Piece, NDArray[np.float64]]:
         """The column of f, w or y, and its values with NaN for missing."""
         piece = piece_of(shard, self.target if factor == "y" else self.weights[factor])
-        values = piece.values.to_numpy().astype(np.float64, copy=False)
+        values = piece.floats
         if factor == "f" and self.round_frequency:
             values = np.where(values < 0, values, np.floor(values + 0.5))
         return piece, values
