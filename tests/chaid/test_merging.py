@@ -235,7 +235,7 @@ def test_spss_steps_stay_well_inside_the_bracket_of_a_pair(scores, pairs=1500):
     fitted = group_categories(counts.swapaxes(0, 1), np.array([0, 2]), np.array([False]), rules).statistic[0]
     test, sums = _test_for(rules, 2), np.dstack([counts, counts.sum(2)])
     least, most = np.transpose([bracket(a, b, test.axis, test.span) for a, b in sums])
-    assert np.count_nonzero((0 < most) & (most < math.inf)) > 100
+    assert np.count_nonzero((most > 0) & (most < math.inf)) > 100
     assert (least * (1 - 1e-9) <= fitted).all() and (fitted <= most - np.nan_to_num(most - least, posinf=0) / 10).all()
 
 
