@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from tallytree_core.chaid.reducing.bonferroni import Freedom, log_multiplier
+from tallytree_core.chaid.reducing.bonferroni import FLOATING, FREE, log_multiplier
 from tallytree_core.chaid.reducing.tails import log_chi2_tail, log_f_tail
 from tests.chaid.twin_statistics import log_of, stirling
 
@@ -49,11 +49,9 @@ def test_the_ends():
 def test_stirling_numbers_agree_with_exact_integers():
     cases = [(c, r) for c in range(2, 40) for r in range(2, c + 1)] + [(700, 350), (4043, 2), (4043, 155), (9999, 30)]
     for c, r in cases:
-        assert log_multiplier(Freedom.FREE, c, r, False) == pytest.approx(math.log(stirling(c, r)), rel=1e-12, abs=0)
-    assert log_multiplier(Freedom.FREE, 10_000, 9_999, False) == pytest.approx(
-        math.log(math.comb(10_000, 2)), rel=1e-10
-    )
+        assert log_multiplier(FREE, c, r, False) == pytest.approx(math.log(stirling(c, r)), rel=1e-12, abs=0)
+    assert log_multiplier(FREE, 10_000, 9_999, False) == pytest.approx(math.log(math.comb(10_000, 2)), rel=1e-10)
 
 
 def test_ten_bins_and_missing_have_the_multipliers_that_spss_modeler_shows():
-    assert [math.exp(log_multiplier(Freedom.FLOATING, 11, r, False)) for r in (2, 3)] == pytest.approx([19, 117])
+    assert [math.exp(log_multiplier(FLOATING, 11, r, False)) for r in (2, 3)] == pytest.approx([19, 117])

@@ -1,29 +1,23 @@
 """Bonferroni multipliers, in logs: the number of ways in which c categories could have become r groups."""
 
 import math
-from enum import IntEnum
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+Counts = NDArray[np.int64]
 
-class Freedom(IntEnum):
-    """Which of a predictor's categories may merge, in Kass's words."""
-
-    FREE = 0
-    MONOTONIC = 1
-    FLOATING = 2
+FREE, MONOTONIC, FLOATING = range(3)
+"""Which of a predictor's categories may merge, in Kass's words."""
 
 
-def log_multipliers(
-    freedom: NDArray[np.integer], categories: NDArray[np.integer], groups: NDArray[np.integer], exhaustive: bool
-) -> NDArray[np.float64]:
+def log_multipliers(freedom: Counts, categories: Counts, groups: Counts, exhaustive: bool) -> NDArray[np.float64]:
     """`log_multiplier` for many keys, few of which differ."""
-    shape = (len(Freedom), int(categories.max(initial=0)) + 1, int(groups.max(initial=0)) + 1)
-    distinct, which = np.unique(np.ravel_multi_index((freedom, categories, groups), shape), return_inverse=True)
-    cases = np.transpose(np.unravel_index(distinct, shape)).tolist()
-    return np.array([log_multiplier(kind, c, r, exhaustive) for kind, c, r in cases], np.float64)[which]
+    cases = freedom << 32 | categories << 16 | groups
+    distinct = np.unique(cases)
+    logs = [log_multiplier(case >> 32, case >> 16 & 0xFFFF, case & 0xFFFF, exhaustive) for case in distinct.tolist()]
+    return np.array(logs)[distinct.searchsorted(cases)]
 
 
 @lru_cache(maxsize=1 << 14)
@@ -32,10 +26,10 @@ def log_multiplier(freedom: int, c: int, r: int, exhaustive: bool) -> float:
         return 0.0
     if exhaustive:
         # For a free predictor this is IBM's formula; Biggs, de Ville and Suen count a third as many.
-        return math.log(c * (c * c - 1 if freedom == Freedom.FREE else c - 1) // 2)
-    if freedom == Freedom.MONOTONIC:
+        return math.log(c * (c * c - 1 if freedom == FREE else c - 1) // 2)
+    if freedom == MONOTONIC:
         return math.log(math.comb(c - 1, r - 1))
-    if freedom == Freedom.FLOATING:
+    if freedom == FLOATING:
         return math.log(math.comb(c - 2, r - 2) + r * math.comb(c - 2, r - 1))
     return _log_stirling(c, r)
 

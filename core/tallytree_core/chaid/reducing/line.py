@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import Floats
 from tallytree_core.chaid.reducing.fitting import Names, mean_score
+from tallytree_core.chaid.reducing.groups import Groups
 from tallytree_core.chaid.reducing.statistics import ANOVA, COUNT, MEAN, SQUARES, WEIGHT, Test
-from tallytree_core.chaid.reducing.tournament import holder
+from tallytree_core.chaid.reducing.tournament import holder, ticket
 from tallytree_core.kernel import inlined
 
 Line: TypeAlias = NDArray[Any]
@@ -34,8 +35,15 @@ EXTREMES = np.dtype(
 
 
 @inlined
-def line_up(positions: Floats, line: Line, end: int, order: Names) -> None:
-    """Put the holders of `positions` in line, and list them in `order`."""
+def line_up(
+    test: Test, groups: Groups, line: Line, end: int, ordinal: bool, by_odds: bool, positions: Floats, order: Names
+) -> None:
+    """Put as many living groups in line as there are `positions`, and list them in `order`."""
+    for at in range(len(positions)):
+        own = groups.sums[groups.alive[at]]
+        # Odds keep their digits at both ends, where a rate loses them near 1.
+        position = 0.0 if ordinal else min(own[1] / own[0], 1e300) if by_odds else _mean(test, own)
+        positions[at] = ticket(position, groups.alive[at])
     for position in positions:
         # Counting runs on vectors and takes no branch, which beats sorting at these lengths.
         rank = 0
@@ -55,9 +63,10 @@ def leave(line: Line, group: int) -> None:
 
 
 @inlined
-def move(line: Line, end: int, position: float) -> None:
-    """Take the holder of `position` there."""
-    group = holder(position)
+def move(test: Test, sums: Floats, line: Line, end: int, extremes: Any, group: int) -> None:
+    """Take `group`, which has grown, to its new place."""
+    position = ticket(_mean(test, sums[group]), group)
+    _widen(test, extremes, sums[group])
     leave(line, group)
     line[group].position, left = position, line[group].left
     while left != end and position < line[left].position:
@@ -74,7 +83,7 @@ def _link(line: Line, left: int, right: int) -> None:
 
 
 @inlined
-def mean_of(test: Test, group: Floats) -> float:
+def _mean(test: Test, group: Floats) -> float:
     return float(group[MEAN] if test.kind == ANOVA else mean_score(group, test.axis))
 
 
@@ -85,12 +94,12 @@ def find_extremes(test: Test, sums: Floats, line: Line, end: int, extremes: Any)
     extremes.per_df = extremes.per_weight = 0.0
     group = line[end].right
     while group != end:
-        widen(test, extremes, sums[group])
+        _widen(test, extremes, sums[group])
         group = line[group].right
 
 
 @inlined
-def widen(test: Test, extremes: Any, group: Floats) -> None:
+def _widen(test: Test, extremes: Any, group: Floats) -> None:
     extremes.smallest = min(extremes.smallest, group[len(group) - 1])
     if test.kind == ANOVA:
         extremes.lightest = min(extremes.lightest, group[WEIGHT])

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import Floats
-from tallytree_core.chaid.reducing.bonferroni import Freedom, log_multipliers
+from tallytree_core.chaid.reducing.bonferroni import FLOATING, FREE, MONOTONIC, log_multipliers
 from tallytree_core.chaid.reducing.exhaustive import best_grouping
-from tallytree_core.chaid.reducing.fitting import LAYERS
 from tallytree_core.chaid.reducing.groups import NOBODY, Groups, gather, list_groups, load, new_groups
 from tallytree_core.chaid.reducing.pairs import Pair, surprise_of
 from tallytree_core.chaid.reducing.resplit import new_divider, resplit
@@ -19,22 +18,12 @@ from tallytree_core.chaid.reducing.search import (
     Search,
     divided,
     in_doubt,
-    merge,
+    merged,
     most_similar_pair,
     new_search,
     start_search,
 )
-from tallytree_core.chaid.reducing.statistics import (
-    ANOVA,
-    LIKELIHOOD_RATIO,
-    PEARSON,
-    ROW_EFFECTS,
-    Test,
-    compare_groups,
-    log_p,
-    pool,
-    surprise,
-)
+from tallytree_core.chaid.reducing.statistics import KINDS, Test, compare_groups, log_p, new_test, pool, surprise
 from tallytree_core.chaid.ties import exceeds
 from tallytree_core.kernel import inlined, kernel, subkernel
 from tallytree_schemas.base import Scale, Statistic
@@ -62,8 +51,8 @@ class Groupings(NamedTuple):
 
     group_of: NDArray[np.int16]
     """-1 for an absent category. Groups are numbered by their first category, so missing alone comes last."""
-    present: NDArray[np.int32]
-    groups: NDArray[np.int32]
+    present: NDArray[np.int64]
+    groups: NDArray[np.int64]
     """A key with fewer than two is no candidate, and its p is 1."""
     statistic: Floats
     df: Floats
@@ -95,43 +84,28 @@ def group_categories(tables: Floats, starts: NDArray[np.int64], ordinal: NDArray
     if len(lengths) != len(ordinal) or starts[0] != 0 or starts[-1] != len(tables) or lengths.min(initial=1) < 1:
         raise ValueError("starts must divide the categories of tables among the predictors")
     test = _test_for(rules, longest)
-    if tables.shape[2:] != (len(test.totals) - 1,) or len(test.scores) != test.classes:
+    if tables.shape[2:] != (len(test.totals) - 1,):
         raise ValueError("the columns of tables, or the scores, do not suit the target")
     if longest >= 1 << 15:
         raise ValueError("a predictor has more categories than 16 bits can name")
 
     groups, keys = new_groups(longest, len(test.totals)), (len(ordinal), tables.shape[1])
     divider = new_divider(longest, len(test.totals)) if rules.resplit and rules.method == "chaid" else None
-    found = Groupings(np.empty(tables.shape[:2], np.int16), *np.empty((2, *keys), np.int32), *np.empty((5, *keys)))
+    found = Groupings(np.empty(tables.shape[:2], np.int16), *np.empty((2, *keys), np.int64), *np.empty((5, *keys)))
     _group_keys(test, tables, starts, ordinal, _limits_for(rules), groups, new_search(longest), divider, found)
 
     found.log_adj_p[:] = found.log_p
     if rules.bonferroni:
-        ordered = np.where(found.group_of[starts[1:] - 1] == NOBODY, Freedom.MONOTONIC.value, Freedom.FLOATING.value)
-        freedom = np.where(ordinal[:, None], ordered, Freedom.FREE.value)
+        freedom = np.where(ordinal[:, None], np.where(found.group_of[starts[1:] - 1] < 0, MONOTONIC, FLOATING), FREE)
         multipliers = log_multipliers(freedom, found.present, found.groups, rules.method == "exhaustive")
         np.minimum(found.log_p + multipliers, 0.0, out=found.log_adj_p)
     return found
 
 
 def _test_for(rules: Rules, longest: int) -> Test:
-    if rules.target == "continuous":
-        return Test(ANOVA, 0, False, np.empty(0), np.empty(0), 1.0, np.empty(5), None)
-    kind = ROW_EFFECTS if rules.target == "ordinal" else PEARSON if rules.statistic == "pearson" else LIKELIHOOD_RATIO
-    classes, weighted = int(rules.classes), bool(rules.case_weights)
-    scores = np.arange(1.0, classes + 1) if rules.scores is None else np.array(rules.scores, np.float64)
-    axis = scores / 2 - scores.min() / 2 if kind == ROW_EFFECTS else np.arange(classes) % 2.0  # Halves cannot overflow.
-    work = np.empty((LAYERS, longest, classes)) if weighted or kind == ROW_EFFECTS else None
-    return Test(
-        kind,
-        classes,
-        weighted,
-        scores,
-        axis / (axis.max() or 1),
-        2 * float(axis.max()),
-        np.empty(classes * (1 + weighted) + 1),
-        work,
-    )
+    scores = np.arange(1.0, rules.classes + 1) if rules.scores is None else np.array(rules.scores, np.float64)
+    kind = KINDS[rules.statistic if rules.target == "nominal" else rules.target]
+    return new_test(kind, scores, bool(rules.case_weights), longest)
 
 
 def _limits_for(rules: Rules) -> _Limits:
@@ -210,8 +184,10 @@ def _merge(
             break
         if in_doubt(search, search.pairs[winner], math.inf if by_size or exhaustive else limits.surely_similar):
             continue
-        group, step, count = search.pairs[winner].first, step + 1, count - 1
-        merge(test, groups, search, scope, search.pairs[winner], step)
+        group, other, step, count = search.pairs[winner].first, search.pairs[winner].second, step + 1, count - 1
+        pool(test.kind, groups.sums[group], groups.sums[other])
+        groups.leader[other] = group
+        merged(test, groups, search, scope, group, other, step)
         # Numba leaves this branch out, and so never compiles it, where there is no divider.
         if divider is not None and not by_size:
             offshoot = resplit(test, table, groups, group, step, ordinal, limits.threshold, divider)

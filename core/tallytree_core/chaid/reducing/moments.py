@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.exact import Floats, Layout
+from tallytree_core.chaid.exact import Floats, Layout, Sums
 from tallytree_core.chaid.reducing.statistics import COUNT, MEAN, SQUARES, WEIGHT
 from tallytree_core.intrinsics import fma
 from tallytree_core.kernel import inlined, kernel
@@ -31,11 +31,9 @@ def as_floats(cells: NDArray[np.int64], starts: NDArray[np.int64], layout: Layou
         return np.concatenate(list(sizes.values()), axis=-1)
     tables = np.zeros((*cells.shape[:2], 4))
     tables[..., COUNT], tables[..., WEIGHT] = sizes["f"][..., 0], sizes[weight][..., 0]
-    sums = [layout.sums[weight + power] for power in ("", "y", "yy")]
-    lanes = np.array([(each.lane, each.limbs) for each in sums])
+    sums = np.array([layout.sums[weight + power][1:] for power in ("", "y", "yy")])
     # The target stays in steps, since F ignores its scale.
-    worths, step = 2.0 ** np.array([each.width for each in sums]), truediv(*layout.step(weight))
-    _centre(np.require(cells[:, :, 0], np.int64, ["C", "W"]), starts, lanes, worths, step, tables)
+    _centre(np.require(cells[:, :, 0], np.int64, ["C", "W"]), starts, sums, truediv(*layout.step(weight)), tables)
     return tables
 
 
@@ -49,15 +47,8 @@ def _size(cells: NDArray[np.int64], layout: Layout, product: str) -> Floats:
 
 
 @kernel
-def _centre(
-    cells: NDArray[np.int64],
-    starts: NDArray[np.int64],
-    lanes: NDArray[np.int64],
-    worths: Floats,
-    step: float,
-    tables: Floats,
-) -> None:
-    """Write each category's mean and centred sum of squares. `lanes` and `worths` are those of w, w y and w y²."""
+def _centre(cells: Sums, starts: NDArray[np.int64], sums: NDArray[np.int64], step: float, tables: Floats) -> None:
+    """Write each category's mean and centred squares. `sums` has the lane, limbs and width of w, w y and w y²."""
     work, wholes = np.empty((3, _MOST_PARTS)), np.empty(len(cells))
     for predictor in range(len(starts) - 1):
         first, end = starts[predictor], starts[predictor + 1]
@@ -65,7 +56,7 @@ def _centre(
             present = 0
             for row in range(first, end):
                 if tables[row, node, COUNT] > 0:
-                    wholes[present], rest, squares = _moments(cells[row, node], lanes, worths, work)
+                    wholes[present], rest, squares = _moments(cells[row, node], sums, work)
                     tables[row, node, MEAN], tables[row, node, SQUARES] = rest, squares * step
                     present += 1
             # F ignores a shift, and means taken from a middling one keep their digits even beside 1e9 or an outlier.
@@ -82,16 +73,12 @@ def _median(a: float, b: float, c: float) -> float:
 
 
 @inlined
-def _moments(
-    cell: NDArray[np.int64], lanes: NDArray[np.int64], worths: Floats, work: Floats
-) -> tuple[float, float, float]:
+def _moments(cell: Sums, sums: NDArray[np.int64], work: Floats) -> tuple[float, float, float]:
     """The mean as a whole number and a remainder, and the centred sum of squares."""
     weight, total, squares = work[0], work[1], work[2]
-    weights = _read(cell[lanes[0, 0] :], lanes[0, 1], worths[0], weight)
-    totals = _read(cell[lanes[1, 0] :], lanes[1, 1], worths[1], total)
-    length = _read(cell[lanes[2, 0] :], lanes[2, 1], worths[2], squares)
-    size = _rounded(weight, weights)
-    origin, rest = 0.0, _rounded(total, totals) / size
+    weights, totals, length = _read(cell, sums[0], weight), _read(cell, sums[1], total), _read(cell, sums[2], squares)
+    size = weight[:weights].sum()
+    origin, rest = 0.0, total[:totals].sum() / size
     for _ in range(2):  # The second round makes the mean exact wherever a float can hold it.
         shift = (origin + np.rint(rest)) - origin
         if shift == 0:
@@ -99,18 +86,18 @@ def _moments(
         length = _add_multiple(squares, length, total, totals, -shift)
         totals = _add_multiple(total, totals, weight, weights, -shift)
         length = _add_multiple(squares, length, total, totals, -shift)
-        origin, rest = origin + shift, _rounded(total, totals) / size
+        origin, rest = origin + shift, total[:totals].sum() / size
     # No value is nearer the mean than the origin is, so this takes off half at most.
-    return origin, rest, _rounded(squares, length) - rest * rest * size
+    return origin, rest, squares[:length].sum() - rest * rest * size
 
 
 @inlined
-def _read(limbs: NDArray[np.int64], count: int, base: float, number: Expansion) -> int:
+def _read(cell: Sums, where: NDArray[np.int64], number: Expansion) -> int:
     length, worth = 0, 1.0
-    for limb in limbs[:count]:
+    for limb in cell[where[0] : where[0] + where[1]]:
         low = np.fmod(limb, 1 << 52)
         length = _add(number, _add(number, length, low * worth), (limb - low) * worth)
-        worth *= base
+        worth *= 1 << where[2]
     return length
 
 
@@ -134,11 +121,3 @@ def _add(number: Expansion, length: int, term: float) -> int:
         term, kept = total, kept + (lost != 0)
     number[kept] = term
     return kept + 1
-
-
-@inlined
-def _rounded(number: Expansion, length: int) -> float:
-    total = 0.0
-    for part in number[:length]:
-        total += part
-    return total

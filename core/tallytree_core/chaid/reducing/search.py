@@ -15,29 +15,9 @@ from numpy.typing import NDArray
 from tallytree_core.chaid.exact import Floats
 from tallytree_core.chaid.reducing.fitting import Names
 from tallytree_core.chaid.reducing.groups import NOBODY, Groups
-from tallytree_core.chaid.reducing.line import (
-    EXTREMES,
-    PLACE,
-    Line,
-    find_extremes,
-    gap_variance,
-    leave,
-    line_up,
-    mean_of,
-    move,
-    widen,
-)
+from tallytree_core.chaid.reducing.line import EXTREMES, PLACE, Line, find_extremes, gap_variance, leave, line_up, move
 from tallytree_core.chaid.reducing.pairs import PAIR, Pair, bounds, comes_first, note, rate
-from tallytree_core.chaid.reducing.statistics import (
-    ANOVA,
-    COUNT,
-    ROW_EFFECTS,
-    SQUARES,
-    Test,
-    compare_pair,
-    pool,
-    surely_over,
-)
+from tallytree_core.chaid.reducing.statistics import ANOVA, COUNT, ROW_EFFECTS, SQUARES, Test, compare_pair, surely_over
 from tallytree_core.chaid.reducing.tournament import Tournament, clear, enter, holder, ticket
 from tallytree_core.chaid.ties import ROUNDING, exceeds
 from tallytree_core.kernel import inlined
@@ -70,7 +50,7 @@ class Scope(NamedTuple):
     neighbours: bool
     """Only neighbours in the line..."""
     floating: int
-    """...and this group with any."""
+    """...and this group with any, unless it is the end."""
     under: float
     """Only pairs with a group of less than this size."""
     mixed: bool
@@ -87,7 +67,7 @@ def start_search(
     test: Test, groups: Groups, search: Search, count: int, end: int, ordinal: bool, under: float
 ) -> Scope:
     two_classes = test.classes == 2 and test.kind != ROW_EFFECTS and not test.weighted
-    floating = end - 1 if ordinal and groups.leader[end - 1] == end - 1 else NOBODY
+    floating = end - 1 if ordinal and groups.leader[end - 1] == end - 1 else end
     mixed = fractions = False
     for group in groups.alive[:count]:
         fractions |= test.kind == ANOVA and groups.sums[group, COUNT] < 2 and groups.sums[group, SQUARES] > 0
@@ -106,12 +86,8 @@ def start_search(
 @inlined
 def _line_up(test: Test, groups: Groups, search: Search, scope: Scope, count: int) -> None:
     """Make the line anew, with every group waiting."""
-    for at in range(count):
-        own = groups.sums[groups.alive[at]]
-        # Odds keep their digits at both ends, where a rate loses them near 1.
-        position = 0.0 if scope.ordinal else min(own[1] / own[0], 1e300) if scope.neighbours else mean_of(test, own)
-        search.positions[at] = ticket(position, groups.alive[at])
-    line_up(search.positions[:count], search.line, scope.end, search.waiting)
+    positions = search.positions[:count]
+    line_up(test, groups, search.line, scope.end, scope.ordinal, scope.neighbours, positions, search.waiting)
     search.state[0].waiting, search.state[0].measured = count, 2 * count
 
 
@@ -146,22 +122,19 @@ def in_doubt(search: Search, pair: Pair, limit: float) -> bool:
 
 
 @inlined
-def merge(test: Test, groups: Groups, search: Search, scope: Scope, pair: Pair, step: int) -> None:
-    """Put the second group of the winning `pair` into the first."""
-    first, second, line, state = pair.first, pair.second, search.line, search.state[0]
-    pool(test.kind, groups.sums[first], groups.sums[second])
-    groups.leader[second] = search.waiting[0] = first
-    line[first].born = line[second].born = step
+def merged(test: Test, groups: Groups, search: Search, scope: Scope, first: int, second: int, step: int) -> None:
+    """Go on after `second` has joined `first`, the two being the winning pair."""
+    line, state = search.line, search.state[0]
+    line[first].born, line[second].born, search.waiting[0] = step, step, first
     leave(line, second)
     enter(search.tournament[: state.matches], second, math.inf)
     if not scope.neighbours:
-        move(line, scope.end, ticket(mean_of(test, groups.sums[first]), first))
-        widen(test, state, groups.sums[first])
+        move(test, groups.sums, line, scope.end, state, first)
         return
-    if line[first].left != scope.end:
-        _call_on(search, line[first].left)
-    if scope.floating != NOBODY and groups.leader[scope.floating] == scope.floating:
-        _call_on(search, scope.floating)
+    for other in (np.int64(line[first].left), scope.floating):
+        if other != scope.end and groups.leader[other] == other:
+            search.waiting[state.waiting] = other
+            state.waiting += 1
 
 
 @inlined
@@ -173,12 +146,6 @@ def divided(
     _line_up(test, groups, search, scope, count)
     if not scope.neighbours:
         search.waiting[0], search.waiting[1], search.state[0].waiting = group, offshoot, 2
-
-
-@inlined
-def _call_on(search: Search, group: int) -> None:
-    search.waiting[search.state[0].waiting] = group
-    search.state[0].waiting += 1
 
 
 @inlined

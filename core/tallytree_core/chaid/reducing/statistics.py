@@ -6,6 +6,8 @@ A group is a row of `sums`: the columns of its categories' tables, and then its 
 import math
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from tallytree_core.chaid.exact import Floats
 from tallytree_core.chaid.reducing import fitting
 from tallytree_core.chaid.reducing.fitting import EXPECTED, FITTED, Names, bracket, fit_model, mean_score
@@ -14,6 +16,8 @@ from tallytree_core.chaid.ties import NEGLIGIBLE, exceeds
 from tallytree_core.kernel import inlined, subkernel
 
 PEARSON, LIKELIHOOD_RATIO, ROW_EFFECTS, ANOVA = range(4)
+KINDS = {"pearson": PEARSON, "likelihood_ratio": LIKELIHOOD_RATIO, "ordinal": ROW_EFFECTS, "continuous": ANOVA}
+"""By the target's scale or, if that is nominal, by the statistic."""
 
 # The columns of a continuous target.
 COUNT, WEIGHT, MEAN, SQUARES = range(4)
@@ -41,6 +45,17 @@ class Test(NamedTuple):
     """One more row like those of `sums`."""
     work: Floats | None
     """(LAYERS, groups, classes), if there is a model to fit. If not, numba does not compile the fitting."""
+
+
+def new_test(kind: int, scores: Floats, weighted: bool, groups: int) -> Test:
+    """`scores` has one for each class, if there are classes."""
+    if kind == ANOVA:
+        return Test(ANOVA, 0, False, scores, scores, 1.0, np.empty(5), None)
+    classes = len(scores)
+    axis = scores / 2 - scores.min() / 2 if kind == ROW_EFFECTS else np.arange(classes) % 2.0  # Halves cannot overflow.
+    half, totals = float(axis.max()) or 1.0, np.empty(classes * (1 + weighted) + 1)
+    work = np.empty((fitting.LAYERS, groups, classes)) if weighted or kind == ROW_EFFECTS else None
+    return Test(kind, classes, weighted, scores, axis / half, 2 * half, totals, work)
 
 
 @subkernel
@@ -197,7 +212,7 @@ def compare_pair(
         statistic, _, df = _f_ratio(between, a[SQUARES] + b[SQUARES], a[COUNT] + b[COUNT], 2.0)
         return statistic, df, 0.0
     if test.kind == PEARSON and not test.weighted:
-        return _pearson_of_pair(a, b)
+        return _pearson_of_pair(a, b, test.totals)
     if test.kind == ROW_EFFECTS and not test.weighted:
         least, most = bracket(a, b, test.axis, test.span)
         if most == 0 or least >= fit_under:
@@ -208,21 +223,20 @@ def compare_pair(
 
 
 @inlined
-def _pearson_of_pair(a: Floats, b: Floats) -> tuple[float, float, float]:
+def _pearson_of_pair(a: Floats, b: Floats, terms: Floats) -> tuple[float, float, float]:
     classes = len(a) - 1
-    size_a, size_b = a[classes], b[classes]
+    size_a, size_b, statistic, df = a[classes], b[classes], 0.0, 1 if classes == 2 else -1
     if classes == 2:
         cross, margins = a[0] * b[1] - a[1] * b[0], (a[0] + b[0]) * (a[1] + b[1]) * size_a * size_b
-        statistic, df = (cross * cross * (size_a + size_b) / margins if margins > 0 else 0.0), 1.0
+        statistic = cross * cross * (size_a + size_b) / margins if margins > 0 else 0.0
     else:
-        statistic, df = 0.0, -1.0
+        for j in range(classes):  # With no branch and no sum of floats, this runs on vectors.
+            terms[j] = (a[j] * size_b - b[j] * size_a) ** 2 / max(a[j] + b[j], _UNDERFLOWS)
+            df += a[j] + b[j] > 0
         for j in range(classes):
-            if a[j] + b[j] > 0:
-                cross = a[j] * size_b - b[j] * size_a
-                statistic += cross * cross / (a[j] + b[j])
-                df += 1
+            statistic += terms[j]
         statistic /= size_a * size_b
-    return (statistic if statistic > NEGLIGIBLE * (size_a + size_b) else 0.0), df, 0.0
+    return (statistic if statistic > NEGLIGIBLE * (size_a + size_b) else 0.0), float(df), 0.0
 
 
 @inlined
