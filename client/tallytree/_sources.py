@@ -31,11 +31,8 @@ def as_source(data: Data) -> Iterator[Source]:
         path = Path(data).expanduser()
         with open_file(path) as file, as_source(file) if not path.is_file() else nullcontext(path) as source:
             yield source
-    elif isinstance(data, bytes | bytearray | memoryview):
-        with as_source(io.BytesIO(data)) as source:
-            yield source
-    elif isinstance(data, io.TextIOBase):
-        with as_source(data.read().encode()) as source:
+    elif isinstance(data, bytes | bytearray | memoryview | io.TextIOBase):
+        with as_source(io.BytesIO(data.read().encode() if isinstance(data, io.TextIOBase) else data)) as source:
             yield source
     elif hasattr(type(data), "read"):
         with scratch_file() as path:

@@ -53,14 +53,6 @@ class Dataset:
         return self.info.version
 
 
-@dataclass(frozen=True)
-class _Receipt:
-    """What tells a retried append from a new one."""
-
-    key: str | None = None
-    digest: str | None = None
-
-
 class Datasets:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -107,23 +99,23 @@ class Datasets:
             with self._store.writing() as keep:
                 loaded = load(source, options, keep=keep)
                 dataset = self._next(name, loaded.table, loaded.notes)
-            return self._commit(dataset, _Receipt(), replaces=True)
+            return self._commit(dataset, replaces=True)
 
     def append(self, name: str, source: Path | Any, options: ReadOptions, key: str | None = None) -> DatasetInfo:
         """Add rows. A second append with the same `key` adds nothing."""
         if key and not isinstance(source, Path):
             source = to_polars(source)  # It is read twice, which a stream cannot be.
-        receipt = _Receipt(key, _digest(source) if key else None)
+        digest = _digest(source) if key else None
         with self.writer(name):
             old = self._stored(name)
-            if self._already_appended(name, receipt):
+            if key and self._already_appended(name, key, digest):
                 return old.info
             with self._store.writing() as keep:
                 loaded = load(source, options, like=old.table.specs, earlier=old.table, keep=keep)
                 parts = compacted(old.table.parts + loaded.table.parts, loaded.table.specs, keep)
                 dataset = self._next(name, old.table.with_parts(parts, loaded.table.specs), loaded.notes, old)
             self._store.retire({part.shard for part in loaded.table.parts} - _shards(dataset))  # Merged at once.
-            return self._commit(dataset, receipt)
+            return self._commit(dataset, key=key, digest=digest)
 
     def retype(self, name: str, request: Retype) -> DatasetInfo:
         with self.writer(name):
@@ -131,7 +123,7 @@ class Datasets:
             notes = [f"Column {column!r} was retyped as {kind}." for column, kind in request.types.items()]
             options = ReadOptions(decimal=request.decimal, date_order=request.date_order)
             dataset = self._next(name, retype(old.table, request.types, options), old.info.notes + notes)
-            return self._commit(dataset, _Receipt())
+            return self._commit(dataset)
 
     def check_adoptable(self, name: str) -> None:
         if name in self._current and not self._current[name].info.sites:
@@ -147,7 +139,7 @@ class Datasets:
                     for part in table.parts
                 ]
                 dataset = self._next(name, Table(table.specs, parts), notes)
-            return self._commit(dataset, _Receipt(), replaces=True)
+            return self._commit(dataset, replaces=True)
 
     def delete(self, name: str) -> None:
         with self.writer(name):
@@ -181,14 +173,17 @@ class Datasets:
             return Dataset(info, table, grown_from.lineage)
         return Dataset(info, table)
 
-    def _already_appended(self, name: str, receipt: _Receipt) -> bool:
+    def _already_appended(self, name: str, key: str, digest: str | None) -> bool:
         sql = "SELECT digest FROM versions WHERE dataset = ? AND idempotency_key = ?"
-        found = self._store.catalogue.query(sql, name, receipt.key) if receipt.key else []
-        if found and found[0][0] != receipt.digest:
+        found = self._store.catalogue.query(sql, name, key)
+        if found and found[0][0] != digest:
             raise Conflict("That Idempotency-Key was used for other rows. Give each append a key of its own.")
         return bool(found)
 
-    def _commit(self, dataset: Dataset, receipt: _Receipt, replaces: bool = False) -> DatasetInfo:
+    def _commit(
+        self, dataset: Dataset, replaces: bool = False, key: str | None = None, digest: str | None = None
+    ) -> DatasetInfo:
+        """`key` and `digest` tell a retried append from a new one."""
         name = dataset.name
         with self._store.exchanging(_shards(self._current.get(name)), _shards(dataset)) as db:
             if replaces:
@@ -198,7 +193,7 @@ class Datasets:
                 "ON CONFLICT DO UPDATE SET info = excluded.info, manifest = excluded.manifest",
                 (name, dataset.info.model_dump_json(), Manifest.of(dataset.table).model_dump_json()),
             )
-            row = (name, dataset.version, dataset.table.rows, receipt.key, receipt.digest)
+            row = (name, dataset.version, dataset.table.rows, key, digest)
             db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?)", row)
         self._publish(name, dataset)
         return dataset.info

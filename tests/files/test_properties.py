@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -25,6 +26,20 @@ pytestmark = pytest.mark.kernels
 CELLS = st.text('ab1é,;" \t\r\n\0', max_size=4) | st.sampled_from(["x" * 15, "x" * 16, "x" * 70 + '"', "x" * 17 + "y"])
 
 
+def plain_rows(text, delimiter):
+    """Each row's cells and its end, up to one whose quote is never closed. An empty row has no cells."""
+    mark, spaces = re.escape(delimiter), b"" if delimiter == b" " else b" *+"
+    opened = spaces + rb'"(?:[^"]++|"")*+'
+    found = []
+    for cell in re.finditer(rb'%s\Z|(%s"%s|[^%s\r\n]*+)(%s|\r\n?|\n)' % (opened, opened, spaces, mark, mark), text):
+        if cell[1] is None:
+            return
+        found.append(cell[1])
+        if cell[2] != delimiter:
+            yield found if b"".join(found).strip(b" \t") else [], cell.end()
+            found = []
+
+
 @settings(max_examples=500)
 @given(
     st.lists(st.sampled_from([*'a,,""  \t\r\n\n', "a" * 62])), st.sampled_from([b",", b" ", b"\t"]), st.integers(1, 3)
@@ -32,14 +47,17 @@ CELLS = st.text('ab1é,;" \t\r\n\0', max_size=4) | st.sampled_from(["x" * 15, "x
 def test_the_kernel_splits_any_text_as_plain_python_does(pieces, delimiter, width):
     content = "".join(pieces).encode() + b"\n"
     expected, end, ragged = [], 0, 0
-    for row in rows.split_rows(content, delimiter):
-        if not row.blank and len(row.cells) != width:
-            ragged = len(row.cells)
+    plain = list(plain_rows(content, delimiter))
+    for row, row_end in plain:
+        if row and len(row) != width:
+            ragged = len(row)
             break
-        expected, end = expected + [row.cells] * (not row.blank), row.end
+        expected, end = expected + [row] * bool(row), row_end
     split, used, _, cells_in_ragged = delimited.split(content, delimiter, width, False)
     found = [[content[span >> 32 :][: span & 0xFFFFFFFF] for span in row] for row in split.spans.tolist()]
     assert (found, used, cells_in_ragged) == (expected, end, ragged)
+    head = [([cell.encode() for cell in row.cells], row.end) for row in rows.rows_of(content, delimiter)]
+    assert head == [(row, row_end if row else 0) for row, row_end in plain]
 
 
 @settings(max_examples=40)

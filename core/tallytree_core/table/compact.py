@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-import polars as pl
-
-from tallytree_core.table.encode import encode
-from tallytree_core.table.shard import Shard
+from tallytree_core.table.encode import join_columns
+from tallytree_core.table.shard import Coded, Shard
 from tallytree_core.table.table import Part
 from tallytree_schemas.datasets import ColumnSpec
 
@@ -37,15 +35,15 @@ def _mergeable_tail(parts: Sequence[Part], columns: int) -> int:
 
 def _merged(parts: Sequence[Part], specs: Sequence[ColumnSpec], keep: Callable[[Shard], Shard]) -> Part:
     """One part with the same rows. A column stays as written unless its parts spell it differently."""
-    columns, spellings = [], {}
+    columns, spellings = {}, {}
     for spec in specs:
-        pieces = [part.piece(spec) for part in parts]
-        values = [part.shard.columns[spec.name].written for part in parts]
-        spelling = pieces[0].spelling
-        if any(each.dtype != values[0].dtype for each in values) or any(p.spelling != spelling for p in pieces):
-            values = [piece.values for piece in pieces]
-        elif spelling is not None:
-            spellings[spec.name] = spelling
-        rows = [each.gather(piece.codes) for each, piece in zip(values, pieces, strict=True)]
-        columns.append(pl.concat(rows).alias(spec.name))
-    return Part(keep(encode(pl.DataFrame(columns))), spellings)
+        coded = [part.shard.columns[spec.name] for part in parts]
+        if (
+            len({(each.written.dtype, part.spellings.get(spec.name)) for each, part in zip(coded, parts, strict=True)})
+            > 1
+        ):
+            coded = [Coded(piece.values, piece.counts, piece.codes) for piece in (part.piece(spec) for part in parts)]
+        elif spec.name in parts[0].spellings:
+            spellings[spec.name] = parts[0].spellings[spec.name]
+        columns[spec.name] = join_columns(coded)
+    return Part(keep(Shard(sum(part.rows for part in parts), columns)), spellings)

@@ -53,6 +53,15 @@ def encode_numerals(cells: Keys, other_cells: pl.Series) -> Coded:
     return Coded(numerals.Numerals(packed, others), counts, codes)
 
 
+def join_columns(pieces: Sequence[Coded]) -> Coded:
+    """The rows of all `pieces`, whose dictionaries are of one type, under one dictionary."""
+    whole = encode_column(pl.concat([piece.written for piece in pieces], rechunk=True))
+    recodes = np.split(whole.codes, np.cumsum([len(piece.counts) for piece in pieces[:-1]]))
+    counts = np.bincount(whole.codes, np.concatenate([piece.counts for piece in pieces]), len(whole.counts))
+    codes = np.concatenate([recode.take(piece.codes) for recode, piece in zip(recodes, pieces, strict=True)])
+    return Coded(whole.written, counts.astype(np.int64), codes)
+
+
 def ascending_order(values: pl.Series) -> NDArray[np.uint32]:
     """With null last. Columns have threads of their own, and Polars' would only add to the work."""
     order = pl.arg_sort_by(pl.col(values.name), nulls_last=True, multithreaded=False)

@@ -3,7 +3,7 @@
 Shards hold the values as they were written. Each is surveyed as it passes, and types are decided at the end.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,6 @@ from typing import Any
 import polars as pl
 
 from tallytree_core.table.numerals import Numerals
-from tallytree_core.table.parallel import meanwhile
 from tallytree_core.table.read.formats import open_source
 from tallytree_core.table.read.source import Source, check_cell_bytes, counted, listed
 from tallytree_core.table.shard import Coded, Shard
@@ -123,18 +122,12 @@ def _keep_shards(source: Source, surveys: dict[str, Survey], keep: Callable[[Sha
     for shard in source.shards:
         rows += shard.rows
         LimitExceeded.check(rows, limits.ROWS, "rows")
-        kept.append(_survey_and_keep(_renamed(shard, source, surveys), surveys.values(), keep))
+        shard = _renamed(shard, source, surveys)
+        kept.append(keep(shard))  # First, so that the disk works during the survey.
+        for survey in surveys.values():
+            survey.see(shard.columns[survey.spec.name])
         del shard  # Or it would stay in memory while the next is built.
     return kept
-
-
-def _survey_and_keep(shard: Shard, surveys: Iterable[Survey], keep: Callable[[Shard], Shard]) -> Shard:
-    def survey_all() -> None:
-        for survey in surveys:
-            survey.see(shard.columns[survey.spec.name])
-
-    with meanwhile(survey_all, shard.rows):
-        return keep(shard)
 
 
 def _renamed(shard: Shard, source: Source, surveys: dict[str, Survey]) -> Shard:

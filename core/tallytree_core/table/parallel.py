@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from typing import TypeVar
@@ -36,14 +35,6 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 
 def for_columns(work: Callable[[T], R], columns: Iterable[T], rows: int) -> list[R]:
     return list((in_parallel if rows >= _THREADED_ROWS else map)(work, columns))
-
-
-@contextmanager
-def meanwhile(work: Callable[[], None], rows: int) -> Iterator[None]:
-    """`work` is done by the end of the block: beside it, if there are enough rows."""
-    finish = _pool().submit(work).result if rows >= _THREADED_ROWS else work
-    yield
-    finish()
 
 
 def _threads() -> int:

@@ -55,5 +55,5 @@ def _spelled(part: Part, name: str, reading: Reading) -> Part:
     own = part.spellings.get(name, PLAIN)
     if own.decimal == "," or own.date_order:
         return part
-    spelling = reading.spelling.model_copy(update={"missing": own.missing})
+    spelling = reading.spelling(own.missing)
     return part if spelling == own else Part(part.shard, {**part.spellings, name: spelling}, part.site)

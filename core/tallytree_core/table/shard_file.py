@@ -8,8 +8,7 @@ packed column and their counts are plain arrays, and its table holds its other c
 import mmap
 import os
 import struct
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -51,84 +50,77 @@ class StoredShard(Shard):
 
     @lazy
     def columns(self) -> Mapping[str, Coded]:  # type: ignore[override]
-        return _ShardFile(self.path, self.checksum)
+        return _open(self.path, self.checksum)
 
     def verify(self) -> None:
         """Check every block of the file as it is now."""
-        for column in _ShardFile(self.path, self.checksum).values():
-            column.codes  # noqa: B018
+        for column in _open(self.path, self.checksum).values():
+            _ = column.stored, column.counts, column.codes
 
 
-class _ShardFile(Mapping[str, Coded]):
-    def __init__(self, path: Path, checksum: str) -> None:
-        blocks = self._blocks = _Blocks(path)
-        index = orjson.loads(blocks.index(checksum))
-        self._entries = {entry["name"]: entry for entry in index["columns"]}
-        self._dictionary = cache(
-            lambda number: _read_dictionaries(blocks.read("a dictionary", *index["dictionaries"][number]))
-        )
-        self._opened: dict[str, Coded] = {}
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def __getitem__(self, name: str) -> Coded:
-        return self._opened.get(name) or self._opened.setdefault(name, self._open(name))
-
-    def _open(self, name: str) -> Coded:
-        entry = self._entries[name]
-        return _StoredColumn(self._blocks, entry, *self._dictionary(entry["dictionary"]))
+def _open(path: Path, checksum: str) -> dict[str, Coded]:
+    file = _ShardFile(path, checksum)
+    return {entry["name"]: _StoredColumn(file, entry) for entry in file.index["columns"]}
 
 
 class _StoredColumn(Coded):
-    """Its codes are read when they are first used."""
+    def __init__(self, file: "_ShardFile", entry: dict[str, Any]) -> None:
+        self._file, self._entry = file, entry
 
-    def __init__(self, blocks: "_Blocks", entry: dict[str, Any], written: pl.Series, counts: NDArray[np.int64]) -> None:
-        """`written` and `counts` are the table that holds its dictionary."""
-        self._blocks, self._entry = blocks, entry
-        start, size = entry["start"], entry["size"]
-        self.stored, self.counts = written.slice(start, size), counts[start : start + size]
+    @lazy
+    def stored(self) -> pl.Series | Numerals:  # type: ignore[override]
+        entry = self._entry
+        written = self._file.dictionaries(entry["dictionary"])[0].slice(entry["start"], entry["size"])
         if "packed" in entry:
-            self.stored = Numerals(self._array("packed", np.int64), self.stored)
-            self.counts = self._array("counts", entry["count_type"]).astype(np.int64)
-        elif "numerals" in entry:
-            self.stored = Numerals.of_format_1(self.stored.to_numpy())
+            return Numerals(self._array("packed", np.int64), written)
+        return Numerals.of_format_1(written.to_numpy()) if "numerals" in entry else written
+
+    @lazy
+    def counts(self) -> NDArray[np.int64]:  # type: ignore[override]
+        entry = self._entry
+        if "packed" in entry:
+            return self._array("counts", entry["count_type"]).astype(np.int64)
+        return self._file.dictionaries(entry["dictionary"])[1][entry["start"] : entry["start"] + entry["size"]]
 
     @lazy
     def codes(self) -> Codes:  # type: ignore[override]
         return self._array("codes", code_type(len(self.counts)))
 
     def _array(self, block: str, dtype: DTypeLike) -> NDArray[Any]:
-        return np.frombuffer(self._blocks.read(f"column {self._entry['name']!r}", *self._entry[block]), dtype)
+        return np.frombuffer(self._file.read(f"column {self._entry['name']!r}", *self._entry[block]), dtype)
 
 
-class _Blocks:
-    """A shard file's bytes, given out only under their checksums."""
+class _ShardFile:
+    """Its bytes are given out only under their checksums."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, checksum: str) -> None:
         self._path = path
+        self._dictionaries: dict[int, tuple[pl.Series, NDArray[np.int64]]] = {}
         try:
             with path.open("rb") as file:
                 # A mapping holds a file descriptor, which a small shard is not worth.
                 small = path.stat().st_size < _SMALL_BYTES
-                self._mapped = memoryview(
-                    file.read() if small else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                )
+                self._bytes = memoryview(file.read() if small else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         except FileNotFoundError:
             raise self._damaged("its file is gone") from None
-
-    def index(self, checksum: str) -> memoryview:
-        end = len(self._mapped) - _TRAILER.size
+        end = len(self._bytes) - _TRAILER.size
         if end < len(_MAGIC):
             raise self._damaged("its file is cut short")
-        (size,) = _TRAILER.unpack(self._mapped[end:])
-        return self.read("its index", max(end - size, 0), size, checksum)
+        (size,) = _TRAILER.unpack(self._bytes[end:])
+        self.index = orjson.loads(self.read("its index", max(end - size, 0), size, checksum))
+
+    def dictionaries(self, number: int) -> tuple[pl.Series, NDArray[np.int64]]:
+        """The values and the counts of one table."""
+        if number not in self._dictionaries:
+            block = bytes(self.read("a dictionary", *self.index["dictionaries"][number]))
+            # Format 1 had Arrow files, which Polars takes thirty times as long to open as streams.
+            written, counts = pl.read_ipc(block) if block.startswith(b"ARROW1") else pl.read_ipc_stream(block)
+            # In chunks, a long dictionary would be copied at each use.
+            self._dictionaries[number] = written.rechunk(), counts.to_numpy()
+        return self._dictionaries[number]
 
     def read(self, what: str, offset: int, size: int, checksum: str) -> memoryview:
-        block = self._mapped[offset : offset + size]
+        block = self._bytes[offset : offset + size]
         if xxh3_64_hexdigest(block) != checksum:
             raise self._damaged(f"{what} fails its checksum")
         return block
@@ -183,13 +175,6 @@ def _write_dictionaries(file: BinaryIO, number: int, members: list[_Member]) -> 
     _, written, all_counts = zip(*members, strict=True)
     table = pl.DataFrame({"written": pl.concat(written, rechunk=True), "count": np.concatenate(all_counts)})
     return _write(file, table.write_ipc_stream(None).getbuffer())
-
-
-def _read_dictionaries(block: memoryview) -> tuple[pl.Series, NDArray[np.int64]]:
-    # Format 1 had Arrow files, which Polars takes thirty times as long to open as streams.
-    table = pl.read_ipc(bytes(block)) if bytes(block[:6]) == b"ARROW1" else pl.read_ipc_stream(bytes(block))
-    written, counts = table.get_columns()
-    return written.rechunk(), counts.to_numpy()  # In chunks, a long dictionary would be copied at each use.
 
 
 def flush(paths: Iterable[Path]) -> None:

@@ -72,7 +72,7 @@ class Piece:
         """Of `codes`, which stay there for as long as the piece is held."""
         return self.codes.ctypes.data
 
-    @lazy
+    @property
     def counts(self) -> NDArray[np.int64]:
         """Rows for each of `values`."""
         return self.shard.columns[self.spec.name].counts

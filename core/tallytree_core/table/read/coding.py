@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
-import numpy as np
 import polars as pl
 
-from tallytree_core.table.encode import encode, encode_column
+from tallytree_core.table.encode import encode, encode_column, join_columns
 from tallytree_core.table.read.declared import as_written, declare
 from tallytree_core.table.read.objects import text_of
 from tallytree_core.table.read.source import ENTRY_BYTES, SHARD_DICTIONARY_BYTES, Source, rows_per_shard
@@ -67,14 +66,5 @@ def _join(blocks: Sequence[Shard]) -> Shard:
     blocks = [block for block in blocks if block.rows] or blocks[:1]
     if len(blocks) == 1:
         return blocks[0]
-    columns = {name: _join_column([block.columns[name] for block in blocks]) for name in blocks[0].columns}
+    columns = {name: join_columns([block.columns[name] for block in blocks]) for name in blocks[0].columns}
     return Shard(sum(block.rows for block in blocks), columns)
-
-
-def _join_column(pieces: Sequence[Coded]) -> Coded:
-    values = pl.concat([piece.written for piece in pieces], rechunk=True)
-    whole = encode_column(values)
-    recodes = np.split(whole.codes, np.cumsum([len(piece.written) for piece in pieces[:-1]]))
-    counts = np.bincount(whole.codes, np.concatenate([piece.counts for piece in pieces]), len(whole.written))
-    codes = np.concatenate([recode.take(piece.codes) for recode, piece in zip(recodes, pieces, strict=True)])
-    return Coded(whole.written, counts.astype(np.int64), codes)

@@ -22,7 +22,7 @@ os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 def to_polars(source: Any) -> pl.DataFrame:
     """A data frame, a list of dicts or a dict of lists. As an Arrow file, the result loads as `source` does."""
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return source.lazy().collect() if isinstance(source, pl.LazyFrame) else source
+        return source.collect() if isinstance(source, pl.LazyFrame) else source
     try:
         headings, columns = _columns(source)
     except UnicodeError:

@@ -67,7 +67,10 @@ def _is_blank(text: Array, start: int, end: int, delimiter: int) -> bool:
 def split_rows(
     text: Array, size: int, delimiter: int, width: int, keep_empty: bool, spans: Array
 ) -> tuple[int, int, int, int]:
-    """Put the span of each cell in `spans`, row after row, as `rows.split_rows` does.
+    """Put the span of each cell in `spans`, row after row.
+
+    A cell is quoted if it has nothing but spaces outside its quotes. Any other quote is a character, as in 5" or
+    "Big" Joe, so that a stray one swallows no rows.
 
     `text[:size]` ends a line, and its padding is line feeds. Gives the rows, the bytes that they take, the empty
     rows left out, and the cells of the ragged row that ended the work, or 0.

@@ -8,7 +8,7 @@ from itertools import islice
 from tallytree_core.table.read.header import HEAD_ROWS, find_header, header_notes, tidy_heading
 from tallytree_core.table.read.source import check_columns
 from tallytree_core.table.text.lines import count_lines, undecodable
-from tallytree_core.table.text.rows import Row, split_rows
+from tallytree_core.table.text.rows import Row, rows_of
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import InvalidRequest, UnreadableFile
@@ -56,7 +56,7 @@ class _Head:
     def __init__(self, text: bytes, delimiter: bytes, has_titles: bool) -> None:
         self.delimiter = delimiter
         self.rows = _first_rows(text, delimiter)
-        self.cells = [row.texts(delimiter) for row in self.rows]
+        self.cells = [row.texts for row in self.rows]
         used = [place for place, cells in enumerate(self.cells) if any(cells)]
         self.header = 0 if not used else find_header(self.cells) if has_titles else used[0]
         self._below = [self.cells[place] for place in used if place > self.header]
@@ -73,7 +73,7 @@ class _Head:
         return True, round(agreeing, 1), -self.header, self.delimiter in b"\t;" and not self._cuts_quotes()
 
     def _cuts_quotes(self) -> bool:
-        return any(cell.count(b'"') % 2 for cell in self.rows[self.header].cells)
+        return any(cell.count('"') % 2 for cell in self.rows[self.header].cells)
 
     def _headings(self) -> list[str]:
         """Some programs end the header with a delimiter, or all rows but the header."""
@@ -89,11 +89,11 @@ class _Head:
 def _first_rows(text: bytes, delimiter: bytes) -> list[Row]:
     rows: list[Row] = []
     used = 0
-    for row in islice(split_rows(text, delimiter), 100 * HEAD_ROWS):
+    for row in islice(rows_of(text, delimiter), 100 * HEAD_ROWS):
         if len(row.cells) > 10 * limits.COLUMNS:  # Far past the limit, whichever delimiter is right.
             check_columns(len(row.cells))
         rows.append(row)
-        used += not row.blank
+        used += bool(row.cells)
         if used >= HEAD_ROWS or (used > 5 and row.end > _HEAD_BYTES):
             break
     return rows

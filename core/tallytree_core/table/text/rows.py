@@ -1,67 +1,48 @@
-"""Delimited text as rows of cells, in plain Python: for a file's head, whose rows may have any width.
-
-A cell is quoted if it has nothing but spaces outside its quotes. Any other quote is a character, as in 5" or
-"Big" Joe, so that a stray one swallows no rows.
-"""
+"""The head of a delimited file as rows of text. Titles may stand above the table, so a row may have any width."""
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from itertools import repeat
 from typing import NamedTuple
 
-_LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n)")
+import numpy as np
+
+from tallytree_core.table.text.cells import padded
+from tallytree_core.table.text.kernels import LENGTH, split_rows
+
 QUOTED = r'^ *"(?:[^"]|"")*" *$'
+_QUOTED = re.compile(QUOTED)
 
 
 class Row(NamedTuple):
     start: int
     end: int
-    cells: list[bytes]
-    """With their quotes."""
-    blank: bool
-
-    def texts(self, delimiter: bytes) -> list[str]:
-        line = delimiter.join(self.cells)
-        if b'"' in line:
-            return [*map(_unquoted, self.cells)]
-        return [*map(str.strip, line.decode(errors="replace").split(delimiter.decode()))]
+    cells: list[str]
+    """With their quotes. An empty row has none, nor a place."""
+    texts: list[str]
 
 
-def split_rows(text: bytes, delimiter: bytes) -> Iterator[Row]:
-    """The rows of `text`, which ends a line, up to one whose quote is never closed."""
-    start, blanks = 0, b" \t" + delimiter
-    while line := _LINE.match(text, start):
-        if b'"' not in line[1]:
-            row = Row(start, line.end(), line[1].split(delimiter), not line[1].strip(blanks))
-        elif quoted := _quoted_row(text, start, delimiter):
-            row = quoted
-        else:
+def rows_of(head: bytes, delimiter: bytes) -> Iterator[Row]:
+    """The rows of `head`, which ends a line, up to one whose quote is never closed."""
+    text, spans, at = padded(head), np.empty(len(head) + 1, np.int64), 0
+    while True:
+        # Against a width of 0, the first row that is not empty is ragged, and so ends the kernel's work.
+        _, start, empty, width = split_rows(text[at:], len(head) - at, delimiter[0], 0, False, spans)
+        yield from repeat(Row(0, 0, [], []), empty)
+        if not width:
             return
-        yield row
-        start = row.end
+        last = spans.item(width - 1)
+        start, end = at + start, at + (last >> 32) + (last & LENGTH)
+        if '"' in (line := head[start:end].decode(errors="replace")):
+            places = [(at + (span >> 32), span & LENGTH) for span in spans[:width].tolist()]
+            cells = [head[first : first + size].decode(errors="replace") for first, size in places]
+            texts = [*map(_unquoted, cells)]
+        else:
+            cells = line.split(delimiter.decode())
+            texts = [*map(str.strip, cells)]
+        at = end + 1 + head.startswith(b"\r\n", end)
+        yield Row(start, at, cells, texts)
 
 
-def _quoted_row(text: bytes, start: int, delimiter: bytes) -> Row | None:
-    cells = []
-    for found in _cell_pattern(delimiter).finditer(text, start):
-        cell, ending = found.groups()
-        if cell is None:
-            break
-        cells.append(cell)
-        if ending != delimiter:
-            return Row(start, found.end(), cells, False)
-    return None
-
-
-@lru_cache(16)
-def _cell_pattern(delimiter: bytes) -> re.Pattern[bytes]:
-    mark, spaces = re.escape(delimiter), b"" if delimiter == b" " else b" *+"
-    opened = spaces + rb'"(?:[^"]++|"")*+'
-    return re.compile(rb'%s\Z|(%s"%s|[^%s\r\n]*+)(%s|\r\n?|\n)' % (opened, opened, spaces, mark, mark))
-
-
-def _unquoted(cell: bytes) -> str:
-    text = cell.decode(errors="replace")
-    if '"' in text and re.match(QUOTED, text):
-        text = text.strip(" ")[1:-1].replace('""', '"')
-    return text.strip()
+def _unquoted(cell: str) -> str:
+    return (cell.strip(" ")[1:-1].replace('""', '"') if _QUOTED.match(cell) else cell).strip()

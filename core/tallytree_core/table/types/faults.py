@@ -65,8 +65,7 @@ def _unfit(values: pl.Series, spec: ColumnSpec, spelling: Spelling, exact: bool)
 
 def fault_of(shards: Sequence[Shard], survey: Survey, reading: Reading, exact: bool) -> Fault | None:
     spec = survey.spec.model_copy(update={"type": reading.type})
-    spelling = reading.spelling.model_copy(update={"missing": survey.spelling.missing})
-    return first_fault(shards, spec, [spelling] * len(shards), exact)
+    return first_fault(shards, spec, [reading.spelling(survey.spelling.missing)] * len(shards), exact)
 
 
 def last_to_fail(shards: Sequence[Shard], survey: Survey, readings: Sequence[Reading]) -> Fault:

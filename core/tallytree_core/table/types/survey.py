@@ -41,17 +41,16 @@ class Reading(NamedTuple):
     mark: str | None = None
     """The decimal mark of numbers, or the order of dates."""
 
-    @property
-    def spelling(self) -> Spelling:
-        return _spelling(self.mark)
+    def spelling(self, missing: tuple[str, ...] = ()) -> Spelling:
+        return _spelling(self.mark, missing)
 
 
 Readings: TypeAlias = tuple[Reading, ...]
 
 
 @lru_cache
-def _spelling(mark: str | None) -> Spelling:
-    return Spelling.model_validate({"decimal" if mark in (".", ",") else "date_order": mark})
+def _spelling(mark: str | None, missing: tuple[str, ...]) -> Spelling:
+    return Spelling.model_validate({"decimal" if mark in (".", ",") else "date_order": mark, "missing": missing})
 
 
 def readings_of(types: Iterable[ColumnType], options: ReadOptions) -> Readings:
@@ -153,7 +152,7 @@ class Survey:
 
 def _read_all(written: pl.Series, reading: Reading) -> pl.Series | None:
     """None unless `reading` fits every value."""
-    values = converted(written, reading.type, reading.spelling)
+    values = converted(written, reading.type, reading.spelling())
     if misfits(written, values):
         return None
     pattern = LOSES_DIGITS.get(reading.type) if written.dtype == pl.String else None

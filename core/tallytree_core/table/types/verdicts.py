@@ -87,8 +87,7 @@ class Verdicts:
             spec = spec.model_copy(update={"type": reading.type})
             if spec.type == "integer" and self._are_day_numbers(spec):
                 self._note("Check: the numbers in {} may be dates. If so, format them as dates and save again.", spec)
-        missing = survey.spelling.missing
-        return spec, reading.spelling.model_copy(update={"missing": missing}) if missing else reading.spelling
+        return spec, reading.spelling(survey.spelling.missing)
 
     def _note(self, note: str, spec: ColumnSpec) -> None:
         self._columns_by_note.setdefault(note, []).append(spec.name)
