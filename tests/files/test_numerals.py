@@ -15,6 +15,7 @@ from tallytree_core.table.numerals import Numerals
 from tallytree_core.table.retype import retype
 from tallytree_core.table.shard_file import write_shard
 from tallytree_core.table.text import blocks, lines
+from tallytree_core.table.types import convert, survey
 from tallytree_schemas.errors import TallytreeError
 from tests.files.tables import cells, load_bytes
 
@@ -46,6 +47,25 @@ def test_packing_changes_nothing(tmp_path, monkeypatch, column, odd, shard_rows,
         return loaded.table.specs, cells(loaded), pl.concat(loaded.as_written()).rows()
 
     assert outcome(0) == outcome(1 << 60)
+
+
+@settings(max_examples=150)
+@given(COLUMNS, st.lists(ODD, max_size=2), st.sampled_from(".,"), st.sampled_from([0, 400]))
+def test_passing_over_plain_numbers_changes_nothing(tmp_path, column, odd, mark, few_to_match):
+    content = "x;y\n" + "".join(f"{cell.replace('.', mark)};a\n" for cell in column + odd)
+
+    def outcome(plain_numbers):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(convert, "FEW", 8)
+            patch.setattr(survey, "_FEW_TO_MATCH", few_to_match)
+            patch.setattr(survey, "_plain_numbers", plain_numbers)
+            try:
+                loaded = load_bytes(tmp_path, content)
+            except TallytreeError as error:
+                return error.code, error.extra
+            return loaded.table.specs, cells(loaded), loaded.notes
+
+    assert outcome(survey._plain_numbers) == outcome(lambda readings: None)
 
 
 def test_stored_numerals_come_back_as_they_were_written(tmp_path):

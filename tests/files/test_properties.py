@@ -16,6 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tallytree_core.table.dictionary import Dictionary
 from tallytree_core.table.encode import encode_column
 from tallytree_core.table.text import delimited, lines, rows
 from tallytree_schemas.errors import TallytreeError
@@ -84,6 +85,21 @@ def test_codes_stand_for_their_values(distinct, dtype):
         assert column.written.gather(column.codes).equals(series)
         assert column.counts.tolist() == np.bincount(column.codes).tolist()
         assert column.written.equals(series.unique().sort(nulls_last=True))
+
+
+@pytest.mark.parametrize("size", [0, 30, 2000])
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.String])
+def test_an_extended_dictionary_keeps_its_codes_and_its_order(size, dtype):
+    rng = np.random.default_rng(0)
+    dictionary, seen = Dictionary.of(pl.Series(dtype=dtype)), set()
+    for _ in range(4):
+        values = pl.Series([*rng.integers(0, 2 * size + 1, size).tolist(), None], dtype=pl.Int64).cast(dtype)
+        before = dictionary.values
+        dictionary, codes = dictionary.extended(values)
+        seen.update(values.drop_nulls())
+        assert dictionary.values[codes].equals(values)
+        assert dictionary.values.head(len(before)).equals(before)
+        assert dictionary.values[dictionary.ascending].to_list() == sorted(seen)
 
 
 @settings(max_examples=150)

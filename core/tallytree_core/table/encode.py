@@ -64,8 +64,8 @@ def join_columns(pieces: Sequence[Coded]) -> Coded:
 
 def ascending_order(values: pl.Series) -> NDArray[np.uint32]:
     """With null last. Columns have threads of their own, and Polars' would only add to the work."""
-    order = pl.arg_sort_by(pl.col(values.name), nulls_last=True, multithreaded=False)
-    return values.to_frame().select_seq(order).to_series().to_numpy()
+    order = pl.arg_sort_by(pl.col("value"), nulls_last=True, multithreaded=False)
+    return values.to_frame("value").select_seq(order).to_series().to_numpy()
 
 
 def _encode_few(series: pl.Series) -> Coded:

@@ -160,10 +160,9 @@ class Column:
             return self._inherited
         values = pl.concat([piece.values for piece in fresh], rechunk=True) if len(fresh) > 1 else fresh[0].values
         dictionary, codes = (self._inherited.dictionary.extended if self._inherited else Dictionary.numbering)(values)
-        start = 0
         for piece in fresh:
-            recodes[piece.shard.id] = codes[start : start + len(piece.values)]
-            start += len(piece.values)
+            size = len(piece.values)
+            recodes[piece.shard.id], codes = codes[:size], codes[size:]
         return _Coding(dictionary, {part.shard.id: recodes[part.shard.id] for part in self._parts})
 
     @property

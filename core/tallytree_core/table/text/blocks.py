@@ -82,13 +82,13 @@ def code_splits(
 def _worth_packing(first: Split) -> NDArray[np.bool_]:
     """For each column, whether its first cells are mostly numerals, and those mostly distinct."""
     rows, width = first.spans.shape
+    packs, sample = np.zeros(width, np.bool_), first.spans[:_SAMPLE_ROWS]
     if not rows or rows * width < PACKED_CELLS:
-        return np.zeros(width, np.bool_)
-    sample = first.spans[:_SAMPLE_ROWS]
+        return packs
     glimpse = _pack(Split(first.text, sample[:: len(sample) // 16 + 1].copy()), np.arange(width))
-    packs: NDArray[np.bool_] = glimpse.max(axis=1) >= 0
-    packed = np.sort(_pack(Split(first.text, sample), np.flatnonzero(packs)))
-    packs[packs.copy()] = 2 * (1 + np.count_nonzero(np.diff(packed), axis=1)) > len(sample)
+    (numeric,) = (glimpse.max(axis=1) >= 0).nonzero()  # Words show in a few rows, and are spared the rest.
+    packed = np.sort(_pack(Split(first.text, sample), numeric))
+    packs[numeric] = 2 * (1 + np.count_nonzero(np.diff(packed), axis=1)) > len(sample)
     return packs
 
 
@@ -170,7 +170,7 @@ def _ascending(texts: pl.Series, sizes: Ints) -> Ints:
     """The order in which each column ascends: as numbers if it is mostly those, and with null last."""
     column, numbers = np.arange(len(sizes)).repeat(sizes), texts.cast(pl.Float64, strict=False).to_numpy()
     numbers = np.where((2 * np.bincount(column, np.isnan(numbers), len(sizes)) > sizes)[column], np.nan, numbers)
-    by_text = ascending_order(texts.alias("")).astype(np.int64)
+    by_text = ascending_order(texts).astype(np.int64)
     return by_text[np.lexsort((numbers[by_text], column[by_text]))]
 
 

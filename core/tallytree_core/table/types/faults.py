@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tallytree_core.table.read.header import is_moment, is_number
 from tallytree_core.table.read.source import shown
-from tallytree_core.table.shard import Shard
+from tallytree_core.table.shard import Coded, Shard
 from tallytree_core.table.types import convert
-from tallytree_core.table.types.scalars import LONGEST
-from tallytree_core.table.types.survey import LOSES_DIGITS, Reading, Survey, readings_of, spread
-from tallytree_core.table.values import NOUNS, Spelling, misfits, parse, without_missing
+from tallytree_core.table.types.scalars import LONGEST, means_missing
+from tallytree_core.table.types.survey import LOSES_DIGITS, Reading, Survey, read_cell, readings_of, spread
+from tallytree_core.table.values import NOUNS, NUMBERS, Spelling, converted, misfits, without_missing
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
 from tallytree_schemas.errors import AmbiguousFile, DoesNotFit
 
@@ -43,24 +42,27 @@ def first_fault(shards: Sequence[Shard], spec: ColumnSpec, spellings: Sequence[S
     start = 1
     for shard, spelling in zip(shards, spellings, strict=True):
         column = shard.columns[spec.name]
-        # A column that fits badly shows it in its first rows, and would be slow to read whole.
-        head = column.written[column.codes[: convert.FEW]] if len(column.counts) > 2 * convert.FEW else None
-        bad = None if head is None else _unfit(head, spec, spelling, exact)
-        if bad is None or not bad.any():
-            bad = _unfit(column.written, spec, spelling, exact)[column.codes]
-        if bad.any():
-            row = int(bad.argmax())
+        if (row := _first_unfit_row(column, spec, spelling, exact)) is not None:
             return Fault(start + row, convert.to_text(column.written.slice(int(column.codes[row]), 1)).item())
         start += shard.rows
     return None
 
 
-def _unfit(values: pl.Series, spec: ColumnSpec, spelling: Spelling, exact: bool) -> NDArray[np.bool_]:
-    written, bad = without_missing(values, spec, spelling), np.zeros(len(values), np.bool_)
-    bad[misfits(written, parse(values, spec, spelling))] = True
-    if exact and written.dtype == pl.String and spec.type in LOSES_DIGITS:
+def _first_unfit_row(column: Coded, spec: ColumnSpec, spelling: Spelling, exact: bool) -> int | None:
+    written = without_missing(column.written, spec, spelling)
+    is_text = written.dtype == pl.String and spec.type != "text"
+    reading = Reading(spec.type, spelling.decimal if spec.type in NUMBERS else spelling.date_order)
+    # A column that fits badly shows it in its first rows, and would be slow to read whole.
+    for row, text in enumerate(written[column.codes[: convert.FEW]].to_list() if is_text else ()):
+        if text and len(text) > LONGEST:  # Polars may still read it.
+            break
+        if text and not means_missing(text) and read_cell(text, reading, exact) is None:
+            return row
+    bad = np.zeros(len(written), np.bool_)
+    bad[misfits(written, converted(written, spec.type, spelling))] = True
+    if exact and is_text and spec.type in LOSES_DIGITS:
         bad |= written.str.contains(LOSES_DIGITS[spec.type]).to_numpy() == 1
-    return bad
+    return int(rows.argmax()) if (rows := bad[column.codes]).any() else None
 
 
 def fault_of(shards: Sequence[Shard], survey: Survey, reading: Reading, exact: bool) -> Fault | None:

@@ -26,7 +26,6 @@ LOSES_DIGITS: dict[ColumnType, str] = {
 }
 """Text that could be read as the type, but would not come back as it was written."""
 
-_FIT_ALL: dict[pl.DataType, tuple[ColumnType, ...]] = {pl.Int64(): NUMBERS, pl.Float64(): ("number",)}
 _READERS: dict[ColumnType, Callable[..., Any]] = {
     "boolean": lambda text, _: scalars.read_boolean(text),
     "integer": scalars.read_integer,
@@ -100,7 +99,7 @@ class Survey:
         if values.null_count() == len(values):
             return
         self.filled = True
-        sure = _FIT_ALL.get(values.dtype, ())
+        sure = NUMBERS if values.dtype == pl.Int64 else ()
         self.readings = tuple(way for way in self.readings if way.type in sure or _read_all(values, way) is not None)
 
     def _see_text(self, written: pl.Series) -> None:
@@ -183,7 +182,9 @@ def _not_matching(written: pl.Series, pattern: re.Pattern[str]) -> pl.Series:
 @lru_cache(1 << 14)
 def _narrowed(text: str, readings: Readings, known: bool) -> tuple[Readings, bool]:
     """The readings that fit `text`, and whether their marks disagree on it."""
-    values = {each: value for each in readings if (value := _read_cell(text, each, known)) is not None}
+    if not known and text.lower() not in ("true", "false"):
+        readings = tuple(each for each in readings if each.type != "boolean")
+    values = {each: value for each in readings if (value := read_cell(text, each)) is not None}
     disagree = any(a.mark != b.mark and values[a] != values[b] for a in values for b in values if _alike(a, b))
     return tuple(values), disagree
 
@@ -192,9 +193,8 @@ def _alike(one: Reading, other: Reading) -> bool:
     return one.type == other.type or (one.type in NUMBERS and other.type in NUMBERS)
 
 
-def _read_cell(text: str, reading: Reading, known: bool) -> Any:
-    if reading.type == "boolean" and not known and text.lower() not in ("true", "false"):
-        return None
-    if reading.type in LOSES_DIGITS and re.search(LOSES_DIGITS[reading.type], text):
+def read_cell(text: str, reading: Reading, exact: bool = True) -> Any:
+    """None if `text` does not fit or, where `exact`, would lose digits."""
+    if exact and reading.type in LOSES_DIGITS and re.search(LOSES_DIGITS[reading.type], text):
         return None
     return _READERS[reading.type](text, reading.mark)
