@@ -38,11 +38,9 @@ def _wrapping(
     wrap: Callable[[R], W], method: Callable[Concatenate[S, P], R]
 ) -> Callable[Concatenate[_Twin[S], P], Coroutine[Any, Any, W]]:
     async def call(self: _Twin[S], /, *args: P.args, **kwargs: P.kwargs) -> W:
-        def work() -> W:
-            plain: Any = [_unwrapped(each) for each in args]
-            return wrap(method(self.sync, *plain, **{name: _unwrapped(each) for name, each in kwargs.items()}))
-
-        return await _on_thread(work)
+        plain: Any = [_unwrapped(each) for each in args]
+        named: Any = {name: _unwrapped(each) for name, each in kwargs.items()}
+        return wrap(await _on_thread(method, self.sync, *plain, **named))
 
     functools.update_wrapper(call, method)
     return call

@@ -56,7 +56,8 @@ class Crosstab:
     @cached_property
     def categories(self) -> dict[str, list[Any]]:
         """Each column's values that occur, in order with missing last: the axes of `to_numpy`."""
-        return {name: series.unique().sort(nulls_last=True).to_list() for name, series in self._unnamed.items()}
+        # A Series' own methods take a name such as ^a$ for a pattern.
+        return {each.name: each.alias("").unique().sort(nulls_last=True).to_list() for each in self._cells.frame}
 
     def __len__(self) -> int:
         return len(self._cells.counts)
@@ -84,14 +85,14 @@ class Crosstab:
         """The dense table, zeros included, with an axis for each column as in `categories`."""
         import numpy as np
 
-        shape = [series.n_unique() for series in self._unnamed.values()]
+        shape = [series.alias("").n_unique() for series in self._cells.frame]
         advice = "Use to_pandas or to_polars, which hold only the cells that occur."
         LimitExceeded.check(math.prod(shape), limits.CROSSTAB_CELLS, "cells in a dense cross-table", advice)
         LimitExceeded.check(len(shape), 64, "axes for a numpy array", advice)
         dense = np.zeros(shape, np.int64)
         places = (
-            (series.rank("dense") - 1).fill_null(size - 1).to_numpy()
-            for series, size in zip(self._unnamed.values(), shape, strict=True)
+            (series.alias("").rank("dense") - 1).fill_null(size - 1).to_numpy()
+            for series, size in zip(self._cells.frame, shape, strict=True)
         )
         dense[tuple(places)] = self._cells.counts
         return dense
@@ -105,11 +106,6 @@ class Crosstab:
 
     def _repr_html_(self) -> str:
         return self._grid(_SHOWN_ROWS).html()
-
-    @property
-    def _unnamed(self) -> "dict[str, pl.Series]":
-        """A Series' own methods take a name such as ^a$ for a pattern."""
-        return {series.name: series.alias("") for series in self._cells.frame}
 
     def _grid(self, most_rows: int | None) -> Grid:
         cells = self._cells.to_frame()[: most_rows and _SHOWN_ROWS * _SHOWN_COLUMNS + 1].rows()

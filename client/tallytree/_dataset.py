@@ -9,7 +9,7 @@ import tallytree
 import tallytree_schemas as schemas
 from tallytree._sources import Data, as_source, is_table
 from tallytree._transport import Filter, Transport, fields_of, or_all
-from tallytree._views import Grid, describe_dataset
+from tallytree._views import describe_dataset
 from tallytree_schemas.errors import InvalidRequest
 from tallytree_schemas.plain import parse, plain
 
@@ -138,13 +138,10 @@ class Dataset:
         return f"<Dataset {self.name!r} of {self._transport}>"
 
     def __str__(self) -> str:
-        return self._grid().text()
+        return describe_dataset(self._fields()).text()
 
     def _repr_html_(self) -> str:
-        return self._grid().html()
-
-    def _grid(self) -> Grid:
-        return describe_dataset(self._fields())
+        return describe_dataset(self._fields()).html()
 
     def _fields(self) -> dict[str, Any]:
         return fields_of(self._transport.dataset(self.name))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 from urllib.parse import quote
 
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 
 A = TypeVar("A", bound="Answer")
 
-_ACCEPT_PACKED = {"Accept": PACKED}
-
 
 class Remote:
     def __init__(self, connection: Connection) -> None:
@@ -49,11 +47,11 @@ class Remote:
 
     def upload(self, name: str, source: Source, options: ReadOptions | None, replace: bool) -> dict[str, Any]:
         query = (options.as_query() if options else {}) | {"replace": replace}
-        return self._send_table("PUT", _path("datasets", name), source, {}, query=query, repeatable=False)
+        return self._send_table("PUT", _path("datasets", name), source, query=query, repeatable=False)
 
     def append(self, name: str, source: Source, options: ReadOptions | None, key: str | None) -> dict[str, Any]:
-        headers, query = {"Idempotency-Key": key or os.urandom(16).hex()}, options and options.as_query()
-        return self._send_table("POST", _path("datasets", name, "rows"), source, headers, query=query)
+        key, query = key or os.urandom(16).hex(), options and options.as_query()
+        return self._send_table("POST", _path("datasets", name, "rows"), source, key, query=query)
 
     def retype(self, name: str, request: Retype) -> DatasetInfo:
         return self._ask(schemas.datasets.DatasetInfo, "PATCH", _path("datasets", name), request, repeatable=False)
@@ -69,13 +67,12 @@ class Remote:
         return cast("list[int]", _fields(answer.data)["counts"])
 
     def counts_table(self, name: str, source: Source) -> list[int]:
-        return cast("list[int]", self._send_table("POST", _path("datasets", name, "counts"), source, {})["counts"])
+        return cast("list[int]", self._send_table("POST", _path("datasets", name, "counts"), source)["counts"])
 
     def crosstab(self, name: str, query: dict[str, Any]) -> Crosstab:
         from tallytree_core.crosstab.cells import Crosstab
 
-        path = _path("datasets", name, "crosstab")
-        return Crosstab.unpacked(self._connection.send("POST", path, dumps(query), headers=_ACCEPT_PACKED).data)
+        return Crosstab.unpacked(self._packed(_path("datasets", name, "crosstab"), dumps(query)))
 
     def crosstab_file(self, name: str, query: dict[str, Any], format: str) -> bytes:
         return self._post(_path("datasets", name, "crosstab"), query, format=format)
@@ -127,8 +124,7 @@ class Remote:
     def predict(self, tree: Tree, request: PredictRequest) -> Scores:
         from tallytree_core.scoring.scores import Scores
 
-        path = _path("trees", str(tree.id), "predict")
-        return Scores.unpacked(tree, self._connection.send("POST", path, _body(request), headers=_ACCEPT_PACKED).data)
+        return Scores.unpacked(tree, self._packed(_path("trees", str(tree.id), "predict"), _body(request)))
 
     def predictions_file(self, id: str, request: dict[str, Any], format: str) -> bytes:
         return self._post(_path("trees", id, "predict"), request, format=format)
@@ -143,12 +139,14 @@ class Remote:
     def _post(self, path: str, fields: dict[str, Any], **query: Any) -> bytes:
         return self._connection.send("POST", path, dumps(fields), query=query).data
 
-    def _send_table(
-        self, method: str, path: str, source: Source, headers: Mapping[str, str], **options: Any
-    ) -> dict[str, Any]:
+    def _packed(self, path: str, body: bytes) -> bytes:
+        return self._connection.send("POST", path, body, headers={"Accept": PACKED}).data
+
+    def _send_table(self, method: str, path: str, source: Source, key: str = "", **options: Any) -> dict[str, Any]:
         with as_file(source) as table, open_file(table) as file:
             size = table.stat().st_size
-            headers = {**headers, "Content-Type": "application/octet-stream", "Content-Length": str(size)}
+            headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
+            headers |= {"Idempotency-Key": key} if key else {}
             with reading(file, size, "Uploading") as body:
                 return _fields(self._connection.send(method, path, body, headers=headers, **options).data)
 

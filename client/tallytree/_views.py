@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from html import escape
 from typing import Any
 
 from tallytree_core.export import layout
@@ -38,6 +37,8 @@ class Grid:
         return "\n".join(filter(None, [printable(self.title), *table, *map(printable, self.notes)]))
 
     def html(self) -> str:
+        from html import escape  # Its table of entities would slow every command.
+
         sides = ["right" if figures else "left" for figures in self._figures()]
 
         def row(tag: str, number: int, cells: Sequence[Any]) -> str:

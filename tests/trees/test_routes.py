@@ -75,6 +75,21 @@ def test_a_stored_dataset_is_scored(http, name, tree):
     }
 
 
+def test_a_body_is_told_from_its_start_however_it_is_cut(http, tree):
+    for body in json.dumps({"rows": [{"x": "a"}] * 100}), "x" + "\na" * 100, "x" + "\na" * 200:
+        pieces = (body[at : at + 5].encode() for at in range(0, len(body), 5))
+        answer = http.post(f"{tree}/predict?format=json", content=pieces)
+        assert answer.json()["node"] == [1] * body.count("a")
+
+
+def test_the_options_of_scoring_are_checked_and_described(http, tree):
+    for field, value in {"format": "pdf", "only": "leaf", "header_row": "-1", "onyl": "node"}.items():
+        assert http.post(f"{tree}/predict", params={field: value}, content=ROWS).json()["field"] == field
+    assert http.post(f"{tree}/predict?only=unseen&missing=new,a&keep_empty_rows=true", content=ROWS).is_success
+    described = http.get("/openapi.json").json()["paths"]["/v1/trees/{id}/predict"]["post"]["parameters"]
+    assert {"id", "format", "only", "missing"} <= {parameter["name"] for parameter in described}
+
+
 @pytest.mark.parametrize(
     ("body", "code"),
     [

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import orjson
 
-from tallytree._crosstab import CrosstabView
 from tallytree._transport import fields_of
 from tallytree.cli.options import FILE, JSON, NAME, OUTPUT, WHERE, Filters, Place, Reading, data_in, dataset_in
 from tallytree.cli.output import emit
@@ -103,6 +102,7 @@ def crosstab(
 
 def _as_text(dataset: "Dataset", query: dict[str, Any], types: Mapping[str, str]) -> str:
     """From the JSON, since `Dataset.crosstab` would import Polars."""
+    from tallytree._crosstab import CrosstabView
 
     def ask(by: list[str], bins: dict[str, str]) -> Any:
         found = orjson.loads(dataset._transport.crosstab_file(dataset.name, query | {"by": by, "bins": bins}, "json"))

@@ -57,7 +57,6 @@ def branch_lines(node: Node, predictors: Mapping[str, Variable], width: float, m
     values = len(condition.values or [])
     # A short list is worth a few more lines to have whole. A long one is cut in any case.
     height = 6 if values <= _MOST_VALUES else 3
-
     most = min(values, 2 * _MOST_VALUES) or 1
     while True:
         lines = wrapped(_branch(name, condition, predictors[condition.predictor], most), width, measure)

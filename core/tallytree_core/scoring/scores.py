@@ -54,8 +54,9 @@ class Scores:
         if "probabilities" in only:
             for category, shares in zip(self.tree.target.categories or [], self._node_shares.T, strict=True):
                 by_node.append(pl.Series(f"probability_{as_text(category)}", shares))
+        leaves = pl.Series(self.node.view(np.uint32))
         columns = [pl.Series("node", self.node)] if "node" in only else []
-        columns += pl.DataFrame(by_node)[pl.Series(self.node.view(np.uint32))].get_columns() if by_node else []
+        columns += [each[leaves] for each in by_node]
         columns += [pl.Series("unseen", self.unseen)] if "unseen" in only else []
         return pl.DataFrame(list(map(pl.Series.alias, columns, free_names((each.name for each in columns), beside))))
 

@@ -81,7 +81,7 @@ def _predict(engine: Engine, id: str, body: bytearray | Path, options: PredictOp
         scores = scorer.score(loaded.table)
         if format != "json" and not options.only:
             given = loaded
-    if accept == PACKED:
+    if options.format is None and accept == PACKED:
         _check_size(scores, 0, ["node", "unseen"], as_json=False)
         return Response(scores.packed(), media_type=PACKED)
     _check_size(scores, len(given.written_names) if given else 0, only, as_json=format == "json")
