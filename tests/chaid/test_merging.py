@@ -244,7 +244,7 @@ def test_a_small_h2_keeps_its_digits_beside_a_huge_group():
     assert group(rows, target="ordinal").statistic == pytest.approx(4 * gap**2 / variance, rel=0.03)
 
 
-def test_exhaustive_merging_of_many_sparse_categories_stops_short_of_no_better_grouping():
+def test_exhaustive_merging_of_sparse_categories_skips_no_better_grouping():
     rules = Rules(**TARGETS["ordinal"], method="exhaustive", min_child=1)
     key = random_key(np.random.default_rng(4), rules, 40, 4)
     assert_like_twin([key, key], [False, True], rules)

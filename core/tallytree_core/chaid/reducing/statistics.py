@@ -127,9 +127,9 @@ def _departure(test: Test, sums: Floats, members: Names, work: Floats | None) ->
 
 @inlined
 def most_explained(test: Test, sums: Floats, members: Names, work: Floats | None) -> Outcome:
-    """`compare_groups`, with a statistic that no merging of the groups raises. There must be no case weights."""
+    """`compare_groups`, with a statistic that no merging of the groups raises, unless there are case weights."""
     statistic, df, df2 = compare_groups(test, sums, members)
-    if work is not None and statistic > 0:
+    if work is not None and not test.weighted and statistic > 0:
         # That holds of the true H2, which SPSS's steps may miss by far. The margin is for those that overshoot it.
         fit_model(sums, members, test.totals, test.axis, work, fitting.SAFE_STEPS)
         statistic = 1.25 * max(statistic, _distance(test, sums, members, work, True))
