@@ -38,10 +38,8 @@ def _merged(parts: Sequence[Part], specs: Sequence[ColumnSpec], keep: Callable[[
     columns, spellings = {}, {}
     for spec in specs:
         coded = [part.shard.columns[spec.name] for part in parts]
-        if (
-            len({(each.written.dtype, part.spellings.get(spec.name)) for each, part in zip(coded, parts, strict=True)})
-            > 1
-        ):
+        ways = {(each.written.dtype, part.spellings.get(spec.name)) for each, part in zip(coded, parts, strict=True)}
+        if len(ways) > 1:
             coded = [Coded(piece.values, piece.counts, piece.codes) for piece in (part.piece(spec) for part in parts)]
         elif spec.name in parts[0].spellings:
             spellings[spec.name] = parts[0].spellings[spec.name]

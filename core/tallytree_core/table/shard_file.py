@@ -137,13 +137,13 @@ def shard_path(folder: Path, shard_id: str) -> Path:
 def write_shard(shard: Shard, folder: Path) -> StoredShard:
     """Write `shard` into `folder`. It is durable only after `flush`."""
     path = shard_path(folder, shard.id)
-    tables: dict[type | str, list[_Member]] = {}
+    tables: dict[pl.DataType | str, list[_Member]] = {}
     with path.open("xb", _BUFFER_BYTES) as file:
         file.write(_MAGIC)
         members = [_write_arrays(file, name, column) for name, column in shard.columns.items()]
         for member in members:
             shared = len(member.counts) <= _SHARED_VALUES
-            tables.setdefault(type(member.written.dtype) if shared else member.entry["name"], []).append(member)
+            tables.setdefault(member.written.dtype if shared else member.entry["name"], []).append(member)
         dictionaries = [_write_dictionaries(file, number, each) for number, each in enumerate(tables.values())]
         index = {"columns": [member.entry for member in members], "dictionaries": dictionaries}
         _, size, checksum = _write(file, orjson.dumps(index))

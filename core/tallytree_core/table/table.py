@@ -23,6 +23,7 @@ from tallytree_schemas.errors import InvalidRequest, UnknownColumn
 _VAST = 1 << 16
 """Values, in all of a column's shards together."""
 _LONG = 1 << 14
+"""Rows, in a piece that repays the test for a shift."""
 
 
 class Site(Answer, frozen=True):
