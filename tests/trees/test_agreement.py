@@ -53,7 +53,9 @@ def test_predict_and_where_follow_the_conditions(shape):
 
 @pytest.mark.kernels
 @every_shape
-def test_every_kind_of_source_scores_alike(shape, tmp_path):
+def test_every_kind_of_source_scores_alike(shape, tmp_path, monkeypatch):
+    monkeypatch.setattr("tallytree_core.scoring.scorer._ROWS_PER_THREAD", 100)
+    monkeypatch.setattr("tallytree_core.scoring.routing._BLOCK_ROWS", 150)
     tree, scores = scored(shape)
     FRAME.write_parquet(tmp_path / "rows")
     shouting = FRAME.rename(str.upper).select(reversed([name.upper() for name in FRAME.columns]))
