@@ -6,21 +6,20 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_origin
+from typing import Annotated, Any, TypeVar
 
 import orjson
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
-from tallytree_schemas import base, limits
+from tallytree_schemas import limits
 from tallytree_schemas.errors import Forbidden, InvalidRequest, TooLarge, Unauthorized
 from tallytree_schemas.plain import loads
 from tallytree_service.engine import Engine
 from tallytree_service.problems import problems
 
 R = TypeVar("R")
-Q = TypeVar("Q", bound=base.Request)
 
 FILE_BODY: dict[str, Any] = {
     "requestBody": {
@@ -75,22 +74,6 @@ def json_or_file_body(model: type[BaseModel]) -> dict[str, Any]:
     """`openapi_extra` for a route that reads either from the body."""
     content = {"application/json": {"schema": model.model_json_schema()}} | FILE_BODY["requestBody"]["content"]
     return {"requestBody": {"required": True, "content": content}}
-
-
-def query_parameters(model: type[base.Request]) -> dict[str, Any]:
-    """`openapi_extra` for a route that calls `read_query`."""
-    parameters = [
-        {"name": name, "in": "query", "schema": schema, "description": schema.get("description", "")}
-        for name, schema in model.model_json_schema()["properties"].items()
-    ]
-    return {"parameters": parameters}
-
-
-def read_query(model: type[Q], request: Request) -> Q:
-    """FastAPI would study the type of each of the model's fields anew, which can cost as much as an empty request."""
-    given, fields = request.query_params, model.__pydantic_fields__
-    lists = [name for name in given if name in fields and get_origin(fields[name].annotation) is list]
-    return model.parse({**given, **{name: given.getlist(name) for name in lists}})
 
 
 def json_response(fields: dict[str, Any]) -> Response:

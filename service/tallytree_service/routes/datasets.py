@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import Header, Request
+from fastapi import Header, Query, Request
 
 from tallytree_schemas.datasets import DatasetInfo, DatasetList, ReadQuery, Retype
 from tallytree_schemas.errors import (
@@ -18,7 +18,7 @@ from tallytree_schemas.errors import (
     UnreadableFile,
 )
 from tallytree_service.problems import problems
-from tallytree_service.routes.common import FILE_BODY, CurrentEngine, query_parameters, read_query, spooled, v1_router
+from tallytree_service.routes.common import FILE_BODY, CurrentEngine, spooled, v1_router
 
 router = v1_router("datasets")
 
@@ -37,14 +37,12 @@ async def list_datasets(engine: CurrentEngine) -> DatasetList:
 
 
 @router.put(
-    "/datasets/{name}",
-    status_code=201,
-    responses=problems(DatasetExists, *_FILE_ERRORS),
-    openapi_extra=query_parameters(UploadOptions) | FILE_BODY,
+    "/datasets/{name}", status_code=201, responses=problems(DatasetExists, *_FILE_ERRORS), openapi_extra=FILE_BODY
 )
-async def upload(name: str, request: Request, engine: CurrentEngine) -> DatasetInfo:
+async def upload(
+    name: str, options: Annotated[UploadOptions, Query()], request: Request, engine: CurrentEngine
+) -> DatasetInfo:
     """Store the file in the body as a dataset."""
-    options = read_query(UploadOptions, request)
     engine.datasets.check_free(name, options.replace)
     async with spooled(request.stream(), engine) as path:
         return await to_thread.run_sync(engine.datasets.create, name, path, options, options.replace)
@@ -54,16 +52,16 @@ async def upload(name: str, request: Request, engine: CurrentEngine) -> DatasetI
     "/datasets/{name}/rows",
     status_code=201,
     responses=problems(UnknownDataset, DoesNotFit, Conflict, *_FILE_ERRORS),
-    openapi_extra=query_parameters(ReadQuery) | FILE_BODY,
+    openapi_extra=FILE_BODY,
 )
 async def append(
     name: str,
+    options: Annotated[ReadQuery, Query()],
     request: Request,
     engine: CurrentEngine,
     idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
 ) -> DatasetInfo:
     """Append the file in the body. A retry with the same Idempotency-Key adds nothing."""
-    options = read_query(ReadQuery, request)
     engine.datasets.get(name)
     async with spooled(request.stream(), engine) as path:
         return await to_thread.run_sync(engine.datasets.append, name, path, options, idempotency_key)

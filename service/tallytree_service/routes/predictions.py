@@ -4,10 +4,10 @@ import io
 import re
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import polars as pl
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from tallytree_core.export.files import write_frame
@@ -35,8 +35,6 @@ from tallytree_service.routes.common import (
     json_or_file_body,
     json_response,
     on_thread,
-    query_parameters,
-    read_query,
     v1_router,
 )
 from tallytree_service.unstored import load_unstored
@@ -44,6 +42,7 @@ from tallytree_service.unstored import load_unstored
 router = v1_router("trees")
 
 _JSON_REQUEST = re.compile(rb'\s*\{\s*"(rows"\s*:\s*\[|dataset"\s*:|where"\s*:\s*\{)')
+_BODY = json_or_file_body(PredictRequest)
 _RESPONSES: dict[int | str, dict[str, Any]] = problems(
     UnknownTree, UnknownDataset, DoesNotFit, InvalidValue, UnreadableFile, LimitExceeded
 ) | {200: {"content": {media_type: {} for media_type in (ARROW_STREAM, *MEDIA_TYPES.values())}}}
@@ -56,13 +55,11 @@ class PredictOptions(ReadQuery):
     """Give these fields alone, without a file's own columns."""
 
 
-_INPUTS = query_parameters(PredictOptions) | json_or_file_body(PredictRequest)
-
-
-@router.post("/trees/{id}/predict", response_model=Predictions, responses=_RESPONSES, openapi_extra=_INPUTS)
-async def predict(id: str, request: Request, engine: CurrentEngine) -> Response:
+@router.post("/trees/{id}/predict", response_model=Predictions, responses=_RESPONSES, openapi_extra=_BODY)
+async def predict(
+    id: str, options: Annotated[PredictOptions, Query()], request: Request, engine: CurrentEngine
+) -> Response:
     """Score rows, a stored dataset, or the file in the body. A file comes back with the predictions as new columns."""
-    options = read_query(PredictOptions, request)
     async with json_or_file(request, engine, _JSON_REQUEST) as body:
         return await on_thread(_predict, engine, id, body, options, request.headers.get("accept", ""))
 
