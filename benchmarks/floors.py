@@ -11,6 +11,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import orjson
+import polars as pl
 import urllib3
 
 from benchmarks.harness import duration, timed
@@ -71,6 +72,12 @@ def command():
 def as_json(value):
     """Written by one side and read by the other."""
     return timed(lambda: orjson.loads(orjson.dumps(value)))[0]
+
+
+def cells_from_json(cells):
+    """The caller's own parsing of a cross-table into a frame."""
+    body = orjson.dumps(cells.to_dict(as_series=False))
+    return timed(lambda: pl.DataFrame(orjson.loads(body)), 3)[0]
 
 
 def summary():

@@ -23,7 +23,7 @@ IMPORTS = {"DuckDB": "duckdb", "pyroaring": "pyroaring", "LightGBM": "lightgbm",
 
 def cells(job, interfaces):
     over_http = job.floor + job.encoding + floors.round_trip()
-    least = [job.floor, over_http, over_http, over_http + floors.command()]
+    least = [job.floor, over_http, over_http + job.parsing, over_http + floors.command()]
     start_up = floors.process(IMPORTS[job.peer]) if job.peer in IMPORTS else 0
     charged = [job.peer_seconds] * 3 + [job.peer_seconds + start_up]
     for interface, peer, floor in zip(interfaces, charged, least, strict=True):

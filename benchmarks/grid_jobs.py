@@ -3,7 +3,7 @@
 import statistics
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import duckdb
@@ -48,6 +48,8 @@ class Job:
     floor: float = 0
     encoding: float = 0
     """What HTTP adds to the floor, beyond an empty round trip."""
+    parsing: float = 0
+    """What it adds besides for a caller without the SDK."""
 
     def seconds(self, interface):
         """A process is slow to start, so the command line takes only the first few cases."""
@@ -132,7 +134,8 @@ def counting_jobs(frame, db):
     counts, encoding = RoaringIndex(frame, batch).counts, floors.as_json(batch)
     yield job("5,000 counts", "pyroaring", counts, lambda api, batch: api.counts(batch), [batch], encoding=encoding)
     triples = list({frozenset(by): by for by in (some(3) for _ in range(12))}.values())
-    yield job("Cross-table", "DuckDB", crosstab, lambda api, by: api.crosstab(by), triples[::2])
+    tables = job("Cross-table", "DuckDB", crosstab, lambda api, by: api.crosstab(by), triples[::2])
+    yield replace(tables, parsing=statistics.median(map(floors.cells_from_json, tables.expected)))
     yield job("Independence", "DuckDB", independence, lambda api, columns: api.independence(*columns), triples[1::2])
 
 
@@ -155,7 +158,8 @@ def tree_jobs(frame, db, reference, wanted):
             seconds = lightgbm.cross_validation_seconds(leaves, labels, objective)
         else:
             seconds = lightgbm.seconds(leaves, labels, frame[weight].to_numpy() if weight else None, objective)
-        rest = (lambda api, case: api.train(case), [settings] * REPEATS, [risk] * REPEATS, floors.commit())
+        sent = floors.as_json(tree.model.model_dump(mode="json"))
+        rest = (lambda api, case: api.train(case), [settings] * REPEATS, [risk] * REPEATS, floors.commit(), sent)
         yield Job(feature, "LightGBM", seconds, *rest)
     if frame.height * len(codes) <= CHAID_CELLS:
         yield Job("Train, nominal", "PyPI CHAID", pypi_seconds(codes, frame["y"]), *rest)
