@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tallytree._frames import to_pandas
 from tallytree._views import Grid, Share, label
-from tallytree_core.export.figures import counted
+from tallytree_core.prose import counted
 from tallytree_schemas import limits
 from tallytree_schemas.errors import LimitExceeded
 

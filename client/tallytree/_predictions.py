@@ -8,7 +8,7 @@ import orjson
 
 from tallytree._frames import to_pandas
 from tallytree._views import Grid, label
-from tallytree_core.export.figures import counted
+from tallytree_core.prose import counted
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tallytree_core.export import layout
-from tallytree_core.export.figures import as_text, counted, figure, percent
 from tallytree_core.export.printable import printable
+from tallytree_core.prose import as_text, counted, figure, percent
 
 _WIDEST_CELL = 60
 

@@ -15,7 +15,7 @@ from tallytree.cli.output import emit
 from tallytree.cli.signatures import argument, flag, given, option
 from tallytree.cli.tables import emit_table, table_format
 from tallytree.cli.words import is_filter, read_columns, read_filter, read_json, read_pairs
-from tallytree_core.export.figures import p_figure
+from tallytree_core.prose import p_figure
 from tallytree_schemas.errors import InvalidRequest
 
 if TYPE_CHECKING:

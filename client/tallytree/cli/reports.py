@@ -7,10 +7,10 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from tallytree._views import Grid, Share, label
-from tallytree_core.export.figures import counted, figure, p_figure, percent
 from tallytree_core.export.layout import shortened
 from tallytree_core.export.printable import printable
 from tallytree_core.export.wording import class_of_interest
+from tallytree_core.prose import counted, figure, p_figure, percent
 from tallytree_schemas.errors import InvalidRequest
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from tallytree.cli.options import DATE_ORDER, DECIMAL_MARK, FILE, JSON, NAME, Pl
 from tallytree.cli.output import emit, tell_notes
 from tallytree.cli.signatures import argument, flag, option
 from tallytree.cli.words import read_pairs
-from tallytree_core.export.figures import counted
+from tallytree_core.prose import counted
 
 _TABLE = argument("FILE", "A table, or - for standard input.")
 

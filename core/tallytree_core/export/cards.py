@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from tallytree_core.export import colours, wording
 from tallytree_core.export.canvas import Canvas, Font, number
-from tallytree_core.export.figures import counted, percent, size
 from tallytree_core.export.printable import printable
 from tallytree_core.export.wording import mean_text, shown
+from tallytree_core.prose import counted, percent, size
 from tallytree_core.scoring.structure import class_shares
 from tallytree_schemas.trees import Node, Tree
 

@@ -3,8 +3,8 @@
 from html import escape
 
 from tallytree_core.export import colours, wording
-from tallytree_core.export.figures import counted
 from tallytree_core.export.layout import shortened
+from tallytree_core.prose import counted
 from tallytree_schemas.trees import Node, Tree
 
 _WIDTH = 32

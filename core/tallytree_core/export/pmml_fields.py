@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement
 
-from tallytree_core.export.figures import as_text
+from tallytree_core.prose import as_text
 from tallytree_schemas.base import Value
 from tallytree_schemas.trees import Condition, Variable
 

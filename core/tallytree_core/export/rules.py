@@ -1,9 +1,9 @@
 """The tree as a rule in plain language for each leaf."""
 
 from tallytree_core.export import wording
-from tallytree_core.export.figures import counted, percent
 from tallytree_core.export.layout import wrapped
 from tallytree_core.export.printable import printable
+from tallytree_core.prose import counted, percent
 from tallytree_core.scoring.structure import class_shares, depth_first
 from tallytree_schemas.trees import Node, Tree
 

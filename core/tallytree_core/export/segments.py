@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from tallytree_core.export.figures import as_text
 from tallytree_core.export.files import csv_text
 from tallytree_core.export.wording import rules_of
+from tallytree_core.prose import as_text
 from tallytree_core.scoring.structure import class_shares, leaves_of
 from tallytree_core.table.wire import read_values
 from tallytree_schemas.trees import Node, Tree

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tallytree_core.export import wording
-from tallytree_core.export.figures import counted, percent, size
 from tallytree_core.export.layout import cells, padded, shortened, wrapped
 from tallytree_core.export.printable import printable
 from tallytree_core.export.wording import mean_text, shown
+from tallytree_core.prose import counted, percent, size
 from tallytree_core.scoring.structure import children_of, class_shares, depth_first
 from tallytree_schemas.trees import Node, Tree
 

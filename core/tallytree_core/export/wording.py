@@ -5,9 +5,9 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 
-from tallytree_core.export.figures import as_text, counted, figure, p_figure, percent
 from tallytree_core.export.layout import Measure, cells, shortened, wrapped
 from tallytree_core.export.printable import printable
+from tallytree_core.prose import as_text, counted, figure, p_figure, percent
 from tallytree_core.scoring.regions import Listed, Range, Region, magnitude, path_regions, stated_region
 from tallytree_core.scoring.structure import splitting_predictors
 from tallytree_schemas.base import Value

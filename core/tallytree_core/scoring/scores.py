@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tallytree_core.export.figures import as_text
 from tallytree_core.packing import pack, unpack
+from tallytree_core.prose import as_text
 from tallytree_core.scoring.structure import class_shares, free_names
 from tallytree_core.table.shard import code_type
 from tallytree_core.table.wire import read_values, to_wire

@@ -11,9 +11,10 @@ from typing import Any
 
 import polars as pl
 
+from tallytree_core.prose import counted
 from tallytree_core.table.numerals import Numerals
 from tallytree_core.table.read.formats import open_source
-from tallytree_core.table.read.source import Source, check_cell_bytes, counted, listed
+from tallytree_core.table.read.source import Source, check_cell_bytes, listed
 from tallytree_core.table.shard import Coded, Shard
 from tallytree_core.table.table import Column, Part, Table
 from tallytree_core.table.types.matching import match_columns, unexpected

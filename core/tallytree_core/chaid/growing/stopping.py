@@ -4,7 +4,7 @@ import math
 
 from tallytree_core.chaid.planning.checks import size_limit
 from tallytree_core.chaid.ties import exceeds
-from tallytree_core.export.figures import size
+from tallytree_core.prose import size
 from tallytree_schemas.settings import Size, TreeSettings
 
 

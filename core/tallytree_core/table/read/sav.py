@@ -7,8 +7,9 @@ from pathlib import Path
 import orjson
 import polars as pl
 
+from tallytree_core.prose import counted
 from tallytree_core.table.read.coding import code_frames
-from tallytree_core.table.read.source import Source, counted
+from tallytree_core.table.read.source import Source
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
 from tallytree_schemas.errors import UnreadableFile, from_problem
 

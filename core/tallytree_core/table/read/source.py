@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from tallytree_core.prose import counted
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import LimitExceeded, UnreadableFile
@@ -82,10 +83,6 @@ def check_cell_bytes(name: str, written: pl.Series) -> None:
 
 def rows_per_shard(columns: int, shard_rows: int | None) -> int:
     return shard_rows or min(SHARD_CELLS // columns, _SHARD_ROWS)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def shown(value: object) -> str:

@@ -6,7 +6,8 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from tallytree_core.table.read.source import Source, counted
+from tallytree_core.prose import counted
+from tallytree_core.table.read.source import Source
 from tallytree_core.table.read.totals import without_totals
 from tallytree_core.table.text.blocks import code_splits
 from tallytree_core.table.text.cells import Cells, Split, empty_as_null, padded, tidy_cells
