@@ -25,8 +25,7 @@ class Sdk:
         return self._dataset.rows
 
     def append(self, path):
-        self._dataset.append(path)
-        return self._dataset.rows
+        return self._dataset.append(path).rows
 
     def count(self, where):
         return self._dataset.count(where)

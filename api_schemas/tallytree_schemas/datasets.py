@@ -23,11 +23,11 @@ class ColumnSpec(Answer):
     """The measurement level that the file declared, if any."""
     order: list[str] | None = None
     """A text column's categories in their declared order. Others sort after them."""
-    labels: dict[str, str] = {}
+    labels: dict[str, str] = Field(default_factory=dict)
     """Code to value label. A text column holds the labels; filters take either."""
-    missing_values: list[str] = []
+    missing_values: list[str] = Field(default_factory=list)
     """What counts as missing besides an empty cell."""
-    missing_ranges: list[tuple[float, float]] = []
+    missing_ranges: list[tuple[float, float]] = Field(default_factory=list)
     """Ranges of codes that count as missing, both ends included."""
 
 
