@@ -1,10 +1,12 @@
 from datetime import date
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
 from tallytree_core.chaid.planning import planner
+from tallytree_core.table.load import load
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions, Retype
 from tallytree_schemas.errors import InvalidRequest, LimitExceeded
@@ -12,6 +14,7 @@ from tallytree_schemas.settings import TreeSettings
 from tallytree_workers.training import train
 from tests.chaid.twin import cut_points
 from tests.growth.tables import grow, mixed
+from tests.support.shared import shared_path
 
 pytestmark = pytest.mark.kernels
 
@@ -47,6 +50,27 @@ def test_each_decision_is_recorded_with_its_reason(shard_rows):
         "ordinal": {"few", "size"},
         "continuous": {"unique", "salary", "many", "halves", "day"},
     }
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize(("rows", "shard_rows"), [(500, None), (500, 70), (12_000, None), (12_000, 11_000)])
+def test_a_row_number_that_is_declared_categorical_is_left_out(ordered, rows, shard_rows):
+    row = np.arange(rows)
+    frame = pd.DataFrame({"id": pd.Categorical(row + 1, ordered=ordered), "x": row % 2, "y": row % 2 > 0})
+    tree = train(load(frame, shard_rows=shard_rows).table, TreeSettings(target="y"))
+    assert [each.column for each in tree.decisions if "identifier" in each.reason] == ["id"]
+    assert [node.split_predictor for node in tree.nodes] == ["x", None, None]
+
+
+def test_ordered_codes_that_are_all_different_but_far_apart_serve():
+    frame = pd.DataFrame({"x": pd.Categorical(np.arange(200) ** 2, ordered=True), "y": np.arange(200) >= 100})
+    assert train(load(frame).table, TreeSettings(target="y")).nodes[0].split_predictor == "x"
+
+
+def test_a_real_survey_trains_with_no_settings():
+    tree = train(load(shared_path("data/ESS8PL.sav")).table, TreeSettings(target="vote"))
+    assert "identifier" in next(each.reason for each in tree.decisions if each.column == "idno")
+    assert tree.nodes[0].n == sum(node.n for node in tree.nodes if node.depth == 1)
 
 
 def test_ages_that_happen_to_be_consecutive_are_no_row_number():

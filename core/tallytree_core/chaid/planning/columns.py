@@ -75,12 +75,19 @@ class Surveyed:
         if self.distinct >= max(_NEARLY_UNIQUE * (rows - self.missing), _FEWEST_IDENTIFIERS):
             if self.spec.type == "text":
                 return "it is an identifier: its text is nearly unique to each row"
+            if self.spec.type == "integer" and self.spec.scale == "nominal":
+                return "it is an identifier: its codes are nearly unique to each row"
             if self.spec.type in NUMBERS and self.distinct >= rows and self._numbers_rows(rows, dataset_rows):
                 return "it is an identifier: it numbers the rows"
         return None
 
     def _numbers_rows(self, rows: int, dataset_rows: int) -> bool:
-        lows, highs, _ = self.runs()
+        if self.spec.scale not in ("nominal", "ordinal"):
+            lows, highs, _ = self.runs()
+        elif self._found.unlisted:  # All different, and too many to be the categories that their file calls them.
+            return self.spec.type == "integer"
+        else:
+            lows = highs = np.array(list(self._values))
         if not np.isfinite(highs).all() or (highs % 1).any() or (lows % 1).any():
             return False
         first = lows.min().item()
