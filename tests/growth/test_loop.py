@@ -1,6 +1,7 @@
 """The level loop: its tasks, steering, checkpoints, lost values, cancelling and validation."""
 
 from collections import Counter
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,7 @@ import pytest
 
 from tallytree_core.chaid.growing.levels import show_level
 from tallytree_core.chaid.growing.sapling import Sapling
+from tallytree_core.chaid.mapping.mapper import _descend, _loss_spread
 from tallytree_core.chaid.planning.sample import Fold
 from tallytree_core.scoring.scorer import Scorer
 from tallytree_core.table.load import load
@@ -71,6 +73,8 @@ def stored(sapling):
 def test_tasks_are_pure_and_a_lost_stage_is_done_again(table):
     with Sites(table) as sites:
         assert Growth(table, SETTINGS, sites).finish().nodes == train(table, SETTINGS).nodes
+    # Workers must find the kernels that a training on threads has compiled.
+    assert "readonly" not in str([*map(str, chain(*_descend.signatures, *_loss_spread.signatures))])
 
 
 def test_each_key_meets_one_reducer_which_has_one_value_from_each_mapper(table):

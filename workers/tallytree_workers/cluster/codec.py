@@ -31,14 +31,19 @@ def _array(packed: bytes) -> NDArray[Any]:
     return unpack(packed)[1][0]
 
 
+def _writable(decode: Callable[[Any], Any]) -> Callable[[bytes], Any]:
+    """For arrays that kernels take. Numba would compile each again for one that is read-only."""
+    return lambda packed: decode(bytearray(packed))
+
+
 _AS_IT_IS = _Codec(lambda packed: memoryview(packed).cast("B"), bytes)
 _CODECS = {
     "census": _Codec(Census.to_bytes, Census.from_bytes),
     "plan": _Codec(lambda plan: plan.model_dump_json().encode(), Plan.model_validate_json),
-    "frontier": _Codec(Frontier.to_bytes, Frontier.from_bytes),
+    "frontier": _Codec(Frontier.to_bytes, _writable(Frontier.from_bytes)),
     "tables": _Codec(_narrowed, _array),
     "offers": _Codec(Offers.to_bytes, Offers.from_bytes),
-    "floats": _Codec(lambda floats: pack(None, [floats]), _array),
+    "floats": _Codec(lambda floats: pack(None, [floats]), _writable(_array)),
     "tree": _Codec(
         lambda tree: tree.model_dump_json(serialize_as_any=True).encode(), collector_paused()(Tree.model_validate_json)
     ),
