@@ -39,6 +39,7 @@ SAVED = {
     "details": "Exported,2024\nBy,me\n\n" + CLEAN,
     "comments": "# made today, by me\n" + CLEAN,
     "empty rows": CLEAN.replace("\nSão", "\n\n  \n,,\nSão") + ",,\n\n",
+    "many empty rows first": ";;\r\n" * 30_000 + SEMICOLONS,
     "empty columns": "".join(f",{line},\n" for line in CLEAN.splitlines()),
     "rows end in a comma": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "header ends in a comma": CLEAN.replace("\n", ",\n", 1),
@@ -51,6 +52,17 @@ SAVED = {
 @pytest.mark.parametrize("way", SAVED)
 def test_every_way_of_saving_gives_the_clean_table(read, way):
     assert cells(read(SAVED[way])) == EXPECTED
+
+
+@pytest.mark.parametrize("cell", ["", " ", '""'])
+@pytest.mark.parametrize("delimiter", ",;|\t")
+def test_a_blank_sheet_is_empty_whatever_its_delimiter(read, delimiter, cell):
+    with pytest.raises(UnreadableFile, match="The file is empty"):
+        read((delimiter.join([cell] * 4) + "\r\n") * 3)
+
+
+def test_a_first_value_that_could_be_a_delimiter_is_kept(read):
+    assert cells(read(";\nword\nword\n", header_row=0)) == {"column_1": [";", "word", "word"]}
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])

@@ -15,6 +15,7 @@ from tallytree_schemas.errors import InvalidRequest, UnreadableFile
 
 _DELIMITERS = {b"\t": "tabs", b";": "semicolons", b",": "commas", b"|": "bars"}
 _EXCEL_HINT = re.compile(rb'"?sep=([\t -!#-~])"?(?:\r\n?|\n)', re.IGNORECASE)
+_EMPTY_ROWS = re.compile(rb"[ \t\r\n,;|]*[\r\n]")
 _HEAD_BYTES = 1 << 16
 
 
@@ -32,12 +33,15 @@ def find_layout(head: bytes, options: ReadOptions) -> Layout:
     hint = _EXCEL_HINT.match(head)
     start = _line_start(head, options.header_row) if options.header_row else hint.end() if hint else 0
     named = _named_delimiter(options.delimiter) if options.delimiter else hint[1] if hint else None
+    if not head[start:].strip(b' \t\r\n,;|"' + (named or b"")):
+        raise UnreadableFile("The file is empty.")
+    if options.header_row is None and not named and (above := _EMPTY_ROWS.match(head, start)):
+        start = above.end()  # To any delimiter but their own, they would be names.
     candidates = [named] if named else [each for each in _DELIMITERS if each == b"," or each in head]
     heads = [_Head(head[start:], each, options.header_row is None) for each in candidates]
     best = max(heads, key=lambda each: each.merit)
     if not any(map(any, best.cells)):
-        empty = not head[start:].strip(b' \t\r\n,;|"')
-        raise UnreadableFile("The file is empty." if empty else "A quote among the column names is never closed.")
+        raise UnreadableFile("A quote among the column names is never closed.")
     header, notes = best.rows[best.header], []
     if best.delimiter != b"," and not named:
         notes.append(f"The cells are separated by {_DELIMITERS[best.delimiter]}.")
