@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
+from xxhash import xxh3_128_digest
 
 from tallytree_core.chaid.exact import Floats, Sums
 from tallytree_core.chaid.frontier import Frontier
@@ -70,18 +72,19 @@ class _Context:
     cache: Cache
 
     def plan(self) -> Plan:
-        plan: Plan = self.cache.get(self.task.job, self.task.inputs[0])
-        if not plan:
-            plan = self.fetch(self.task.inputs[:1])[0]
+        plan: Plan | None = self.cache.get(self.task.job, self.task.inputs[0])
+        if plan is None:
+            plan = cast(Plan, self.fetch(self.task.inputs[:1])[0])
             self.cache.put(self.task.job, self.task.inputs[0], plan, 200 * int(plan.starts[-1]))
         return plan
 
     def chosen(self, sample: Sample, shard: Table, span: Span) -> Chosen:
-        key = sample.model_dump_json(), span.shard
-        if (chosen := self.cache.get(self.task.job, key)) is None:
+        key = xxh3_128_digest(sample.model_dump_json().encode()), span.shard  # A filter may list a million values.
+        chosen: Chosen | None = self.cache.get(self.task.job, key)
+        if chosen is None:
             chosen = sample.choose(shard, span.first_row)
             self.cache.put(self.task.job, key, chosen, 0 if chosen.mask is None else shard.rows)
-        return chosen  # type: ignore[no-any-return]
+        return chosen
 
     def placed(self, plan: Plan, frontier: Frontier, spans: list[Span]) -> Iterator[tuple[ShardMapper, Placed]]:
         """For each span: the mapper of its shard, and the nodes of its rows."""
