@@ -9,7 +9,6 @@ from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.kernel import kernel
@@ -71,7 +70,7 @@ def _frequencies(tree: Tree, shard: Table, chosen: NDArray[np.bool_]) -> NDArray
 
 def _numbers(piece: Piece, limit: float, counted: NDArray[Any]) -> NDArray[np.float64]:
     """The piece's values, with NaN for missing. As in training, no row that is `counted` may pass the limit."""
-    numbers = piece.values.cast(pl.Float64).to_numpy(writable=True)
+    numbers = piece.floats.copy()  # Numba would compile a kernel again for a read-only array.
     if (huge := abs(numbers) > limit).any() and counted[huge.take(piece.codes)].any():
         name = piece.spec.name
         raise InvalidValue(f"Column {name!r} holds a number larger in size than the limit, {limit:g}.", column=name)
