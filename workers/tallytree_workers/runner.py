@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-Packed: TypeAlias = bytes | memoryview
 Value: TypeAlias = Any
 """What passes between tasks, and nobody changes. `cluster/codec.py` lists the kinds."""
 

@@ -7,9 +7,10 @@ from tallytree_core.table.manifest import Manifest, PartRef
 from tallytree_core.table.table import Site
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import TrainingFailed, Unavailable
+from tallytree_workers.cluster.codec import Packed
 from tallytree_workers.cluster.dispatcher import Dispatcher
 from tallytree_workers.cluster.runner import redis_runner
-from tallytree_workers.runner import Packed, Task, ValuesLost
+from tallytree_workers.runner import Task, ValuesLost
 
 _TRIES = 3
 

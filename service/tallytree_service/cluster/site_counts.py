@@ -21,8 +21,8 @@ from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, Independe
 from tallytree_schemas.plain import dumps, dumps_batch
 from tallytree_service.cluster.asking import ask
 from tallytree_service.datasets import Dataset
+from tallytree_workers.cluster.codec import Packed
 from tallytree_workers.cluster.dispatcher import Dispatcher
-from tallytree_workers.runner import Packed
 from tallytree_workers.sites.questions import to_arrow
 
 

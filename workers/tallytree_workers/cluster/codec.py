@@ -1,7 +1,7 @@
 """How values travel through Redis. A key ends with the kind of its value, so a sender cannot choose how it is read."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,9 @@ from tallytree_core.chaid.planning.survey import Census
 from tallytree_core.packing import pack, unpack
 from tallytree_core.scoring.collector import collector_paused
 from tallytree_schemas.trees import Tree
-from tallytree_workers.runner import Packed
+
+Packed: TypeAlias = bytes | memoryview
+"""A value as Redis holds it."""
 
 
 class _Codec(NamedTuple):

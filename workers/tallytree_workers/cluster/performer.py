@@ -19,10 +19,10 @@ from tallytree_schemas.errors import Forbidden, InvalidRequest, TallytreeError
 from tallytree_workers import tasks
 from tallytree_workers.cache import Cache
 from tallytree_workers.cluster import keys
-from tallytree_workers.cluster.codec import decode, encode
+from tallytree_workers.cluster.codec import Packed, decode, encode
 from tallytree_workers.cluster.messages import Order, Report
 from tallytree_workers.cluster.shards import Shards
-from tallytree_workers.runner import Packed, Value, ValuesLost
+from tallytree_workers.runner import Value, ValuesLost
 from tallytree_workers.sites import questions
 from tallytree_workers.sites.source import Source
 

@@ -13,13 +13,13 @@ from tallytree_core.table.manifest import Manifest
 from tallytree_schemas.errors import TrainingFailed
 from tallytree_workers.cluster import keys
 from tallytree_workers.cluster.broker import RETRY_SECONDS
-from tallytree_workers.cluster.codec import decode, encode
+from tallytree_workers.cluster.codec import Packed, decode, encode
 from tallytree_workers.cluster.crew import Crew
 from tallytree_workers.cluster.dispatcher import Dispatcher
 from tallytree_workers.cluster.homes import find_homes
 from tallytree_workers.cluster.messages import Heartbeat
 from tallytree_workers.cluster.schedule import Ticket
-from tallytree_workers.runner import Packed, Task, Value, ValuesLost
+from tallytree_workers.runner import Task, Value, ValuesLost
 
 T = TypeVar("T")
 

@@ -12,7 +12,8 @@ from tallytree_core.table.manifest import Manifest, PartRef
 from tallytree_core.table.wire import read_values
 from tallytree_schemas.base import Answer, Value, Where
 from tallytree_schemas.datasets import ColumnSpec
-from tallytree_workers.runner import Packed, Task
+from tallytree_workers.cluster.codec import Packed
+from tallytree_workers.runner import Task
 from tallytree_workers.sites.source import Source
 
 
