@@ -1,9 +1,10 @@
 """A finished tree. Its JSON is the saved form: it loads and scores with no service and no dataset."""
 
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self, TypeAlias, get_args
 
-from pydantic import model_validator
+from pydantic import model_validator, with_config
 
 from tallytree_schemas.base import Answer, Request, Scale, Value, Where
 from tallytree_schemas.datasets import ColumnSpec
@@ -34,7 +35,10 @@ class Variable(Answer):
     """The upper ends of a continuous predictor's bins, the last left out."""
 
 
-class Condition(Answer):
+# A tree may have 250,000 nodes and conditions. As dataclasses they take a third of the memory and are quicker to make.
+@with_config(Answer.model_config)
+@dataclass(slots=True)
+class Condition:
     """Which of its parent's rows a node takes: `values`, or the range (`gt`, `le`], where null is an open end.
 
     Nominal predictors and ordered text have `values`. So has a branch for missing alone, where it is empty.
@@ -47,7 +51,9 @@ class Condition(Answer):
     le: Value = None
 
 
-class Node(Answer):
+@with_config(Answer.model_config)
+@dataclass(slots=True)
+class Node:
     id: int
     parent: int | None
     depth: int
@@ -72,11 +78,11 @@ class Node(Answer):
     """Whether the caller chose this split."""
     stop_reason: str | None = None
     """Why a leaf was not split, in a sentence."""
-    where: Where = {}
+    where: Where = field(default_factory=dict)
     """A filter for the dataset's rows that `predict` sends here."""
     label: str = ""
     """The values that its branch takes, in a few words."""
-    rule: list[str] = []
+    rule: list[str] = field(default_factory=list)
     """Its whole path in plain language, a clause for each predictor. Long lists of values are cut short."""
 
 

@@ -40,7 +40,7 @@ def test_sums_and_moments_are_those_of_exact_arithmetic(rows, most_rows):
     whole = [(int(f) * int(w), int(y)) for f, w, y in zip(*steps.values(), strict=True)]
     size, total, squares = (sum(weight * y**power for weight, y in whole) for power in range(3))
     cell = terms.sum(axis=0)
-    assert [layout.total(cell.tolist(), product) for product in ("fw", "fwy", "fwyy")] == [size, total, squares]
+    assert [layout.totals(cell[None], product)[0] for product in ("fw", "fwy", "fwyy")] == [size, total, squares]
     centred = (squares - Fraction(total * total, size)) * Fraction(*layout.step("fw"))
     assert as_floats(cell[None, None, None], np.array([0, 1]), layout)[0, 0, 3] == pytest.approx(
         float(centred), rel=1e-14, abs=0

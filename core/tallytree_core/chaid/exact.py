@@ -6,9 +6,8 @@ shards, one table can be taken from another, and no variance is exactly no varia
 """
 
 import math
-from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -112,10 +111,13 @@ class Layout(Record):
         steps = [self.grids[factor].step for factor in self.sums[product].factors]
         return math.prod(rise for rise, _ in steps), math.prod(run for _, run in steps)
 
-    def total(self, cell: Sequence[int], product: str) -> int:
-        """One of a cell's sums, in steps."""
+    def totals(self, cells: Sums, product: str) -> Any:
+        """One of each cell's sums, in steps, as lists of Python's integers. The last axis of `cells` is the lanes."""
         _, lane, limbs, width = self.sums[product]
-        return cell[lane] if limbs == 1 else sum(cell[lane + limb] << limb * width for limb in range(limbs))
+        totals = cells[..., lane]
+        for limb in range(1, limbs):
+            totals = totals + (cells[..., lane + limb].astype(object) << limb * width)
+        return totals.tolist()
 
     @cached_property
     def recipes(self) -> NDArray[np.int64]:

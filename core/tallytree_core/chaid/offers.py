@@ -60,7 +60,7 @@ class Offer(NamedTuple):
 
     predictor: int
     group_of: list[int]
-    cells: list[list[list[int]]]
+    cells: Sums
     """By group, class and lane."""
     statistic: float
     df: float
@@ -98,4 +98,4 @@ class Ballot:
         _, predictor, _, _, *test = self._offers.table[line].item()
         group_of = self._offers.group_of[self._categories[line] : self._categories[line + 1]]
         cells = self._offers.sums[self._groups[line] : self._groups[line + 1]]
-        return Offer(predictor, group_of.tolist(), cells.tolist(), *test)
+        return Offer(predictor, group_of.tolist(), cells, *test)

@@ -1,47 +1,44 @@
 """The figures that a node reports. Its size, counts, mean and spread come from exact sums, rounded just once."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import repeat
+from typing import Any, TypeAlias
 
-from tallytree_core.chaid.exact import Layout
+from tallytree_core.chaid.exact import Layout, Ratio, Sums
 from tallytree_core.chaid.offers import Offer
 from tallytree_core.chaid.plan import Plan
 from tallytree_core.chaid.ties import exceeds
 from tallytree_core.scoring.structure import whole
 from tallytree_schemas.trees import Weight
 
-
-class Figures(NamedTuple):
-    n: Weight
-    pure: bool
-    """Whether the target is constant."""
-    counts: list[Weight] | None = None
-    mean: float | None = None
-    std_dev: float | None = None
-    squares: float | None = None
-    """Their sum, about the mean."""
+Figures: TypeAlias = tuple[Weight, bool, list[Weight] | None, float | None, float | None, float | None]
+"""The size, and whether the target is constant. Then counts by class; or mean, deviation and squares about the mean."""
 
 
 class Describer:
     def __init__(self, layout: Layout) -> None:
-        self._total = layout.total
+        self._totals = layout.totals
         self._frequency_step = layout.step("f")
         self._target_step = layout.grids["y"].step if "y" in layout.grids else None
 
-    def figures(self, cells: Sequence[Sequence[int]]) -> Figures:
-        """`cells` has one for each class, or just one if the target is continuous."""
-        sizes = [self._total(cell, "f") for cell in cells]
-        size = sum(sizes)
-        n = self._weight(size)
+    def figures(self, cells: Sums) -> list[Figures]:
+        """Of each group in `cells`, which is groups by classes by lanes."""
         if self._target_step is None:
-            return Figures(n, size in sizes, list(map(self._weight, sizes)))
-        (each, per), (rise, run), total = self._frequency_step, self._target_step, self._total(cells[0], "fy")
-        spread = (size * self._total(cells[0], "fyy") - total * total) * each * rise * rise
+            return list(map(self._of_classes, self._totals(cells, "f")))
+        sums = [self._totals(cells[:, 0], product) for product in ("f", "fy", "fyy")]
+        return list(map(self._of_numbers, *sums, repeat(self._target_step)))
+
+    def _of_classes(self, sizes: list[int]) -> Figures:
+        size = sum(sizes)
+        return self._weight(size), size in sizes, list(map(self._weight, sizes)), None, None, None
+
+    def _of_numbers(self, size: int, total: int, squares: int, step: Ratio) -> Figures:
+        n, (each, per), (rise, run) = self._weight(size), self._frequency_step, step
+        spread = (size * squares - total * total) * each * rise * rise
         std_dev = None if spread else 0.0
         if exceeds(n, 1):
             std_dev = math.sqrt(spread / (size * run * run * (size * each - per)))
-        return Figures(n, not spread, None, total * rise / (size * run), std_dev, spread / (size * run * run * per))
+        return n, not spread, None, total * rise / (size * run), std_dev, spread / (size * run * run * per)
 
     def _weight(self, steps: int) -> Weight:
         each, per = self._frequency_step

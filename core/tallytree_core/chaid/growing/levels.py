@@ -1,5 +1,7 @@
 """A level as callers see it: each node's competing predictors, and the tree so far."""
 
+from copy import copy
+
 from tallytree_core.chaid.growing.conditions import conditions
 from tallytree_core.chaid.growing.figures import reported_test
 from tallytree_core.chaid.growing.sapling import Sapling
@@ -19,7 +21,7 @@ def show_level(sapling: Sapling, depth: int, offers: Offers) -> Level:
             chosen = sapling.plan.predictors[pick.predictor].name
         competitors = [_competitor(sapling, offer, node) for offer in ballot.ranked(place)]
         contests.append(Contest(node=node.id, competitors=competitors, chosen=chosen))
-    shown = [node.model_copy() for node in sapling.nodes if node.depth <= depth]
+    shown = [copy(node) for node in sapling.nodes if node.depth <= depth]
     if merged:
         still_open = set(sapling.contested[depth + 1])
         shown += [_unsplit(node, node.id in still_open) for node in sapling.nodes if node.depth == depth + 1]
@@ -35,6 +37,5 @@ def _competitor(sapling: Sapling, offer: Offer, node: Node) -> Competitor:
 
 
 def _unsplit(node: Node, still_open: bool) -> Node:
-    kept = node.model_dump(include={"id", "parent", "depth", "n", "counts", "mean", "std_dev"})
-    stop_reason = None if still_open else node.stop_reason
-    return Node(**kept, condition=node.condition, default_child=None, predicted=None, stop_reason=stop_reason)
+    kept = ("id", "parent", "depth", "condition", "n", "counts", "mean", "std_dev", "default_child", "predicted")
+    return Node(**{name: getattr(node, name) for name in kept}, stop_reason=None if still_open else node.stop_reason)

@@ -1,7 +1,7 @@
 """The tree so far, and the controller's merge: pick each node's split, apply the stopping rules, add a level."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -80,9 +80,9 @@ class Sapling(Record):
 
     def plant(self, cells: Sums) -> None:
         """Add the root, given its sums."""
-        figures = self._describer.figures(cells.tolist())
-        self.total = float(figures.n)
-        self._add_node(None, None, figures)
+        groups = self._describer.figures(cells[None])
+        self.total = float(groups[0][0])
+        self._add_nodes(None, [None], groups)
         self.contested.append([node.id for node in self.nodes if not node.stop_reason])
 
     def rules(self) -> Rules:
@@ -182,32 +182,20 @@ class Sapling(Record):
         return Describer(self.plan.layout)
 
     def _split(self, node: Node, offer: Offer) -> None:
-        variable, figures = self.variables[offer.predictor], self._describer.figures
+        variable = self.variables[offer.predictor]
         node.split_predictor = variable.name
         for field, value in reported_test(offer, self.plan).items():
             setattr(node, field, value)
         self.splits[node.id] = Split(offer.predictor, offer.group_of)
-        for condition, cells in zip(conditions(variable, offer.group_of, node, self.nodes), offer.cells, strict=True):
-            self._add_node(node, condition, figures(cells))
+        branches = conditions(variable, offer.group_of, node, self.nodes)
+        self._add_nodes(node, branches, self._describer.figures(offer.cells))
 
-    def _add_node(self, parent: Node | None, condition: Condition | None, figures: Figures) -> None:
-        n, pure, counts, mean, std_dev, squares = figures
-        depth = parent.depth + 1 if parent else 0
-        node = Node(
-            id=len(self.nodes),
-            parent=parent.id if parent else None,
-            depth=depth,
-            condition=condition,
-            default_child=None,
-            n=n,
-            predicted=None,
-            counts=counts,
-            mean=mean,
-            std_dev=std_dev,
-            stop_reason=self._stopping.before_counting(n, depth, pure),
-            where={},  # Pydantic is slow to copy its defaults.
-            rule=[],
-        )
-        self.nodes.append(node)
-        if squares is not None:
-            self.squares.append(squares)
+    def _add_nodes(self, parent: Node | None, branches: Sequence[Condition | None], groups: list[Figures]) -> None:
+        nodes, why_stop = self.nodes, self._stopping.before_counting
+        above, depth = (parent.id, parent.depth + 1) if parent else (None, 0)
+        for condition, (n, pure, counts, mean, std_dev, squares) in zip(branches, groups, strict=True):
+            node = Node(len(nodes), above, depth, condition, None, n, None, counts, mean, std_dev)
+            node.stop_reason = why_stop(n, depth, pure)
+            nodes.append(node)
+            if squares is not None:
+                self.squares.append(squares)
