@@ -161,6 +161,7 @@ def test_of_pairs_with_no_variance_the_first_merges_however_far_apart():
         ([-1.0, -math.inf, -math.inf], 1),
         ([0.0, -1e-16], 0),
         ([-7.0, -7.000001], 1),
+        ([-1.0, -7.0, *[-7.000000000000003] * 10], 1),
     ],
 )
 def test_of_equal_predictors_the_first_wins(log_adj_p, winner):

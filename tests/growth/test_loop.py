@@ -169,6 +169,16 @@ def test_only_the_best_competitors_are_kept_and_the_tree_is_the_same(monkeypatch
         grow(data)
 
 
+@pytest.mark.parametrize("values", [3, 40], ids=["classes", "numbers"])
+def test_the_first_of_tied_predictors_wins_when_more_tie_than_are_kept(monkeypatch, values):
+    chance = np.random.default_rng(0)
+    data = {f"x{number}": chance.integers(0, 2, 400) for number in range(150)} | {"y": chance.integers(0, values, 400)}
+    settings = {"max_depth": 20, "min_parent": 2, "min_child": 1, "alpha_split": 0.5}
+    tree = grow(data, **settings)
+    monkeypatch.setattr(limits, "COMPETITORS", 1)
+    assert grow(data, **settings) == tree
+
+
 def test_raising_from_the_report_cancels(table, runner):
     heard = []
 

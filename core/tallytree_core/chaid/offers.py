@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.chaid.exact import Sums
+from tallytree_core.chaid.exact import Floats, Sums
 from tallytree_core.chaid.ties import exceeds
 from tallytree_core.packing import pack, runs, starts_of, unpack
 
@@ -14,6 +14,12 @@ OFFER = np.dtype(
     [("node", "<i4"), ("predictor", "<i4"), ("groups", "<i4"), ("categories", "<i4")]
     + [(field, "<f8") for field in ("statistic", "df", "df2", "log_adj_p")]
 )
+
+
+def rank_of(log_adj_p: Floats, least: Floats) -> Floats:
+    """What a node's offers are sorted by. Those that tie with its `least` ln p rank alike."""
+    # The 1 makes the tolerance absolute near p = 1: an adjusted ln p is a sum that may cancel, keeping its error.
+    return np.where(exceeds(1 - least, 1 - log_adj_p), log_adj_p, least)
 
 
 class Offers(NamedTuple):
@@ -34,9 +40,12 @@ class Offers(NamedTuple):
 
     def best(self, most: int) -> "Offers":
         """Node by node, the `most` most significant first. Equal ones keep their order, which is the predictors'."""
+        nodes, log_adj_p = self.table["node"], self.table["log_adj_p"]
+        least = np.zeros(nodes.max(initial=0) + 1)
+        np.minimum.at(least, nodes, log_adj_p)
         # Complex numbers sort by both parts in one pass, which only merges the runs that reducers have sorted.
-        order = np.column_stack((self.table["node"], self.table["log_adj_p"])).view(complex)[:, 0].argsort(stable=True)
-        nodes = self.table["node"][order]
+        order = np.column_stack((nodes, rank_of(log_adj_p, least[nodes]))).view(complex)[:, 0].argsort(stable=True)
+        nodes = nodes[order]
         lines = order[np.arange(len(order)) - nodes.searchsorted(nodes) < most]
         categories, groups = (
             runs(starts_of(lengths)[lines], lengths[lines])
@@ -73,22 +82,17 @@ class Ballot:
 
     def __init__(self, offers: Offers, nodes: int) -> None:
         self._offers, table = offers, offers.table
-        firsts = table["node"].searchsorted(np.arange(nodes + 1))
-        self._firsts = firsts.tolist()
+        self._firsts = table["node"].searchsorted(np.arange(nodes + 1)).tolist()
         self._categories, self._groups = starts_of(table["categories"]), starts_of(table["groups"])
         self.cramped = set(offers.cramped.tolist())
-        # The 1 makes the tolerance absolute near p = 1: an adjusted ln p is a sum that may cancel, keeping its error.
-        surprise = 1 - table["log_adj_p"]
-        tied = np.flatnonzero(~exceeds(surprise[firsts[table["node"]]], surprise))
-        tied = tied[table["predictor"][tied].argsort()[::-1]]
-        self._winners = dict(zip(table["node"][tied].tolist(), tied.tolist(), strict=True))
 
     def ranked(self, place: int) -> list[Offer]:
         return [self._offer(line) for line in range(self._firsts[place], self._firsts[place + 1])]
 
     def best(self, place: int) -> Offer | None:
         """Of equally significant offers, that of the predictor listed first."""
-        return self._offer(self._winners[place]) if place in self._winners else None
+        first, end = self._firsts[place : place + 2]
+        return self._offer(first) if first < end else None
 
     def of(self, place: int, predictor: int | None) -> Offer | None:
         lines = range(self._firsts[place], self._firsts[place + 1])

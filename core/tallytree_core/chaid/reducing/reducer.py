@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import Sums
-from tallytree_core.chaid.offers import OFFER, Offers
+from tallytree_core.chaid.offers import OFFER, Offers, rank_of
 from tallytree_core.chaid.plan import Plan
 from tallytree_core.chaid.reducing.merging import Rules, group_categories
 from tallytree_core.chaid.reducing.moments import as_floats
@@ -20,7 +20,8 @@ def reduce_keys(plan: Plan, rules: Rules, keys: Keys, tables: Sums, competitors:
     found = group_categories(as_floats(tables, starts, plan.layout), starts, plan.ordinal[keys.predictors], rules)
 
     offered = found.groups > 1
-    ranked = np.where(offered, found.log_adj_p, np.inf).T.argsort(kind="stable")[:, :competitors]
+    log_adj_p = np.where(offered, found.log_adj_p, np.inf)
+    ranked = rank_of(log_adj_p, log_adj_p.min(axis=0)).T.argsort(kind="stable")[:, :competitors]
     listed = np.arange(ranked.shape[1]) < offered.sum(axis=0)[:, None]
     predictors, nodes = ranked[listed], listed.nonzero()[0]
     table, lines = np.empty(len(nodes), OFFER), predictors * keys.nodes + nodes
