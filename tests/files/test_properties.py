@@ -19,6 +19,8 @@ from hypothesis import strategies as st
 from tallytree_core.table.dictionary import Dictionary
 from tallytree_core.table.encode import encode_column
 from tallytree_core.table.text import delimited, lines, rows
+from tallytree_core.table.text.cells import padded, run_starts
+from tallytree_core.table.text.kernels import unquote
 from tallytree_schemas.errors import TallytreeError
 from tests.files.tables import cells
 
@@ -59,6 +61,19 @@ def test_the_kernel_splits_any_text_as_plain_python_does(pieces, delimiter, widt
     assert (found, used, cells_in_ragged) == (expected, end, ragged)
     head = [([cell.encode() for cell in row.cells], row.end) for row in rows.rows_of(content, delimiter)]
     assert head == [(row, row_end if row else 0) for row, row_end in plain]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.lists(st.sampled_from([b'"', b'""', b" ", b"a", b"\t", b"\r", b"\x0b", b"\x1f"])).map(b"".join)))
+def test_the_kernel_unquotes_as_plain_python_does(written):
+    def said(cell):
+        quoted = re.fullmatch(rb' *"((?:[^"]|"")*)" *', cell)
+        return (quoted[1].replace(b'""', b'"') if quoted else cell).strip()
+
+    lengths = np.array([len(cell) for cell in written], np.int64)
+    text, spans = padded(b"".join(written)), run_starts(lengths) << 32 | lengths
+    unquote(text, spans)
+    assert [text[span >> 32 :][: span & 0xFFFFFFFF].tobytes() for span in spans] == [*map(said, written)]
 
 
 @settings(max_examples=40)

@@ -18,7 +18,7 @@ MISSING = 0
 ABSENT = -1
 """What `find` gives for a value that the column does not hold."""
 
-_FEW = 1024
+_FEW = 2048
 """Up to this many values, Python's own dict is quicker than a few calls of Polars."""
 
 
@@ -27,7 +27,7 @@ class Dictionary:
 
     def __init__(self, values: pl.Series, ascending: NDArray[np.int64] | None = None) -> None:
         self.values = values
-        self._size = len(values)
+        self._size, self._dtype = len(values), values.dtype
         self._ascending = ascending  # None while the codes are in that order themselves.
 
     @classmethod
@@ -64,7 +64,7 @@ class Dictionary:
 
     @lazy
     def _codes(self) -> dict[Any, int]:
-        return {value: code for code, value in enumerate(self.values.to_list())}
+        return dict(zip(self.values.to_list(), range(self._size), strict=True))
 
     def find(self, values: pl.Series) -> NDArray[np.int64]:
         """The code of each typed value: MISSING for null, ABSENT for a value that the column does not hold."""
@@ -72,7 +72,7 @@ class Dictionary:
 
     def _find(self, values: pl.Series) -> tuple[NDArray[np.int64], NDArray[np.uint32] | None]:
         """Also where each would stand in `ascending`, if that came to light."""
-        if self._size + len(values) <= _FEW and values.dtype == self.values.dtype:
+        if self._size + len(values) <= _FEW and values.dtype == self._dtype:
             return np.array([*map(self._codes.get, values.to_list(), repeat(ABSENT))], np.int64), None
         found, places = np.full(len(values), ABSENT), None
         if self._size > 1 and len(values):

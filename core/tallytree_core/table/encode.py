@@ -10,6 +10,7 @@ from typing import cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tallytree_core.table import numerals
 from tallytree_core.table.numbering import Keys, Numbering, number_ascending, number_unordered
@@ -29,7 +30,7 @@ def encode_column(series: pl.Series, tidy: Callable[[pl.Series], pl.Series] = la
     found = _number_by_hashes(series) if keys is None else number_ascending(keys)
     written = tidy(series[found.firsts])
     if keys is None or isinstance(series.dtype, pl.Categorical | pl.Enum):
-        order = written.arg_sort(nulls_last=True).to_numpy()
+        order = ascending_order(written)
         written, found = written[order], found.in_order(order)
     return Coded(written, found.counts, found.codes)
 
@@ -59,6 +60,12 @@ def join_columns(pieces: Sequence[Coded]) -> Coded:
     counts = np.bincount(whole.codes, np.concatenate([piece.counts for piece in pieces]), len(whole.counts))
     codes = np.concatenate([recode.take(piece.codes) for recode, piece in zip(recodes, pieces, strict=True)])
     return Coded(whole.written, counts.astype(np.int64), codes)
+
+
+def ascending_order(values: pl.Series) -> NDArray[np.uint32]:
+    """With null last. `arg_sort` would wait for another thread, which takes longer than sorting a thousand values."""
+    numbered = values.to_frame("value").with_row_index()
+    return numbered.sort("value", nulls_last=True, multithreaded=False).to_series().to_numpy()
 
 
 def _encode_few(series: pl.Series) -> Coded:

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
-from typing import Any
+from itertools import accumulate, pairwise, takewhile
+from operator import eq
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -73,7 +74,7 @@ class Piece:
         """Of `codes`, which stay there for as long as the piece is held."""
         return self.codes.ctypes.data
 
-    @property
+    @lazy
     def counts(self) -> NDArray[np.int64]:
         """Rows for each of `values`."""
         return self.shard.columns[self.spec.name].counts
@@ -132,22 +133,18 @@ class Part:
         return piece
 
 
-@dataclass(frozen=True)
-class _Coding:
-    """A dictionary, and the way to its codes from those of each shard, by the shard's id."""
-
-    dictionary: Dictionary
-    recodes: Mapping[str, Codes]
+_Coding: TypeAlias = tuple[Dictionary, list[Codes]]
 
 
 class Column:
     """A column across all shards, under one dictionary. Nothing is read until it is needed."""
 
-    def __init__(self, spec: ColumnSpec, parts: Sequence[Part], earlier: "Column | None" = None) -> None:
+    def __init__(self, spec: ColumnSpec, parts: Sequence[Part], inherited: _Coding | None = None) -> None:
+        """`inherited` is the dictionary before an append, whose codes stay, and the recodes of the first parts."""
         self.spec = spec
         self.name = spec.name
         self._parts = parts
-        self._inherited = earlier._coding if earlier else None  # The version before an append, whose codes stay.
+        self._inherited = inherited
 
     @lazy
     def pieces(self) -> list[Piece]:
@@ -155,25 +152,27 @@ class Column:
 
     @lazy
     def _coding(self) -> _Coding:
-        recodes = dict(self._inherited.recodes) if self._inherited else {}
-        fresh = [piece for piece in self.pieces if piece.shard.id not in recodes]
-        if self._inherited and not fresh:
-            return self._inherited
-        values = pl.concat([piece.values for piece in fresh], rechunk=True) if len(fresh) > 1 else fresh[0].values
-        dictionary, codes = (self._inherited.dictionary.extended if self._inherited else Dictionary.numbering)(values)
-        for piece in fresh:
-            size = len(piece.values)
-            recodes[piece.shard.id], codes = codes[:size], codes[size:]
-        return _Coding(dictionary, {part.shard.id: recodes[part.shard.id] for part in self._parts})
+        earlier, recodes = self._inherited or (None, [])
+        fresh = [piece.values for piece in self.pieces[len(recodes) :]]
+        if earlier and not fresh:
+            return earlier, recodes
+        number = earlier.extended if earlier else Dictionary.numbering
+        if len(fresh) == 1:
+            dictionary, codes = number(fresh[0])
+            return dictionary, [*recodes, codes]
+        dictionary, codes = number(pl.concat(fresh, rechunk=True))
+        return dictionary, recodes + [
+            codes[start:end] for start, end in pairwise(accumulate(map(len, fresh), initial=0))
+        ]
 
     @property
     def dictionary(self) -> Dictionary:
-        return self._coding.dictionary
+        return self._coding[0]
 
-    @lazy
+    @property
     def recodes(self) -> list[Codes]:
         """For each piece, the dictionary's code for each of the piece's own."""
-        return [self._coding.recodes[part.shard.id] for part in self._parts]
+        return self._coding[1]
 
     @lazy
     def counts(self) -> NDArray[np.int64]:
@@ -235,7 +234,10 @@ class Table:
         self.specs = list(specs)
         self.parts = list(parts)
         self.rows = sum(part.rows for part in parts)
-        self.columns = {spec.name: Column(spec, self.parts, earlier._same(spec) if earlier else None) for spec in specs}
+        shared = sum(takewhile(bool, map(eq, parts, earlier.parts))) if earlier else 0
+        self.columns = {
+            spec.name: Column(spec, self.parts, earlier and earlier._coding(spec, shared)) for spec in specs
+        }
 
     @lazy
     def sites(self) -> list[Site]:
@@ -261,6 +263,8 @@ class Table:
         starts = accumulate((part.rows for part in self.parts), initial=0)
         return [(start, Table(self.specs, [part])) for start, part in zip(starts, self.parts, strict=False)]
 
-    def _same(self, spec: ColumnSpec) -> Column | None:
+    def _coding(self, spec: ColumnSpec, parts: int) -> _Coding | None:
+        """That of the first `parts`, if the column has this very spec."""
         column = self.columns.get(spec.name)
-        return column if column and (column.spec is spec or column.spec == spec) else None
+        same = column and (column.spec is spec or column.spec == spec)
+        return (column.dictionary, column.recodes[:parts]) if column and same else None

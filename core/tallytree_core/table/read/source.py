@@ -76,7 +76,7 @@ def check_columns(columns: int) -> None:
 
 def check_cell_bytes(name: str, written: pl.Series) -> None:
     # Asking for the longest costs more than asking for the size of all.
-    if written.dtype == pl.String and written.estimated_size() > limits.CELL_BYTES:
+    if written.estimated_size() > limits.CELL_BYTES and written.dtype == pl.String:
         longest = written.str.len_bytes().fill_null(0).to_numpy().max()
         LimitExceeded.check(int(longest), limits.CELL_BYTES, f"bytes in a cell of column {name!r}", column=name)
 

@@ -15,7 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.table import numerals
-from tallytree_core.table.encode import encode_numerals
+from tallytree_core.table.encode import ascending_order, encode_numerals
 from tallytree_core.table.numbering import SEED, hash_slots
 from tallytree_core.table.parallel import for_columns, in_parallel
 from tallytree_core.table.read.source import ENTRY_BYTES, SHARD_DICTIONARY_BYTES, rows_per_shard
@@ -170,7 +170,7 @@ def _ascending(texts: pl.Series, sizes: Ints) -> Ints:
     """The order in which each column ascends: as numbers if it is mostly those, and with null last."""
     column, numbers = np.arange(len(sizes)).repeat(sizes), texts.cast(pl.Float64, strict=False).to_numpy()
     numbers = np.where((2 * np.bincount(column, np.isnan(numbers), len(sizes)) > sizes)[column], np.nan, numbers)
-    by_text = texts.arg_sort(nulls_last=True).to_numpy().astype(np.int64)
+    by_text = ascending_order(texts).astype(np.int64)
     return by_text[np.lexsort((numbers[by_text], column[by_text]))]
 
 

@@ -39,12 +39,6 @@ class Cells:
         copy_spans(self.text, spans, text)
         return Cells(text, spans, self.sizes)
 
-    def are_bare(self) -> bool:
-        """Whether all are ASCII, and none starts or ends with a space or a quote."""
-        filled = self.spans[self.spans & LENGTH > 0]
-        edges = self.text[np.concatenate([filled >> 32, (filled >> 32) + (filled & LENGTH) - 1])]
-        return bool(self.text.max() < 128 and edges.min(initial=255) > ord('"'))
-
     def strings(self) -> pl.Series:
         starts, lengths = pl.Series(self.spans >> 32), pl.Series(self.spans & LENGTH)
         cells = pl.select(pl.lit(self.text.tobytes()).bin.slice(starts, lengths)).to_series()
@@ -55,7 +49,7 @@ class Cells:
 
 
 Decode: TypeAlias = Callable[[Cells], pl.Series]
-"""From cells as a format writes them to their tidy text."""
+"""From cells as a format writes them to their tidy text. It may spoil the cells' text and spans."""
 
 
 class Gathered:

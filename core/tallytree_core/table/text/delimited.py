@@ -11,10 +11,9 @@ from tallytree_core.table.read.source import Source
 from tallytree_core.table.read.totals import without_totals
 from tallytree_core.table.text.blocks import code_splits
 from tallytree_core.table.text.cells import Cells, Split, empty_as_null, padded, tidy_cells
-from tallytree_core.table.text.kernels import split_rows
+from tallytree_core.table.text.kernels import split_rows, unquote
 from tallytree_core.table.text.layout import Layout, find_layout
 from tallytree_core.table.text.lines import Text
-from tallytree_core.table.text.rows import QUOTED
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import LimitExceeded, UnreadableFile
@@ -59,14 +58,8 @@ def _splits(text: Text, blocks: Iterable[bytes], layout: Layout, source: Source,
 
 
 def _decoded(cells: Cells) -> pl.Series:
-    texts = cells.strings()
-    if cells.are_bare():
-        return empty_as_null(texts)
-    quoted = np.flatnonzero(texts.str.contains(QUOTED).to_numpy())
-    if len(quoted):
-        inner = pl.first().str.strip_chars(" ").str.slice(1).str.head(-1).str.replace_all('""', '"', literal=True)
-        texts.scatter(quoted, texts[quoted].to_frame().select(inner).to_series())
-    return tidy_cells(texts)
+    unquote(cells.text, cells.spans)
+    return (empty_as_null if cells.text.max() < 128 else tidy_cells)(cells.strings())
 
 
 def _ragged(line: int, cells: int, layout: Layout) -> UnreadableFile:

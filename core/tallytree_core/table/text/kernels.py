@@ -187,6 +187,37 @@ def copy_spans(text: Array, spans: Array, out: Array) -> None:
 
 
 @kernel
+def unquote(text: Array, spans: Array) -> None:
+    """Narrow each span to what its cell says, without quotes or ASCII padding. Doubled quotes are undone in `text`."""
+    for index in range(spans.size):
+        start = first = spans[index] >> 32
+        end = last = start + (spans[index] & LENGTH)
+        while first < last and text[first] == _SPACE:
+            first += 1
+        while first < last and text[last - 1] == _SPACE:
+            last -= 1
+        if _is_quoted(text, first, last):
+            end, first = start, first + 1
+            while first < last - 1:
+                text[end] = text[first]
+                end, first = end + 1, first + 1 + (text[first] == _QUOTE)
+        while start < end and (text[start] == _SPACE or _TAB <= text[start] <= _CR):
+            start += 1
+        while start < end and (text[end - 1] == _SPACE or _TAB <= text[end - 1] <= _CR):
+            end -= 1
+        spans[index] = start << 32 | (end - start)
+
+
+@inlined
+def _is_quoted(text: Array, start: int, end: int) -> bool:
+    """Whether it is in quotes, and all quotes within those are doubled."""
+    at = start + 1 if text[start] == _QUOTE else end
+    while at < end - 1 and (text[at] != _QUOTE or text[at + 1] == _QUOTE):
+        at += 1 + (text[at] == _QUOTE)
+    return bool(at == end - 1 and text[at] == _QUOTE)
+
+
+@kernel
 def recode_block(codes: Array, firsts: Array, new_codes: Array, columns: Array, out: Array, first_row: int) -> None:
     """Write a block's `columns`, one to each row of `out`. Column c's new codes start at `firsts[c]`."""
     for index in range(columns.size):

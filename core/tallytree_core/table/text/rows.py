@@ -1,17 +1,13 @@
 """The head of a delimited file as rows of text. Titles may stand above the table, so a row may have any width."""
 
-import re
 from collections.abc import Iterator
 from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from tallytree_core.table.text.cells import padded
-from tallytree_core.table.text.kernels import LENGTH, split_rows
-
-QUOTED = r'^ *"(?:[^"]|"")*" *$'
-_QUOTED = re.compile(QUOTED)
+from tallytree_core.table.text.cells import Ints, padded
+from tallytree_core.table.text.kernels import LENGTH, split_rows, unquote
 
 
 class Row(NamedTuple):
@@ -34,15 +30,14 @@ def rows_of(head: bytes, delimiter: bytes) -> Iterator[Row]:
         last = spans.item(width - 1)
         start, end = at + start, at + (last >> 32) + (last & LENGTH)
         if '"' in (line := head[start:end].decode(errors="replace")):
-            places = [(at + (span >> 32), span & LENGTH) for span in spans[:width].tolist()]
-            cells = [head[first : first + size].decode(errors="replace") for first, size in places]
-            texts = [*map(_unquoted, cells)]
+            cells = _cut(head[at:end], spans[:width])
+            unquote(text[at:], spans[:width])
+            texts = _cut(text[at:end].tobytes(), spans[:width])
         else:
-            cells = line.split(delimiter.decode())
-            texts = [*map(str.strip, cells)]
+            cells = texts = line.split(delimiter.decode())
         at = end + 1 + head.startswith(b"\r\n", end)
-        yield Row(start, at, cells, texts)
+        yield Row(start, at, cells, [*map(str.strip, texts)])
 
 
-def _unquoted(cell: str) -> str:
-    return (cell.strip(" ")[1:-1].replace('""', '"') if _QUOTED.match(cell) else cell).strip()
+def _cut(text: bytes, spans: Ints) -> list[str]:
+    return [text[span >> 32 : (span >> 32) + (span & LENGTH)].decode(errors="replace") for span in spans.tolist()]

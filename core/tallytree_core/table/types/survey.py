@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache, partial
+from itertools import filterfalse
 from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
@@ -14,7 +15,7 @@ from tallytree_core.table.values import MOMENTS, NUMBERS, PLAIN, Spelling, conve
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
 
 _SAMPLE = 16
-_FEW_TO_MATCH = 400
+_FEW_TO_MATCH = 1500
 """Up to this many cells, Python has matched them before Polars has planned to."""
 _LEADING_ZERO_OR_PHONE = r"^[+-]?0[0-9]|^\+[0-9]{8,}$"
 _GROUP = r"[^0-9eE][0-9]{3}"
@@ -176,7 +177,7 @@ def _plain_numbers(readings: Readings) -> re.Pattern[str] | None:
 def _not_matching(written: pl.Series, pattern: re.Pattern[str]) -> pl.Series:
     if len(written) > _FEW_TO_MATCH:
         return written.filter(~written.str.contains(pattern.pattern))
-    return pl.Series([text for text in written.to_list() if text and not pattern.fullmatch(text)], dtype=pl.String)
+    return pl.Series([*filterfalse(pattern.fullmatch, filter(None, written.to_list()))], dtype=pl.String)
 
 
 @lru_cache(1 << 14)
