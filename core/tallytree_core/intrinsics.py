@@ -57,8 +57,8 @@ def copy_stride(typing: Any, out: Any, at: Any, data: Any, start: Any) -> Any:
 
 
 @intrinsic
-def between(typing: Any, codes: Any, at: Any, low: Any, high: Any) -> Any:
-    """A bit for each of `codes[at : at + 64]`, set if it is from `low` to `high`, both included."""
+def between(typing: Any, codes: Any, at: Any, low: Any, high: Any, mask: Any) -> Any:
+    """A bit for each of `codes[at : at + 64]`, set if its bits under `mask` make a number from `low` to `high`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         code = ir.IntType(codes.dtype.bitwidth)
@@ -69,11 +69,12 @@ def between(typing: Any, codes: Any, at: Any, low: Any, high: Any) -> Any:
             return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), 64)(None))
 
         start = builder.gep(context.make_array(codes)(context, builder, args[0]).data, [args[1]])
-        above = builder.sub(builder.load(builder.bitcast(start, vector.as_pointer()), align=1), spread(args[2]))
+        masked = builder.and_(builder.load(builder.bitcast(start, vector.as_pointer()), align=1), spread(args[4]))
+        above = builder.sub(masked, spread(args[2]))
         inside = builder.icmp_unsigned("<=", above, spread(builder.sub(args[3], args[2])))
         return builder.bitcast(inside, ir.IntType(64))
 
-    return types.uint64(codes, types.int64, types.int64, types.int64), generate
+    return types.uint64(codes, types.int64, types.int64, types.int64, types.int64), generate
 
 
 @intrinsic

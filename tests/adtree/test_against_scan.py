@@ -1,5 +1,7 @@
 """Every option, any budget, and any order of queries and appends give what a plain scan gives."""
 
+from collections import Counter
+
 import numpy as np
 import orjson
 import polars as pl
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 
 from tallytree_core.adtree.nodes import storage
 from tallytree_core.adtree.queries import plan
+from tallytree_core.adtree.rows import bitmaps
 from tests.adtree.support import append, plant, random_frame, random_queries, scan, scanned
 
 pytestmark = pytest.mark.kernels
@@ -82,6 +85,24 @@ def test_a_batch_on_a_small_table_is_left_to_bitmaps():
     tree = plant(frame)
     assert tree.counts(queries)[0].tolist() == scanned(frame, queries)
     assert tree.info().nodes == 1
+
+
+@pytest.mark.parametrize(("arity", "budget"), [(200, 1 << 30), (3000, 1 << 30), (3000, 0), (70_000, 1 << 30)])
+def test_many_rare_values_are_counted_by_their_digits(arity, budget, monkeypatch):
+    """With no budget the codes come a shard at a time. A small scratch makes the blocks short."""
+    monkeypatch.setattr(plan, "WORKING_BYTES", 0)
+    monkeypatch.setattr(bitmaps, "_SCRATCH_WORDS", 5000)
+    added, factored = [], plan._factored
+    monkeypatch.setattr(plan, "_factored", lambda *given: added.append(found := factored(*given)) or found)
+    random = np.random.default_rng(arity)
+    rows = arity + 2001
+    frame = pl.DataFrame({"a": np.arange(rows) % arity, "b": random.integers(90, size=rows)})
+    tree = plant(frame[:100], budget)
+    append(tree, frame[100:])
+    queries = frame.sample(1500, seed=0).with_columns(pl.col("b").shift(1).head(500).append(pl.col("b").tail(1000)))
+    known = Counter(frame.rows())
+    assert tree.counts(queries.to_dicts())[0].tolist() == [known[row] for row in queries.rows()]
+    assert (added[0][1] != -1).all(axis=1).sum() > 100
 
 
 def test_row_sets_outlast_the_growth_of_their_pool():

@@ -113,7 +113,7 @@ def test_a_leaf_list_grows_no_children(leaf_list, grown):
 
 
 def test_a_vary_node_is_expanded_once_that_pays():
-    frame = random_frame(np.random.default_rng(0), 200_000)
+    frame = random_frame(np.random.default_rng(0), 1_000_000)
     tree, queries = plant(frame), all_conjunctions(frame.select("e", "d", "c"))
     tree.counts([{"d": 5, "c": 2}])
     assert kinds(tree)["unexpanded_vary"] == 1

@@ -28,6 +28,7 @@ def test_the_reported_bytes_are_what_closing_gives_back(random):
     tracemalloc.start()
     try:
         tree = plant(frame)
+        tree.counts(queries[:2000])  # Bitmaps are kept from their second scan on.
         tree.counts(queries)
         for where in queries:
             tree.count(where)

@@ -21,16 +21,15 @@ from tallytree_core.adtree.nodes.growth import (
     rows_of,
 )
 from tallytree_core.adtree.nodes.layout import ALL_ROWS, ROOT, Nodes, Rows, find_child
-from tallytree_core.adtree.queries.plan import DENSE, FEW_EDGES, Conditions, holds, is_value
+from tallytree_core.adtree.queries.plan import DENSE, FEW_EDGES, FILL_PER_AND, Conditions, holds, is_value
 from tallytree_core.adtree.rows.lists import SIFT_ROW, count_listed, sift
 from tallytree_core.kernel import kernel, step
 
 _VISIT = 16
-_WALK = 512
-_FILL_WORD = 2
 _FILL_WORD_BY_ROW = 64
 """Costs, in the units of growth.py."""
-_WORDS_ANDED = 16
+_WORDS_ANDED = 32
+_WORDS_FILLED = _WORDS_ANDED // FILL_PER_AND
 """The words of a bitmap that one unit pays for."""
 _MOST_SHARERS = 32
 """The cost of filling a bitmap is divided among the queries that use it, up to this many."""
@@ -94,8 +93,8 @@ def _answer(
     # The column's own counts give a set's rows sooner than a sum of AD nodes does.
     if term.rows == 0 or (alone and not rules.static and not is_value(term, conditions.edges)):
         return term.rows, _VISIT
-    if by_bitmaps + rules.bonus < _WALK and not (alone or rules.static):  # On a small table, no node would save time.
-        return UNPAID, by_bitmaps
+    if by_bitmaps + rules.bonus < WALKING_CREDIT and not (alone or rules.static):
+        return UNPAID, by_bitmaps  # On a small table, no node would save time.
     index = root_vary(nodes, rules, conditions, term) if column.codes or alone else UNPAID
     if index < 0:
         return term.rows if alone and index == UNPAID and not rules.static else index, by_bitmaps
@@ -119,8 +118,8 @@ def _answer(
 def _bitmap_cost(term: Records, rows: int, pending: int) -> int:
     """A dense term's bitmap is kept. Another's is filled anew, though once for all the queries of a turn."""
     words, edges = pending // 64, term.last - term.first
-    fill_word = _FILL_WORD * edges // 2 if edges <= FEW_EDGES else _FILL_WORD_BY_ROW
-    fill = words * fill_word // min(term.uses, _MOST_SHARERS)
+    fill = words * (edges // 2) // _WORDS_FILLED if edges <= FEW_EDGES else words * _FILL_WORD_BY_ROW
+    fill //= min(term.uses, _MOST_SHARERS)
     return int(words // _WORDS_ANDED + (0 if term.rows * DENSE >= rows and pending == rows else fill))
 
 

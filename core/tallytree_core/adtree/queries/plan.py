@@ -20,13 +20,17 @@ DENSE = 64
 """A term is dense, and worth a bitmap, if at least one row in this many meets it."""
 FEW_EDGES = 64
 """Up to this many, a term's bitmap is filled run by run, and beyond them row by row."""
+FILL_PER_AND = 8
+"""Filling a word of a bitmap costs as much as this many ANDs."""
+ALL_BITS = -1
 
-_TERM = record(column=np.int64, first=np.int64, last=np.int64, bits=np.int64, rows=np.int64, uses=np.int64)
+_TERM = record(**dict.fromkeys(["column", "first", "last", "bits", "mask", "rows", "uses"], np.int64))
 """Its edges are `edges[first:last]`. If they are many, a bit for each code follows from `edges[bits]` on.
 
-`rows` of the table meet it, and `uses` of the plan's queries have it.
+`rows` of the table meet it, and `uses` queries share the cost of its bitmap. Only a digit has a `mask`.
 """
 _CODES_PER_EDGE = 1 << 13
+_WORTH_FACTORING = 64
 
 
 class Conditions(NamedTuple):
@@ -64,6 +68,8 @@ class Plan:
         """If not, whatever needs rows takes them a shard at a time, from `pieces`."""
         terms, edges = _lay_out(self.numbers, partial(sets, table), self.columns.records)
         terms["uses"] = np.bincount(members)
+        terms, self.factors = _factored(terms, self.numbers, self.columns.records["arity"], table.rows)
+        """For each term, the one or two whose bitmaps give its rows. NONE fills the gap."""
         self.conditions = Conditions(self.columns.records, terms, edges, members, queries.offsets)
 
     def on(self, table: Table) -> "Plan":
@@ -85,7 +91,7 @@ def _lay_out(numbers: Ints, sets: Callable[[Ints], list[Edges]], columns: Record
     terms["column"] = numbers >> RANK_SHIFT
     terms["first"] = np.arange(0, 2 * numbers.size, 2)
     terms["last"] = terms["first"] + 2
-    terms["bits"] = NONE
+    terms["bits"], terms["mask"] = NONE, ALL_BITS
     pieces = [(numbers[:, None] + (0, 1)).astype(np.uint32).ravel()]
     at = pieces[0].size
     if (places := np.flatnonzero(numbers & IS_SET)).size:
@@ -99,6 +105,30 @@ def _lay_out(numbers: Ints, sets: Callable[[Ints], list[Edges]], columns: Record
     all_edges = np.concatenate(pieces)
     _weigh(columns, terms, all_edges)
     return terms, all_edges
+
+
+def _factored(terms: Records, numbers: Ints, arities: Ints, rows: int) -> tuple[Records, Ints]:
+    """Where a column is asked for many rare values, each becomes the AND of the two digits of its code.
+
+    The base is near the root of the arity, so that a thousand values need some sixty bitmaps. A digit is added as a
+    copy of a term that has it: so it passes for rare, and its bitmap is never kept.
+    """
+    factors = np.full((terms.size, 2), NONE)
+    factors[:, 0] = np.arange(terms.size)
+    if terms.size < _WORTH_FACTORING:
+        return terms, factors
+    (rare,) = ((numbers & IS_SET == 0) & (terms["rows"] * DENSE < rows) & (terms["uses"] < FILL_PER_AND)).nonzero()
+    ranks = terms["column"][rare]
+    bases = np.int64(1) << np.frexp(arities[ranks])[1] // 2
+    pays = np.bincount(ranks)[ranks] > 3 * bases  # There are at most that many digits.
+    owners, masks = rare[pays].repeat(2), np.column_stack([-bases[pays], bases[pays] - 1]).ravel()
+    # The bit that marks a set is free here, and tells a high digit from a low one.
+    keys = numbers[owners] & (masks | -IS_SET) | masks & IS_SET
+    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+    digits = terms[owners[firsts]]
+    digits["mask"], terms["uses"][owners] = masks[firsts], FILL_PER_AND
+    factors[rare[pays]] = terms.size + which.reshape(-1, 2)
+    return np.concatenate([terms, digits]), factors
 
 
 def _bits(edges: Edges, arity: int) -> Edges:

@@ -7,10 +7,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tallytree_core.adtree.arrays import Ints, Records, address, record
+from tallytree_core.adtree.arrays import NONE, Ints, Records, address, record
 from tallytree_core.adtree.budget import Account, Shelf
 from tallytree_core.adtree.queries.meanings import Edges
-from tallytree_core.adtree.queries.plan import DENSE, FEW_EDGES, Conditions, Plan, holds
+from tallytree_core.adtree.queries.plan import ALL_BITS, DENSE, FEW_EDGES, FILL_PER_AND, Conditions, Plan, holds
 from tallytree_core.adtree.queries.terms import Queries
 from tallytree_core.adtree.rows.columns import code_at
 from tallytree_core.intrinsics import array_at, between, lowest_bit, popcount
@@ -20,6 +20,8 @@ Words: TypeAlias = NDArray[np.uint64]
 
 _BLOCK = 256
 """All queries are counted on this many words of rows before the next, so the bitmaps are read from memory once."""
+_SCRATCH_WORDS = 1 << 21
+"""Blocks are shorter where a thread would hold more words than this."""
 _SOURCE = record(term=np.int64, address=np.int64, filled=np.int64)
 """Where a term's bitmap is kept and how many of its words are there already. With no address it is not kept."""
 _NEW_BYTES = 64 << 20
@@ -52,10 +54,13 @@ class Bitmaps(Shelf):
 
     def _scan(self, plan: Plan, which: Ints, since: Ints, matches: Words) -> Ints:
         queries = Queries(plan.conditions.members, plan.conditions.offsets).take(which)
-        terms, members = np.unique(queries.terms, return_inverse=True)
-        sources = np.zeros(terms.size, _SOURCE)
-        sources["term"] = terms
-        conditions = plan.conditions._replace(members=members, offsets=queries.offsets)
+        factors = plan.factors.take(queries.terms, axis=0).ravel()
+        (given,) = (factors != NONE).nonzero()
+        used = np.bincount(factors[given]) > 0
+        members = (used.cumsum() - 1)[factors[given]]
+        sources = np.zeros(np.count_nonzero(used), _SOURCE)
+        (sources["term"],) = used.nonzero()
+        conditions = plan.conditions._replace(members=members, offsets=given.searchsorted(2 * queries.offsets))
         if not plan.has_codes:
             counts = np.zeros(which.size, np.int64)
             for start, rows, columns in plan.pieces(int(since.min())):
@@ -78,8 +83,10 @@ class Bitmaps(Shelf):
         for place in dense[np.argsort(-uses[dense])].tolist():
             index = sources["term"][place]
             term = int(plan.numbers[index])
-            bitmap, covered = self.get(term) or (np.empty(0, np.uint64), 0)
-            filled = bitmap.size
+            if (kept := self.get(term)) is None:  # Fresh memory costs more than a fill, so wait for a second scan.
+                self.put(term, (np.empty(0, np.uint64), 0), 0)
+                continue
+            (bitmap, covered), filled = kept, kept[0].size
             if covered != rows:
                 room -= 8 * _words(rows)
                 if covered > rows or room < 0:
@@ -91,14 +98,16 @@ class Bitmaps(Shelf):
         return bitmaps
 
     def _spread(self, conditions: Conditions, sources: Records, since: Ints, rows: int, matches: Words) -> Ints:
-        """Count, with the rows divided among threads if that pays. Filling a word costs about as much as 16 ANDs."""
+        """Count, with the rows divided among threads if that pays."""
         first, last = int(since.min()) // 64, _words(rows)
-        work = (last - first) * (conditions.members.size + 16 * int(np.count_nonzero(sources["filled"] < last)))
+        work = (last - first) * (
+            conditions.members.size + FILL_PER_AND * int(np.count_nonzero(sources["filled"] < last))
+        )
         threads = min(self._threads, work // _WORDS_PER_THREAD + 1)
 
         def count(words: tuple[int, int]) -> Ints:
             counts = np.zeros(since.size, np.int64)
-            block = min(_BLOCK, last - first)
+            block = (min(_BLOCK, last - first + 1, _SCRATCH_WORDS // (sources.size + 2)) + 7) & -8
             scratch = _aligned((sources.size + 2) * block).reshape(sources.size + 2, block)
             _count(conditions, sources, since, rows, *words, scratch, np.empty(sources.size, np.int64), matches, counts)
             return counts
@@ -124,13 +133,17 @@ def _aligned(words: int) -> Words:
 
 @step
 def _fill_runs(codes: NDArray[np.unsignedinteger], term: Records, edges: Edges, first: int, out: Words) -> None:
-    for word in range(out.size):
-        out[word] = 0
+    runs = 0
     for at in range(term.first, term.last, 2):
         # A shard's codes may be narrower than the set's.
-        low, high = edges[at], min(edges[at + 1] - 1, (1 << 8 * codes.itemsize) - 1)
-        for word in range(out.size if low <= high else 0):
-            out[word] |= between(codes, 64 * (first + word), low, high)
+        low, high = edges[at] & term.mask, min((edges[at + 1] - 1) & term.mask, (1 << 8 * codes.itemsize) - 1)
+        if low <= high:
+            for word in range(out.size):
+                bits = between(codes, 64 * (first + word), low, high, term.mask)
+                out[word] = out[word] | bits if runs else bits
+            runs += 1
+    for word in range(0 if runs else out.size):
+        out[word] = 0
 
 
 @step
@@ -146,7 +159,9 @@ def _fill(column: Records, term: Records, edges: Edges, first: int, out: Words) 
     for word in range(wide, out.size):
         bits, start = np.uint64(0), 64 * (first + word)
         for bit in range(min(64, column.rows - start)):
-            bits |= np.uint64(holds(term, edges, code_at(column, np.uint32(start + bit)))) << np.uint64(bit)
+            code = code_at(column, np.uint32(start + bit))
+            met = holds(term, edges, code) if term.mask == ALL_BITS else (code ^ edges[term.first]) & term.mask == 0
+            bits |= np.uint64(met) << np.uint64(bit)
         out[word] = bits
 
 
@@ -179,8 +194,8 @@ def _count(
     counts: Ints,
 ) -> None:
     """Count on the words from `first` up to `last`. Unless it is empty, `matches` gets the last query's bitmap."""
-    for word in range(first, last, _BLOCK):
-        size = min(_BLOCK, last - word)
+    for word in range(first, last, scratch.shape[1]):
+        size = min(scratch.shape[1], last - word)
         for index, source in enumerate(sources):
             blocks[index] = source.address + 8 * word if source.address else np.int64(scratch[index + 2].ctypes.data)
             term, filled = conditions.terms[source.term], max(source.filled - word, 0)

@@ -24,7 +24,7 @@ _FIRST_BYTES = np.array([(1 << 8 * min(max(size, 0), 8)) - 1 for size in range(-
 @inlined
 def places_of(text: Array, at: int, byte: int) -> Any:
     """Bit i is set where `text[at + i]` is `byte`, for 64 bytes."""
-    return np.int64(between(text, at, byte, byte))
+    return np.int64(between(text, at, byte, byte, -1))
 
 
 @inlined
