@@ -3,7 +3,8 @@
 Usage: python -m benchmarks.grid [part of a table's name [part of a feature's name]]
 
 A cell is the peer's time over ours. † marks one in which the floor alone takes over half of the peer's time, so that
-2x cannot be had. In the command line's column the peer is also charged the time to start Python and import it.
+2x cannot be had. ‡ marks one in which our kernels, answer and store do, so that quicker steering cannot bring it. In
+the command line's column the peer is also charged the time to start Python and import it.
 """
 
 import sys
@@ -22,13 +23,14 @@ IMPORTS = {"DuckDB": "duckdb", "pyroaring": "pyroaring", "LightGBM": "lightgbm",
 
 
 def cells(job, interfaces):
-    over_http = job.floor + job.encoding + floors.round_trip()
-    least = [job.floor, over_http, over_http + job.parsing, over_http + floors.command()]
+    over_http = job.encoding + floors.round_trip()
+    carrying = [0, over_http, over_http + job.parsing, over_http + floors.command()]
     start_up = floors.process(IMPORTS[job.peer]) if job.peer in IMPORTS else 0
     charged = [job.peer_seconds] * 3 + [job.peer_seconds + start_up]
-    for interface, peer, floor in zip(interfaces, charged, least, strict=True):
-        ratio = peer / job.seconds(interface)
-        yield f"{figure(ratio)}x{'†' * (ratio < 2 and floor > peer / 2)}"
+    for interface, peer, carried in zip(interfaces, charged, carrying, strict=True):
+        ratio, allowed = peer / job.seconds(interface), peer / 2 - carried
+        mark = "" if ratio >= 2 else "†" if job.floor > allowed else "‡" if job.least > allowed else ""
+        yield f"{figure(ratio)}x{mark}"
 
 
 def rows(table="", feature=""):

@@ -16,6 +16,7 @@ from benchmarks.grid_interfaces import CommandLine, sorted_cells
 from benchmarks.grid_tables import TARGETS, as_codes
 from benchmarks.harness import timed
 from benchmarks.training import LightGBM
+from benchmarks.training_steps import steps
 
 PEARSON = """
 WITH cells AS (SELECT {0} AS x, {1} AS y, {2} AS z, count(*)::DOUBLE AS n FROM t GROUP BY ALL)
@@ -50,6 +51,8 @@ class Job:
     """What HTTP adds to the floor, beyond an empty round trip."""
     parsing: float = 0
     """What it adds besides for a caller without the SDK."""
+    least: float = 0
+    """What our own kernels, answer and store take, with all that steers them free."""
 
     def seconds(self, interface):
         """A process is slow to start, so the command line takes only the first few cases."""
@@ -160,9 +163,10 @@ def tree_jobs(frame, db, reference, wanted):
             seconds = lightgbm.seconds(leaves, labels, frame[weight].to_numpy() if weight else None, objective)
         sent = floors.as_json(tree.model.model_dump(mode="json"))
         rest = (lambda api, case: api.train(case), [settings] * REPEATS, [risk] * REPEATS, floors.commit(), sent)
-        yield Job(feature, "LightGBM", seconds, *rest)
+        least = min(steps(reference, **settings)[-1] for _ in range(REPEATS))
+        yield Job(feature, "LightGBM", seconds, *rest, least=least)
     if frame.height * len(codes) <= CHAID_CELLS:
-        yield Job("Train, nominal", "PyPI CHAID", pypi_seconds(codes, frame["y"]), *rest)
+        yield Job("Train, nominal", "PyPI CHAID", pypi_seconds(codes, frame["y"]), *rest, least=least)
     yield from (
         each for each in use_jobs(tree, db.sql(f"SELECT node, predicted FROM ({sql})")) if wanted in each.feature
     )

@@ -5,61 +5,42 @@ Usage: python -m benchmarks.training_steps
 
 import tempfile
 import time
-from collections import Counter
-from contextlib import ExitStack, contextmanager
-from unittest.mock import patch
 
 import polars as pl
 
 import tallytree
 from benchmarks import synthetic
+from benchmarks.clocks import clocks, kernels
 from benchmarks.grid_tables import TABLES, TARGETS, as_codes
 from benchmarks.harness import duration
 from benchmarks.training import REAL, THREADS, LightGBM, leaves_of, real_table, trained
 from tallytree_core.chaid.growing.sapling import Sapling
 from tallytree_service.training.run import Run
+from tallytree_workers import training
 from tallytree_workers.stages import Stages
 from tallytree_workers.training import Growth
 
-CLOCKED = {
-    "plan": (Growth, "_plan"),
-    "level": (Stages, "level"),
-    "reduce": (Stages, "_reduce"),
-    "merge": (Sapling, "merge"),
-    "finish": (Growth, "finish"),
-    "end": (Run, "_end"),
+STEPS = {
+    "plan": [(Growth, "_plan")],
+    "level": [(Stages, "level")],
+    "reduce": [(Stages, "_reduce")],
+    "nodes": [(Sapling, "merge"), (Sapling, "tree"), (training, "finish")],
+    "store": [(Run, "_end")],
 }
 
 
-@contextmanager
-def clocks():
-    """Gives the seconds that each of CLOCKED has taken since the block began."""
-    seconds = Counter()
+def steps(dataset, target, **settings):
+    """The seconds of one training: in all; to plan, map, reduce, make nodes and store; and the least.
 
-    def clocked(name, method):
-        def run(*arguments, **named):
-            start = time.perf_counter()
-            try:
-                return method(*arguments, **named)
-            finally:
-                seconds[name] += time.perf_counter() - start
-
-        return run
-
-    with ExitStack() as patches:
-        for name, (owner, method) in CLOCKED.items():
-            patches.enter_context(patch.object(owner, method, clocked(name, getattr(owner, method))))
-        yield seconds
-
-
-def steps(dataset, target, settings):
-    """The seconds of one training: in all, and to plan, map, reduce, make nodes and store."""
-    with clocks() as spent:
+    That is what a free planner and level loop would leave: the kernels, evenly on all cores, the nodes and the store.
+    """
+    with clocks(STEPS | {"kernels": kernels()}) as spent:
         start = time.perf_counter()
         dataset.train(target, **settings)
         total = time.perf_counter() - start
-    mapping, nodes = spent["level"] - spent["reduce"], spent["merge"] + spent["finish"]
-    return total, spent["plan"], mapping, spent["reduce"], nodes, spent["end"]
+    least = spent["kernels"] / THREADS + spent["nodes"] + spent["store"]
+    mapping = spent["level"] - spent["reduce"]
+    return total, spent["plan"], mapping, spent["reduce"], spent["nodes"], spent["store"], least
 
 
 def jobs():
@@ -81,15 +62,15 @@ def rows(client):
         dataset = client.upload("steps", frame, replace=True)
         usable = frame.drop(target, *settings.get("exclude", ())).select(pl.any_horizontal(pl.all().is_not_null()))
         _, tree = trained(dataset, target, values, usable.to_series().to_numpy(), repeats=1, **settings)
-        middle = sorted(steps(dataset, target, settings) for _ in range(5))[2]
+        middle = sorted(steps(dataset, target, **settings) for _ in range(5))[2]
         allowed = peer.seconds(len(leaves_of(tree)), objective="binary" if tree.classes else "regression") / 2
         yield f"| {name} | {len(tree.nodes):,} | {' | '.join(map(duration, (allowed, *middle)))} |"
 
 
 if __name__ == "__main__":
     print(
-        "| Table | Nodes | 2x allows | We take | Plan | Map | Reduce | Nodes and rules | Store |\n|---"
-        + "|--:" * 8
+        "| Table | Nodes | 2x allows | We take | Plan | Map | Reduce | Nodes and rules | Store | Least |\n|---"
+        + "|--:" * 9
         + "|"
     )
     with tempfile.TemporaryDirectory() as folder, tallytree.open(folder, threads=THREADS) as client:
