@@ -22,7 +22,8 @@ Indices: TypeAlias = NDArray[np.uint32]
 Places: TypeAlias = NDArray[np.int32]
 Digits: TypeAlias = NDArray[np.uint16]
 
-_BLOCK_WORDS = 1 << 16
+_BLOCK_WORDS_A_PACK, _MOST_BLOCK_WORDS = 1 << 14, 1 << 20
+"""Each block of rows brings every pack's table into the cache again, so many packs call for long blocks."""
 _LINE_WORDS = 8
 _STRIP_ROWS = 1 << 10  # The joint digits of so many rows stay in the first-level cache.
 _ROWS_A_CELL = 8  # A pack's table must be small beside its rows, since taking the margins reads every cell.
@@ -72,7 +73,9 @@ def count_rows(columns: Columns, rows: Rows, counted: int, tables: Sums, starts:
     packs = _Packs(columns, members, firsts, digit_starts * words, words)
     size = int(packs.starts[-1])
     sums, counts = np.zeros(size + _LINE_WORDS if lanes else 0, np.int64), np.zeros(0 if lanes else size, np.uint32)
-    skip = _add_rows(packs, counts, sums, lanes, rows)
+    block_rows = min(_BLOCK_WORDS_A_PACK * len(firsts), _MOST_BLOCK_WORDS) // max(lanes, 1)
+    strips = min(block_rows, len(rows.nodes)) // _STRIP_ROWS + 1
+    skip = _add_rows(packs, counts, sums, lanes, rows, strips)
     _add_margins(packs, sums[skip:] if lanes else counts, tables.reshape(len(tables), words), starts)
 
 
@@ -92,9 +95,8 @@ def _pack(radices: tuple[int, ...], room: int) -> tuple[NDArray[np.int64], NDArr
 
 
 @kernel
-def _add_rows(packs: _Packs, counts: Indices, sums: Sums, lanes: int, rows: Rows) -> int:
+def _add_rows(packs: _Packs, counts: Indices, sums: Sums, lanes: int, rows: Rows, strips: int) -> int:
     """List the rows that count, a block at a time, and add those. Gives where in `sums` the tables begin."""
-    strips = min(max(_BLOCK_WORDS // max(lanes, 1) // _STRIP_ROWS, 1), len(rows.nodes) // _STRIP_ROWS + 1)
     block_rows, skip = strips * _STRIP_ROWS, _to_line(sums)
     joints, ends = np.zeros((2, _STRIP_ROWS), np.uint16), np.zeros(strips + 1, np.int64)
     places, cells = np.empty(block_rows, np.uint16), np.empty(block_rows, np.uint32)
