@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import tallytree
 import tallytree_schemas as schemas
 from tallytree._sources import Data, as_source, is_table
-from tallytree._transport import Filter, Transport, fields_of, or_all
+from tallytree._transport import Filter, Reply, Transport, fields_of, or_all
 from tallytree._views import describe_dataset
 from tallytree_schemas.errors import InvalidRequest
 from tallytree_schemas.plain import parse, plain
@@ -108,8 +108,7 @@ class Dataset:
         statistic: Statistic = "pearson",
     ) -> IndependenceResult:
         """Test whether `x` and `y` are independent within each combination of the `given` columns."""
-        query = {"x": x, "y": y, "given": _listed(given), "where": or_all(where), "statistic": statistic}
-        return schemas.counts.IndependenceResult.model_validate(self._transport.independence(self.name, query))
+        return schemas.counts.IndependenceResult.model_validate(self._independence(x, y, given, where, statistic))
 
     def adtree(self) -> ADTreeInfo:
         """The size, hits and options of the ADtree that answers its counts."""
@@ -146,7 +145,11 @@ class Dataset:
     def _fields(self) -> dict[str, Any]:
         return fields_of(self._transport.dataset(self.name))
 
-    def _append(self, data: Data, key: str | None, read_options: dict[str, Any]) -> DatasetInfo | dict[str, Any]:
+    def _independence(self, x: str, y: str, given: str | Sequence[str], where: Filter | None, statistic: str) -> Reply:
+        query = {"x": x, "y": y, "given": _listed(given), "where": or_all(where), "statistic": statistic}
+        return self._transport.independence(self.name, query)
+
+    def _append(self, data: Data, key: str | None, read_options: dict[str, Any]) -> Reply:
         options = parse(schemas.datasets.ReadOptions, **read_options) if read_options else None
         with as_source(data) as source:
             return self._transport.append(self.name, source, options, key)

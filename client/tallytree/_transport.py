@@ -11,16 +11,18 @@ if TYPE_CHECKING:
     from tallytree_schemas.base import Answer
 
 Transport: TypeAlias = "Local | Remote"
-"""Both have a method for each route. Queries come as the caller gave them; all else comes checked.
+"""Both have a method for each route. Queries come as the caller gave them; all else comes checked."""
+Reply: TypeAlias = "Answer | dict[str, Any]"
+"""An answer that short commands need, as its transport has it at hand: a model from Local, fields from Remote.
 
-Importing pydantic takes as long as the rest of a short command. So Remote leaves the answers that such commands need as
-plain fields, which the SDK makes a model of and the command line does not.
+The SDK makes a model of it, and the command line takes `fields_of` it. One form for both would cost either a short
+command the import of pydantic, or a call in this process a copy of each column's description.
 """
 Filter: TypeAlias = Mapping[str, Any]
 """Column to condition: a value, None, a collection of these, {"not": ...} or {"gt", "ge", "lt", "le", "missing"}."""
 
 
-def fields_of(answer: "Answer | dict[str, Any]") -> dict[str, Any]:
+def fields_of(answer: Reply) -> dict[str, Any]:
     return answer if isinstance(answer, dict) else orjson.loads(answer.model_dump_json())
 
 

@@ -141,8 +141,7 @@ def independence(
     """
     with dataset_in(file, place, reading, [x, y, *(within or ()), *filters.words]) as dataset:
         strata, where = read_columns(within or (), dataset.types), read_filter(filters.words, dataset)
-        query = {"x": x, "y": y, "given": strata, "where": where, "statistic": statistic}
-        test = fields_of(dataset._transport.independence(dataset.name, query))
+        test = fields_of(dataset._independence(x, y, strata, where, statistic))
     name = "chi-square" if statistic == "pearson" else "G²"
     words = f"{name} {test['statistic']:,.2f}, df {test['df']:,}, p {p_figure(test['log10_p'])}"
     emit(orjson.dumps(test).decode() if as_json else words)
