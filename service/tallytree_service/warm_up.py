@@ -47,6 +47,7 @@ def compile_kernels() -> None:
                 for options in _TRAININGS:
                     tree = train(table, TreeSettings(target=target, predictors=_COLUMNS, **options))
                 list(scored_csv(Scorer(tree).score(table)))
+                Scorer(tree).evaluate(table)
 
 
 def _count(engine: Engine) -> None:

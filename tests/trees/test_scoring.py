@@ -16,6 +16,7 @@ from tallytree_core.export import export
 from tallytree_core.scoring.gains import training_fit
 from tallytree_core.scoring.saved import load_tree
 from tallytree_core.scoring.scorer import Scorer
+from tallytree_core.scoring.slots import ValueSlots
 from tallytree_core.table.load import load
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
 from tallytree_schemas.errors import DoesNotFit, TallytreeError, UnreadableTree
@@ -170,3 +171,11 @@ def test_an_edited_tree_is_refused_or_works(saved, rng, edit):
         assert training_fit(tree).gains
         assert all(tree.nodes[node].split_predictor is None for node in Scorer(tree).score(ROWS).node)
         assert Scorer(tree).evaluate(ROWS).n > 0
+
+
+def test_whole_numbers_and_decimals_find_each_other():
+    whole = ValueSlots([2**53 + 1, 3, 2**53, 2**54 + 1], ColumnSpec(name="x", type="integer"))
+    assert whole.of(pl.Series([3, 2**53 + 1, 2**54, None])).tolist() == [2, 1, 5, 0]
+    assert whole.of(pl.Series([3.0, 3.5, 2.0**53, 2.0**54, None])).tolist() == [2, 5, 3, 4, 0]
+    decimals = ValueSlots([0.5, 2.0**53], ColumnSpec(name="x", type="number"))
+    assert decimals.of(pl.Series([0, 2**53 + 1, None])).tolist() == [3, 2, 0]

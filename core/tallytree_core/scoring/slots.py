@@ -1,6 +1,7 @@
 """Slots: the few classes of a predictor's values that a tree's splits tell apart."""
 
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import TypeAlias
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.scoring.regions import Listed, Range, Region, stated_region
-from tallytree_core.table.dictionary import ABSENT, MISSING, Dictionary
+from tallytree_core.table.dictionary import MISSING
 from tallytree_core.table.types.convert import null_places
 from tallytree_core.table.values import DTYPES
 from tallytree_core.table.wire import read_values
@@ -27,9 +28,10 @@ class ValueSlots:
     def __init__(self, values: Iterable[Value], spec: ColumnSpec) -> None:
         named = list(dict.fromkeys(values))
         typed = _on_one_line(read_values(named, spec))
-        self._dictionary = Dictionary.of(typed)
-        self.slot = dict(zip(named, self._dictionary.find(typed).tolist(), strict=True))
-        self.size = len(self._dictionary) + 1
+        self._dtype, keys = typed.dtype, typed.to_list()
+        self._by_key = {key: slot for slot, key in enumerate(dict.fromkeys([None, *keys]))}
+        self.slot = {value: self._by_key[key] for value, key in zip(named, keys, strict=True)}
+        self.size = len(self._by_key) + 1
 
     def within(self, region: Region) -> list[int]:
         values = region.values if isinstance(region, Listed) else ()
@@ -37,10 +39,11 @@ class ValueSlots:
 
     def of(self, values: pl.Series) -> NDArray[np.uint16]:
         """The slot of each typed value."""
-        if self._dictionary.values.dtype == pl.Float64:
-            values = values.cast(pl.Float64)
-        codes = self._dictionary.find(_on_one_line(values))
-        return np.where(codes == ABSENT, self.size - 1, codes).astype(np.uint16)
+        line, by_key = _on_one_line(values), self._by_key
+        if line.dtype != self._dtype:  # Whole numbers meet decimals as floats. If two round alike, the lower wins.
+            line, keys = line.cast(pl.Float64), sorted(by_key.keys() - {None}, reverse=True)
+            by_key = {None: MISSING} | {float(key): by_key[key] for key in keys}
+        return np.fromiter(map(by_key.get, line.to_list(), repeat(self.size - 1)), np.uint16, len(line))
 
 
 class RangeSlots:

@@ -21,6 +21,8 @@ from tallytree_schemas.errors import InvalidValue
 from tallytree_schemas.trees import Tree
 
 Tally: TypeAlias = NDArray[np.float64]
+Frequencies: TypeAlias = NDArray[Any]
+"""Floats or, with no weights, the mask of the chosen rows itself."""
 
 
 def tally(
@@ -35,7 +37,7 @@ def tally(
         rows = np.ones(shard.rows, np.bool_) if chosen is None else chosen[start : start + shard.rows]
         if not rows.any():
             return np.zeros((len(tree.nodes), _width(tree)))
-        return _tally_rows(tree, shard, (route(shard) >> 1).view(np.int32), _frequencies(tree, shard, rows))
+        return _tally_rows(tree, shard, route(shard), _frequencies(tree, shard, rows))
 
     return reduce(np.add, on_threads(threads, tally_shard, table.shards()))
 
@@ -44,23 +46,23 @@ def _width(tree: Tree) -> int:
     return 4 if tree.target.categories is None else len(tree.target.categories) + 1
 
 
-def _tally_rows(tree: Tree, shard: Table, node: NDArray[np.int32], frequencies: NDArray[np.float64]) -> Tally:
+def _tally_rows(tree: Tree, shard: Table, outcomes: Codes, frequencies: Frequencies) -> Tally:
     target = shard.column(tree.target.name).pieces[0]
     if tree.target.categories is None:
         sums = np.zeros((len(tree.nodes), _width(tree)))
         means = np.array([each.mean for each in tree.nodes], np.float64)
-        _sum_residuals(node, _numbers(target, limits.TARGET, frequencies), target.codes, frequencies, means, sums)
+        _sum_residuals(outcomes, _numbers(target, limits.TARGET, frequencies), target.codes, frequencies, means, sums)
         return sums
     slots = ValueSlots(tree.target.categories, tree.target.column)
     counts = np.zeros((len(tree.nodes), slots.size))
-    _count_classes(node, slots.of(target.values), target.codes, frequencies, counts)
+    _count_classes(outcomes, slots.of(target.values), target.codes, frequencies, counts)
     return counts[:, [*slots.slot.values(), -1]]
 
 
-def _frequencies(tree: Tree, shard: Table, chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
+def _frequencies(tree: Tree, shard: Table, chosen: NDArray[np.bool_]) -> Frequencies:
     name = tree.settings.frequency
     if name is None:
-        return chosen.astype(np.float64)
+        return chosen
     piece = shard.column(name).pieces[0]
     frequencies = np.nan_to_num(_numbers(piece, limits.WEIGHT, chosen)).take(piece.codes) * chosen
     if frequencies.min() < 0:
@@ -79,23 +81,23 @@ def _numbers(piece: Piece, limit: float, counted: NDArray[Any]) -> NDArray[np.fl
 
 @kernel
 def _count_classes(
-    node: NDArray[np.int32], slots: NDArray[np.uint16], codes: Codes, frequencies: NDArray[np.float64], out: Tally
+    outcomes: Codes, slots: NDArray[np.uint16], codes: Codes, frequencies: Frequencies, out: Tally
 ) -> None:
-    for row in range(node.size):
-        out[np.uint32(node[row]), slots[codes[row]]] += frequencies[row]
+    for row in range(outcomes.size):
+        out[np.uint32(outcomes[row] >> 1), slots[codes[row]]] += frequencies[row]
 
 
 @kernel
 def _sum_residuals(
-    node: NDArray[np.int32],
+    outcomes: Codes,
     values: NDArray[np.float64],
     codes: Codes,
-    frequencies: NDArray[np.float64],
+    frequencies: Frequencies,
     means: NDArray[np.float64],
     out: Tally,
 ) -> None:
-    for row in range(node.size):
-        leaf, frequency = np.uint32(node[row]), frequencies[row]
+    for row in range(outcomes.size):
+        leaf, frequency = np.uint32(outcomes[row] >> 1), frequencies[row]
         residual = values[codes[row]] - means[leaf]
         if frequency > 0 and not np.isnan(residual):
             square = residual * residual
