@@ -5,8 +5,10 @@ import polars as pl
 import pytest
 
 from tallytree_core.chaid import shuffle
+from tallytree_core.chaid.planning import planner
 from tallytree_core.table.load import load
 from tallytree_core.table.where import matching_rows
+from tallytree_schemas.errors import LimitExceeded
 from tallytree_workers import spans, stages
 from tests.growth.tables import PREDICTORS, grow, mixed
 
@@ -49,6 +51,25 @@ def test_frequencies_are_repeated_rows(target):
     ours, theirs = grow(frame, target, frequency="times", **SMALL), grow(expanded, target, **SMALL)
     assert len(ours.nodes) > 5
     assert (ours.nodes, ours.predictors, ours.risk) == (theirs.nodes, theirs.predictors, theirs.risk)
+
+
+@pytest.mark.parametrize("hashes", [1 << 22, 2000])
+def test_values_that_recur_only_in_other_shards_make_no_identifier(monkeypatch, hashes):
+    monkeypatch.setattr(planner, "_HASHES", hashes)
+    x, shuffled = np.r_[0:4000:2, 1002:5002:2], np.random.default_rng(0).permutation(4000)
+    data = {"x": x, "row": np.arange(4000), "shuffled": shuffled, "y": x > 2500}
+    tree = grow(data, shard_rows=2000)
+    assert ([each.name for each in tree.predictors], tree) == (["x"], grow(data))
+
+
+@pytest.mark.parametrize("shard_rows", [None, 12_000, 15_000])
+def test_text_is_an_identifier_by_its_values_in_the_training_rows(shard_rows):
+    row = np.arange(24_000)
+    data = {"customer": [f"c{number % 12_000}" for number in row], "x": row % 2, "y": row % 2 > 0, "row": row}
+    with pytest.raises(LimitExceeded, match="12,000"):
+        grow(data, shard_rows=shard_rows)
+    tree = grow(data, shard_rows=shard_rows, where={"row": {"ge": 500, "lt": 13_000}})
+    assert [each.name for each in tree.predictors] == ["x"]
 
 
 def test_a_filter_is_the_filtered_table():

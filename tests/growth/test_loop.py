@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 import polars as pl
+import polars as pl
 import pytest
 
 from tallytree_core.chaid.growing.levels import show_level
@@ -75,6 +76,13 @@ def test_tasks_are_pure_and_a_lost_stage_is_done_again(table):
         assert Growth(table, SETTINGS, sites).finish().nodes == train(table, SETTINGS).nodes
     # Workers must find the kernels that a training on threads has compiled.
     assert "readonly" not in str([*map(str, chain(*_descend.signatures, *_loss_spread.signatures))])
+
+
+def test_sites_tell_which_of_their_many_values_they_share():
+    x = np.r_[0:4000:2, 1002:5002:2]
+    table = load(pl.DataFrame({"x": x, "y": x > 2500}), shard_rows=2000).table
+    with Sites(table) as sites:
+        assert Growth(table, TreeSettings(target="y"), sites).finish().nodes[0].split_predictor == "x"
 
 
 def test_each_key_meets_one_reducer_which_has_one_value_from_each_mapper(table):

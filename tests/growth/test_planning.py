@@ -62,6 +62,14 @@ def test_a_row_number_that_is_declared_categorical_is_left_out(ordered, rows, sh
     assert [node.split_predictor for node in tree.nodes] == ["x", None, None]
 
 
+@pytest.mark.parametrize("shard_rows", [None, 6000])
+def test_different_codes_too_many_for_categories_are_left_out_however_far_apart(shard_rows):
+    row = np.arange(12_000)
+    frame = pd.DataFrame({"id": pd.Categorical(row**2, ordered=True), "x": row % 2, "y": row % 2 > 0})
+    tree = train(load(frame, shard_rows=shard_rows).table, TreeSettings(target="y"))
+    assert [each.name for each in tree.predictors] == ["x"]
+
+
 def test_ordered_codes_that_are_all_different_but_far_apart_serve():
     frame = pd.DataFrame({"x": pd.Categorical(np.arange(200) ** 2, ordered=True), "y": np.arange(200) >= 100})
     assert train(load(frame).table, TreeSettings(target="y")).nodes[0].split_predictor == "x"

@@ -71,7 +71,7 @@ class Stages:
 
     @_redone_if_lost
     def survey(self, questions: Questions) -> Census:
-        shares = mappers(self._shards, self._runner, len(questions.listed) + len(questions.ranked), whole=True)
+        shares = mappers(self._shards, self._runner, len(questions.columns), whole=True)
         tasks = self._tasks("survey", [SurveyOrder(spans=spans, questions=questions) for spans in shares], (), "census")
         return Census.joined(self._gather(tasks, "surveying the columns", 0))
 

@@ -8,6 +8,7 @@ from tallytree_core.chaid.planning.binning import Runs
 from tallytree_core.chaid.planning.checks import refuse, stated_values
 from tallytree_core.chaid.planning.survey import Found
 from tallytree_core.table.values import MOMENTS, NUMBERS
+from tallytree_schemas import limits
 from tallytree_schemas.base import Scale
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import LimitExceeded
@@ -52,7 +53,20 @@ class Surveyed:
         self._values = values
         """Those that the shards named: all of them unless some are unlisted."""
         self.distinct = len(values) + found.unlisted
-        """An upper bound, if some are unlisted."""
+        """An upper bound, if it `may_count_twice`."""
+
+    def may_count_twice(self) -> bool:
+        """Whether several shards may hold the same unlisted value."""
+        if not self._found.unlisted or not self._found.runs:
+            return bool(self._found.unlisted)
+        lows, highs, _ = self.runs()
+        return bool((np.sort(lows)[1:] <= np.sort(highs)[:-1]).any())
+
+    def recount(self, hashed: Found) -> None:
+        """Count each value once. With some hashes unsent, that is an estimate from the share of repeats in the rest."""
+        hashes = np.sort(np.concatenate(hashed.hashes))
+        held, repeats = len(hashes) + hashed.unlisted, int(np.count_nonzero(hashes[1:] == hashes[:-1]))
+        self.distinct = min(self.distinct, held - held * repeats // max(len(hashes), 1))
 
     def runs(self) -> Runs:
         weighed, runs = self._found.weighed, self._found.runs
@@ -84,7 +98,7 @@ class Surveyed:
     def _numbers_rows(self, rows: int, dataset_rows: int) -> bool:
         if self.spec.scale not in ("nominal", "ordinal"):
             lows, highs, _ = self.runs()
-        elif self._found.unlisted:  # All different, and too many to be the categories that their file calls them.
+        elif self.distinct > limits.CATEGORIES:  # Too many to be the categories that their file calls them.
             return self.spec.type == "integer"
         else:
             lows = highs = np.array(list(self._values))

@@ -1,5 +1,6 @@
 """Planning: from the settings and a survey of the shards to the plan, with the reason for each decision."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -23,6 +24,7 @@ from tallytree_schemas.trees import Decision, LeftOut
 _SAMPLE_FIELDS = ("target", "where", "frequency", "round_frequency", "influence")
 _RUNS_AT_ONCE = 1 << 22  # In one survey, of all columns and shards.
 _RUNS = 512  # Of one column of one shard.
+_HASHES = 1 << 22  # Of one column, from all shards.
 _WEIGHT_BITS = 96
 _PRODUCT_BITS = 400  # Of w f y. Its square must fit a float, with room for the sums.
 _LARGEST = {"f": limits.WEIGHT, "w": limits.WEIGHT, "y": limits.TARGET}
@@ -52,6 +54,8 @@ class Planner:
         for name in (settings.target, *names):
             self._scales[name], self._reasons[name] = settled_scale(settings, self._specs[name])
         census, columns = self._survey(sample, names)
+        if self._shards > 1:
+            self._recount(sample, columns, census.rows)
         self._decide_scale(columns[settings.target])
         names = self._serving([columns[name] for name in names], census.rows)
         if all(columns[name].missing for name in names):  # Some rows may lack them all, and must then be left out.
@@ -93,6 +97,15 @@ class Planner:
         if not census.rows:
             self._refuse_no_rows(census)
         return census, {name: Surveyed(self._specs[name], found) for name, found in census.columns.items()}
+
+    def _recount(self, sample: Sample, columns: Mapping[str, Surveyed], rows: int) -> None:
+        """Where the number of a column's values may condemn it, ask how many of those the shards share."""
+        for name, column in columns.items():
+            categorical = self._scales[name] in ("nominal", "ordinal")
+            at_stake = categorical or (name != sample.target and column.useless(rows, self._rows))
+            if at_stake and column.may_count_twice():
+                questions = Questions(sample=sample, hashed={name: math.ceil(column.distinct / _HASHES)})
+                column.recount(self._ask(questions).columns[name])
 
     def _refuse_no_rows(self, census: Census) -> None:
         reasons = "; ".join(f"{reason}: {rows:,}" for reason, rows in sorted(census.left_out.items()))

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, islice
 from typing import Any, Self
 
 import numpy as np
@@ -26,12 +26,18 @@ class Questions(Record):
     """Columns whose values are wanted, unless there are more than so many."""
     ranked: dict[str, list[Bracket] | None] = {}
     """Columns whose values are wanted with their weights, in runs, within these brackets."""
+    hashed: dict[str, int] = {}
+    """Columns whose values are wanted as hashes, to tell how many the shards share: one hash in so many."""
     runs: int = 512
     bins: Bins = Bins(10)
     measured: str = ""
     """The factors whose extents are wanted."""
     frequency: Grid | None = None
     """Count frequencies on this grid, not rows."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.listed, *self.ranked, *self.hashed]
 
 
 @dataclass(slots=True)
@@ -44,6 +50,7 @@ class Found:
     weighed: list[tuple[Any, int]] = field(default_factory=list)
     """Values and their weights, from the shards that have too few for `runs`."""
     runs: list[Runs] = field(default_factory=list)
+    hashes: list[NDArray[np.uint64]] = field(default_factory=list)
     unlisted: int = 0
     """Values that were not sent one by one, counted once in each shard."""
 
@@ -52,15 +59,14 @@ class Found:
         self.listed |= other.listed
         self.weighed += other.weighed
         self.runs += other.runs
+        self.hashes += other.hashes
         self.unlisted += other.unlisted
 
     def list_values(self, piece: Piece, counts: Ints, most: int) -> None:
         if len(counts) <= most:
             self.listed |= dict.fromkeys(compress(piece.plain, counts.tolist()))
             return
-        present = counts > 0
-        present[piece.nulls] = False
-        codes = present.nonzero()[0]
+        codes = _present(piece, counts)
         # Several spellings may be one value, but a head that is past the limit spares a look at them all.
         for some in (codes[: 2 * most], codes):
             if len(values := dict.fromkeys(piece.physical[some].to_list())) > most:
@@ -82,6 +88,18 @@ class Found:
             self.runs.append(summarize(values, weights, brackets, questions.runs, questions.bins))
             self.unlisted += len(values) - len(self.runs[-1].single_values())
 
+    def hash_values(self, piece: Piece, counts: Ints, one_in: int) -> None:
+        hashes = piece.physical.hash().to_numpy()[_present(piece, counts)]
+        self.hashes.append(hashes[hashes <= (2**64 - 1) // one_in])
+        self.unlisted += len(hashes) - len(self.hashes[-1])
+
+
+def _present(piece: Piece, counts: Ints) -> NDArray[np.intp]:
+    """The codes of the values that are counted, but for missing."""
+    present = counts > 0
+    present[piece.nulls] = False
+    return present.nonzero()[0]
+
 
 @dataclass
 class Census:
@@ -100,14 +118,16 @@ class Census:
         for factor in questions.measured:
             piece, values = questions.sample.numbers(shard, factor)
             self._extend(factor, Extent.of(values[counter.count(piece) > 0]))
-        for name in (*questions.listed, *questions.ranked):
+        for name in questions.columns:
             found, piece = self.columns[name], piece_of(shard, name)
             counts = counter.count(piece)
             found.missing += piece.missing if counts is piece.counts else sum(counts[piece.nulls].tolist())
             if name in questions.listed:
                 found.list_values(piece, counts, questions.listed[name])
-            else:
+            elif name in questions.ranked:
                 found.rank_values(piece, counts, questions.ranked[name], questions)
+            else:
+                found.hash_values(piece, counts, questions.hashed[name])
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -124,10 +144,20 @@ class Census:
 
     def to_bytes(self) -> bytes:
         columns = [
-            (name, found.missing, list(found.listed), found.weighed, bool(found.runs), found.unlisted)
+            (
+                name,
+                found.missing,
+                list(found.listed),
+                found.weighed,
+                bool(found.runs),
+                len(found.hashes),
+                found.unlisted,
+            )
             for name, found in self.columns.items()
         ]
-        arrays = [array for found in self.columns.values() if found.runs for array in Runs.joined(found.runs)]
+        arrays: list[NDArray[Any]] = []
+        for found in self.columns.values():
+            arrays += [*(Runs.joined(found.runs) if found.runs else ()), *found.hashes]
         return pack([self.rows, self.left_out, self.extents, columns], arrays)
 
     @classmethod
@@ -135,9 +165,11 @@ class Census:
         (rows, left_out, extents, columns), arrays = unpack(packed)
         census = cls(rows, Counter(left_out), {factor: Extent(*extent) for factor, extent in extents.items()})
         rest = iter(arrays)
-        for name, missing, listed, weighed, has_runs, unlisted in columns:
+        for name, missing, listed, weighed, has_runs, hashed, unlisted in columns:
             runs = [Runs(next(rest), next(rest), next(rest))] if has_runs else []
-            census.columns[name] = Found(missing, dict.fromkeys(listed), weighed, runs, unlisted)
+            census.columns[name] = Found(
+                missing, dict.fromkeys(listed), weighed, runs, list(islice(rest, hashed)), unlisted
+            )
         return census
 
     def _extend(self, factor: str, extent: Extent) -> None:
