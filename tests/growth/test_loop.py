@@ -5,7 +5,6 @@ from itertools import chain
 
 import numpy as np
 import polars as pl
-import polars as pl
 import pytest
 
 from tallytree_core.chaid.growing.levels import show_level
