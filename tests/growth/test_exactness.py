@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallytree_core.chaid.exact import WORK_ROWS, Extent, Grid, Layout, write_terms
+from tallytree_core.chaid.exact import Extent, Grid, Layout
 from tallytree_core.chaid.reducing.moments import as_floats
-from tallytree_core.kernel import kernel
 from tests.growth.tables import grow
 
 pytestmark = pytest.mark.kernels
@@ -20,11 +19,6 @@ numbers = st.floats(1e-9, 1e15) | st.floats(-1e15, -1e-9) | st.integers(-999, 99
 weights = st.floats(1e-3, 1e3) | st.integers(1, 50).map(float)
 
 
-@kernel
-def compiled(recipes, work, rows, terms, lanes):
-    write_terms(recipes, work, rows, terms, lanes)
-
-
 @given(st.lists(st.tuples(weights, weights, numbers), min_size=1, max_size=20), st.sampled_from([20, 2**31 - 1]))
 def test_sums_and_moments_are_those_of_exact_arithmetic(rows, most_rows):
     columns = dict(zip("fwy", map(np.array, zip(*rows, strict=True)), strict=True))
@@ -32,9 +26,7 @@ def test_sums_and_moments_are_those_of_exact_arithmetic(rows, most_rows):
     layout, steps = Layout(grids=grids, rows=most_rows), {k: grids[k].steps(columns[k]) for k in columns}
     for factor, values in columns.items():
         assert [float(int(step) * Fraction(*grids[factor].step)) for step in steps[factor]] == values.tolist()
-    terms, work = np.zeros((len(rows), layout.lanes), np.int64), np.empty((WORK_ROWS, len(rows)))
-    work[:3] = list(steps.values())
-    compiled(layout.recipes, work, len(rows), terms.reshape(-1), layout.lanes)
+    terms = layout.terms(np.array(list(steps.values())))
     assert int(np.abs(terms).max()) * most_rows < 2**63
 
     whole = [(int(f) * int(w), int(y)) for f, w, y in zip(*steps.values(), strict=True)]

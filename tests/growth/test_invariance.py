@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from tallytree_core.chaid import shuffle
+from tallytree_core.chaid.mapping import mapper
 from tallytree_core.chaid.planning import planner
 from tallytree_core.table.load import load
 from tallytree_core.table.where import matching_rows
@@ -70,6 +71,17 @@ def test_text_is_an_identifier_by_its_values_in_the_training_rows(shard_rows):
         grow(data, shard_rows=shard_rows)
     tree = grow(data, shard_rows=shard_rows, where={"row": {"ge": 500, "lt": 13_000}})
     assert [each.name for each in tree.predictors] == ["x"]
+
+
+@pytest.mark.parametrize("role", ["target", "frequency", "influence"])
+@pytest.mark.parametrize("unit", [1, 0.25, 1 / 3, 1e9 / 7, 1e-30 / 7])
+def test_terms_kept_for_each_code_are_those_worked_out_for_each_row(monkeypatch, role, unit):
+    frame = mixed().with_columns(factor=(pl.col("times") * unit + (pl.col("age") > 40) / 2).replace(unit, None))
+    settings = {"target": "kind", role: "factor", "types": {"factor": "continuous"}, "predictors": PREDICTORS[:4]}
+    settings |= {"min_parent": "4%", "min_child": "2%", "max_depth": 2}
+    tree = grow(frame, **settings)
+    monkeypatch.setattr(mapper, "_FEW_CODES", 0)
+    assert grow(frame, **settings) == tree
 
 
 def test_a_filter_is_the_filtered_table():

@@ -129,6 +129,14 @@ class Layout(Record):
             recipe[: 4 + len(factors)] = *where, 1 if exact else _PARTS, *map(names.index, factors)
         return recipes
 
+    def terms(self, steps: Floats) -> Sums:
+        """What rows add to their cells' lanes. `steps` is factors by rows."""
+        rows = steps.shape[1]
+        terms, work = np.zeros((rows, self.lanes), np.int64), np.empty((WORK_ROWS, rows))
+        work[: len(self.grids)] = steps
+        _write_terms(self.recipes, work, rows, terms.reshape(-1), self.lanes)
+        return terms
+
 
 @kernel
 def _measure(values: Floats) -> tuple[float, int, int]:
@@ -169,6 +177,9 @@ def write_terms(recipes: NDArray[np.int64], work: Floats, rows: int, terms: NDAr
             lane = terms[recipe[0] + number :]
             for row in range(rows):
                 lane[np.uint64(row * lanes)] = limb[row]
+
+
+_write_terms = kernel(write_terms)
 
 
 @subkernel

@@ -13,7 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.chaid.exact import WORK_ROWS, Sums, write_terms
-from tallytree_core.chaid.mapping.reader import RADIX, Columns, append_digits, category_of, number_at, prefetch_codes
+from tallytree_core.chaid.mapping.reader import (
+    RADIX,
+    Columns,
+    append_digits,
+    category_of,
+    copy_terms,
+    number_at,
+    prefetch_codes,
+)
 from tallytree_core.intrinsics import add_lanes
 from tallytree_core.kernel import kernel, subkernel
 from tallytree_core.packing import starts_of
@@ -41,6 +49,7 @@ class Rows(NamedTuple):
     factors: Columns
     """Of the terms that a row adds. With none, it adds 1 to a count."""
     recipes: NDArray[np.int64]
+    """For the terms. With none, the one factor's key holds each code's terms ready."""
 
 
 class _Packs(NamedTuple):
@@ -100,7 +109,7 @@ def _add_rows(packs: _Packs, counts: Indices, sums: Sums, lanes: int, rows: Rows
     block_rows, skip = strips * _STRIP_ROWS, _to_line(sums)
     joints, ends = np.zeros((2, _STRIP_ROWS), np.uint16), np.zeros(strips + 1, np.int64)
     places, cells = np.empty(block_rows, np.uint16), np.empty(block_rows, np.uint32)
-    terms, work = np.zeros(block_rows * lanes + _LINE_WORDS, np.int64), np.empty((WORK_ROWS, _STRIP_ROWS))
+    terms, work = np.zeros(block_rows * lanes + 2 * _LINE_WORDS, np.int64), np.empty((WORK_ROWS, _STRIP_ROWS))
     terms, cell_of = terms[_to_line(terms) :], np.zeros(rows.target[RADIX], np.uint32)
     for digit in range(len(cell_of) * (rows.classes > 1)):
         cell_of[digit] = category_of(rows.target, digit) * max(lanes, 1)
@@ -111,8 +120,7 @@ def _add_rows(packs: _Packs, counts: Indices, sums: Sums, lanes: int, rows: Rows
             count = _select(rows, at, cell_of, max(lanes, 1), joints[0], places[first:], cells[first:])
             ends[strip] = first + count
             if lanes:
-                _gather(rows.factors, rows.start + at, places[first : first + count], work)
-                write_terms(rows.recipes, work, count, terms[first * lanes :], lanes)
+                _list_terms(rows, rows.start + at, places[first : first + count], work, terms[first * lanes :], lanes)
         _add_strips(
             packs, counts, sums[skip:], lanes, rows.start + block, ends[: strip + 1], joints, places, cells, terms
         )
@@ -140,10 +148,16 @@ def _select(rows: Rows, at: int, cell_of: Indices, lanes: int, digits: Digits, p
 
 
 @subkernel
-def _gather(factors: Columns, start: int, places: Digits, work: NDArray[np.float64]) -> None:
+def _list_terms(rows: Rows, start: int, places: Digits, work: NDArray[np.float64], terms: Sums, lanes: int) -> None:
+    factors = rows.factors
+    if not len(rows.recipes):
+        for i in range(len(places)):
+            copy_terms(factors, start + places[i], lanes, terms, i * lanes)
+        return
     for factor in range(len(factors)):
         for i in range(len(places)):
             work[factor, i] = number_at(factors, factor, start + places[i])
+    write_terms(rows.recipes, work, len(places), terms, lanes)
 
 
 @subkernel

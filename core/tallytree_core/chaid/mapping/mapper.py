@@ -11,8 +11,11 @@ from tallytree_core.chaid.mapping.local_tables import LocalTables
 from tallytree_core.chaid.mapping.reader import Columns, Reader, category_at, number_at
 from tallytree_core.chaid.plan import Plan
 from tallytree_core.chaid.planning.sample import Mask
+from tallytree_core.intrinsics import STRIDE
 from tallytree_core.kernel import kernel
 from tallytree_core.table.table import Table
+
+_FEW_CODES = 1 << 14
 
 
 class Placed(NamedTuple):
@@ -30,11 +33,7 @@ class ShardMapper:
         self._plan, self._shard, self._chosen = plan, shard, chosen
         self._reader = Reader(shard)
         self._axes = self._reader.axes([*plan.predictors, plan.target] if plan.target.values else plan.predictors)
-        factors = []
-        for factor, grid in plan.layout.grids.items():
-            piece, values = plan.sample.numbers(shard, factor)
-            factors.append((piece, grid.steps(values) if factor == "y" else np.maximum(grid.steps(values), 1)))
-        self._factors = self._reader.numbers(factors)
+        self._factors, self._recipes = self._read_factors()
         self.nbytes = self._reader.nbytes + (0 if self._chosen is None else self._chosen.nbytes)
 
     def place(self, frontier: Frontier, start: int, stop: int, known: Placed | None) -> Placed:
@@ -50,7 +49,7 @@ class ShardMapper:
 
     def count(self, placed: Placed, local: LocalTables) -> None:
         plan, keys, (start, _, nodes) = self._plan, local.keys, placed
-        rows = Rows(start, nodes, local.places, self._axes[-1], plan.classes, self._factors, plan.layout.recipes)
+        rows = Rows(start, nodes, local.places, self._axes[-1], plan.classes, self._factors, self._recipes)
         starts = plan.starts[keys.predictors] - plan.starts[keys.first_predictor]
         count_rows(self._axes[keys.predictors], rows, int(local.share * len(nodes)), local.tables, starts)
 
@@ -61,6 +60,17 @@ class ShardMapper:
             [sample.numbers(self._shard, factor) for factor in ("yf" if sample.frequency else "y")]
         )
         return _loss_spread(numbers, placed.start, placed.nodes, means, risk)
+
+    def _read_factors(self) -> tuple[Columns, NDArray[np.int64]]:
+        """The factors and recipes of `Rows`. Terms that depend on one of a few codes are worked out once for each."""
+        layout, factors = self._plan.layout, []
+        for factor, grid in layout.grids.items():
+            piece, values = self._plan.sample.numbers(self._shard, factor)
+            factors.append((piece, grid.steps(values) if factor == "y" else np.maximum(grid.steps(values), 1)))
+        if len(factors) != 1 or len(values) > min(_FEW_CODES, self._shard.rows // 4):
+            return self._reader.numbers(factors), layout.recipes
+        steps = np.append(factors[0][1], np.zeros(STRIDE // 8))  # The last code's copy reads past its own terms.
+        return self._reader.numbers([(piece, layout.terms(steps[None]))]), layout.recipes[:0]
 
 
 @kernel

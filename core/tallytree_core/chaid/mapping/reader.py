@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tallytree_core.chaid.plan import Axis
 from tallytree_core.chaid.planning.binning import ranking
 from tallytree_core.chaid.planning.sample import piece_of
-from tallytree_core.intrinsics import array_at, prefetch
+from tallytree_core.intrinsics import STRIDE, array_at, copy_stride, prefetch
 from tallytree_core.kernel import inlined, subkernel
 from tallytree_core.table.table import Piece, Table
 from tallytree_schemas import limits
@@ -54,8 +54,8 @@ class Reader:
         self.nbytes += 100 * len(axes)
         return columns
 
-    def numbers(self, pieces: Sequence[tuple[Piece, NDArray[np.float64]]]) -> Columns:
-        """For `number_at`. Each piece comes with a number for each of its codes, and those are its key."""
+    def numbers(self, pieces: Sequence[tuple[Piece, NDArray[Any]]]) -> Columns:
+        """For `number_at` or `copy_terms`. Each piece comes with its key: a number, or terms, for each of its codes."""
         lines = [
             (piece.address, piece.codes.itemsize, 0, self._hold(np.ascontiguousarray(key)), 0, 0, 0)
             for piece, key in pieces
@@ -118,6 +118,15 @@ def _code_at(columns: Columns, column: int, row: int) -> np.int64:
 @inlined
 def number_at(columns: Columns, column: int, row: int) -> float:
     return float(array_at(columns[column, KEY] + 8 * _code_at(columns, column, row), 1, np.float64)[0])
+
+
+@inlined
+def copy_terms(columns: Columns, row: int, lanes: int, terms: NDArray[np.int64], at: int) -> None:
+    """Copy a row's `lanes` from the first column's key. Both ends must have room for whole strides."""
+    key, first = array_at(columns[0, KEY], 1 << 32, np.int64), lanes * _code_at(columns, 0, row)
+    copy_stride(terms, at, key, first)
+    for lane in range(STRIDE // 8, lanes, STRIDE // 8):
+        copy_stride(terms, at + lane, key, first + lane)
 
 
 @inlined
