@@ -18,6 +18,7 @@ from tallytree_core.scoring.scorer import Scorer
 from tallytree_core.table.load import load
 from tallytree_core.table.where import matching_rows
 from tallytree_schemas import limits
+from tallytree_schemas.errors import InvalidRequest
 from tallytree_schemas.settings import TreeSettings
 from tallytree_workers.training import train
 from tests.trees.planted import frame_of, plant, walk, wire_rows
@@ -144,6 +145,15 @@ def test_pmml(shape, pypmml):
     if tree.target.name == "class":
         rates = [[each[f"probability_{category}"] for category in scores.classes] for each in found]
         assert np.allclose(rates, scores.probabilities[:120])
+
+
+@pytest.mark.parametrize("scale", ["ordinal", "continuous"])
+@pytest.mark.parametrize("first", [17 * 10**17, -17 * 10**17])
+def test_pmml_refuses_a_cut_that_doubles_would_blur(scale, first):
+    frame = pl.DataFrame({"x": [first, first + 10] * 100, "y": ["p", "q"] * 100})
+    tree = train(load(frame).table, TreeSettings(target="y", types={"x": scale}))
+    with pytest.raises(InvalidRequest, match=f"cannot tell {first} from the next whole number in 'x'"):
+        export(tree, "pmml")
 
 
 def test_pmml_of_codes_past_32_bits(pypmml):

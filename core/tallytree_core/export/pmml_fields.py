@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from tallytree_core.prose import as_text
 from tallytree_schemas.base import Value
+from tallytree_schemas.errors import InvalidRequest
 from tallytree_schemas.trees import Condition, Variable
 
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -42,6 +43,9 @@ def field_for(predictor: Variable, conditions: Sequence[Condition], spare_name: 
     column = Element("FieldRef", field=name)
     if kind in ("date", "datetime"):
         return Field(spare_name, _moment, None, _derived(spare_name, name, "double", _moment_of(column)))
+    if cuts := [each.le for each in conditions if isinstance(each.le, int) and float(each.le) == float(each.le + 1)]:
+        reason = f"PMML compares doubles, which cannot tell {cuts[0]} from the next whole number in {predictor.name!r}."
+        raise InvalidRequest(f"{reason} Use a coarser unit, or export SQL or Python.", field="format")
     if kind != "text":
         return Field(name, array_type="int" if data_type(predictor) == "integer" else None)
     text = "".join(str(value) for condition in conditions for value in condition.values or [])
