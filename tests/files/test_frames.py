@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tallytree_core.table.load import load
+from tallytree_core.table.read import columnar
 from tallytree_core.table.read.coding import read_frames
 from tallytree_core.table.read.frames import to_polars
 from tallytree_core.table.where import matching_rows
@@ -178,3 +179,23 @@ def test_an_index_with_no_name_is_no_column_of_a_parquet_file(tmp_path):
 def test_a_series_is_refused_with_the_way_out(series):
     with pytest.raises(InvalidRequest, match="to_frame"):
         load(series)
+
+
+@pytest.mark.parametrize("writer", [pa.ipc.new_stream, pa.ipc.new_file])
+@pytest.mark.parametrize("frame_bytes", [1, 1 << 20])
+@pytest.mark.parametrize(
+    ("categories", "order"), [(["1", "2", "3+"],) * 2, (["low", "mid", "high"],) * 2, ([1, 2, 3], None)]
+)
+def test_an_ordered_category_may_first_occur_in_any_batch(read, monkeypatch, writer, frame_bytes, categories, order):
+    monkeypatch.setattr(columnar, "_STREAM_BYTES", frame_bytes)
+    first, second = (
+        pa.record_batch({"kids": pa.DictionaryArray.from_arrays(codes, categories[: max(codes) + 1], ordered=True)})
+        for codes in ([0, 1], [2])
+    )
+    file = io.BytesIO()
+    with writer(file, first.schema, options=pa.ipc.IpcWriteOptions(emit_dictionary_deltas=True)) as batches:
+        batches.write(first)
+        batches.write(second)
+    table = read(file.getvalue()).table
+    assert cells(table) == {"kids": categories}
+    assert (table.specs[0].scale, table.specs[0].order) == ("ordinal", order)

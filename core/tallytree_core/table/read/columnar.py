@@ -16,7 +16,7 @@ import polars as pl
 from tallytree_core.table.parallel import in_parallel
 from tallytree_core.table.read.arrow_messages import check_arrow_file, check_arrow_stream
 from tallytree_core.table.read.coding import code_column, dictionary_bytes, read_frames
-from tallytree_core.table.read.declared import declare
+from tallytree_core.table.read.declared import declare, declare_orders
 from tallytree_core.table.read.frames import to_polars
 from tallytree_core.table.read.source import (
     ENTRY_BYTES,
@@ -82,7 +82,9 @@ def read_arrow_file(path: Path, shard_rows: int | None) -> Source:
 
 def read_arrow_stream(path: Path, shard_rows: int | None) -> Source:
     check_arrow_stream(path)
-    return read_frames(_pyarrow_frames(path, is_stream=True), shard_rows)
+    source = read_frames(_pyarrow_frames(path, is_stream=True), shard_rows)
+    declare_orders(source, _pyarrow_frames(path, is_stream=True))  # Any batch may bring more categories.
+    return source
 
 
 def _foreign_categories(schema: pl.Schema) -> list[str]:

@@ -1,6 +1,6 @@
 """The types that a data frame, Parquet, Arrow or .sav declares, as those of a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -32,6 +32,16 @@ def declare(source: Source, schema: Mapping[str, pl.DataType]) -> None:
         elif dtype.is_nested():
             notes.setdefault("Nested values are JSON text in {}.", []).append(name)
     source.notes += [note.format(listed(names)) for note, names in notes.items()]
+
+
+def declare_orders(source: Source, frames: Iterable[pl.DataFrame]) -> None:
+    """Declare the ordinal columns anew, with the categories of all `frames`. Without such columns none is read."""
+    orders: dict[str, dict[str, None]] = {name: {} for name, spec in source.declared.items() if spec.scale == "ordinal"}
+    for frame in frames if orders else ():
+        for name, dtype in frame.schema.items():
+            if isinstance(dtype, pl.Enum):
+                orders[name] |= dict.fromkeys(dtype.categories)
+    source.declared |= {name: _spec(name, pl.Enum(list(order))) for name, order in orders.items()}
 
 
 def _spec(name: str, dtype: pl.DataType) -> ColumnSpec:
