@@ -10,10 +10,9 @@ from typing import cast
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tallytree_core.table import numerals
-from tallytree_core.table.numbering import Keys, Numbering, number_ascending, number_unordered
+from tallytree_core.table.numbering import Array, Keys, Numbering, number_ascending, number_unordered
 from tallytree_core.table.parallel import for_columns
 from tallytree_core.table.shard import Coded, Shard
 
@@ -62,7 +61,7 @@ def join_columns(pieces: Sequence[Coded]) -> Coded:
     return Coded(whole.written, counts.astype(np.int64), codes)
 
 
-def ascending_order(values: pl.Series) -> NDArray[np.uint32]:
+def ascending_order(values: pl.Series) -> Array:
     """With null last. `arg_sort` would wait for another thread, which takes longer than sorting a thousand values."""
     numbered = values.to_frame("value").with_row_index()
     return numbered.sort("value", nulls_last=True, multithreaded=False).to_series().to_numpy()

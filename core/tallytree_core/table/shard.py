@@ -12,12 +12,10 @@ from tallytree_core.table.numerals import Numerals
 
 Codes: TypeAlias = NDArray[np.unsignedinteger[Any]]
 
-_BYTE, _SHORT, _LONG = np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.uint32)
-
 
 def code_type(values: int) -> np.dtype[np.unsignedinteger[Any]]:
     """The narrowest unsigned type that can number this many values."""
-    return _BYTE if values <= 1 << 8 else _SHORT if values <= 1 << 16 else _LONG
+    return np.dtype(np.uint8 if values <= 1 << 8 else np.uint16 if values <= 1 << 16 else np.uint32)
 
 
 class Coded:

@@ -156,14 +156,10 @@ class Column:
         fresh = [piece.values for piece in self.pieces[len(recodes) :]]
         if earlier and not fresh:
             return earlier, recodes
-        number = earlier.extended if earlier else Dictionary.numbering
-        if len(fresh) == 1:
-            dictionary, codes = number(fresh[0])
-            return dictionary, [*recodes, codes]
-        dictionary, codes = number(pl.concat(fresh, rechunk=True))
-        return dictionary, recodes + [
-            codes[start:end] for start, end in pairwise(accumulate(map(len, fresh), initial=0))
-        ]
+        values = pl.concat(fresh, rechunk=True) if len(fresh) > 1 else fresh[0]
+        dictionary, codes = earlier.extended(values) if earlier else Dictionary.numbering(values)
+        bounds = pairwise(accumulate(map(len, fresh), initial=0))
+        return dictionary, recodes + [codes[start:end] for start, end in bounds]
 
     @property
     def dictionary(self) -> Dictionary:
@@ -234,10 +230,8 @@ class Table:
         self.specs = list(specs)
         self.parts = list(parts)
         self.rows = sum(part.rows for part in parts)
-        shared = sum(takewhile(bool, map(eq, parts, earlier.parts))) if earlier else 0
-        self.columns = {
-            spec.name: Column(spec, self.parts, earlier and earlier._coding(spec, shared)) for spec in specs
-        }
+        inherited = earlier._codings(specs, parts) if earlier else {}
+        self.columns = {spec.name: Column(spec, self.parts, inherited.get(spec.name)) for spec in specs}
 
     @lazy
     def sites(self) -> list[Site]:
@@ -263,8 +257,9 @@ class Table:
         starts = accumulate((part.rows for part in self.parts), initial=0)
         return [(start, Table(self.specs, [part])) for start, part in zip(starts, self.parts, strict=False)]
 
-    def _coding(self, spec: ColumnSpec, parts: int) -> _Coding | None:
-        """That of the first `parts`, if the column has this very spec."""
-        column = self.columns.get(spec.name)
-        same = column and (column.spec is spec or column.spec == spec)
-        return (column.dictionary, column.recodes[:parts]) if column and same else None
+    def _codings(self, specs: Sequence[ColumnSpec], parts: Sequence[Part]) -> dict[str, _Coding]:
+        """Of the columns that `specs` leaves unchanged, for the parts with which both tables start."""
+        shared = sum(takewhile(bool, map(eq, parts, self.parts)))
+        olds = ((self.columns.get(spec.name), spec) for spec in specs)
+        same = (old for old, spec in olds if old and (old.spec is spec or old.spec == spec))
+        return {column.name: (column.dictionary, column.recodes[:shared]) for column in same}

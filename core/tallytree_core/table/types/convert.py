@@ -24,8 +24,6 @@ def read_each(written: pl.Series, read: Callable[[Any], Any], dtype: pl.DataType
 
 def null_places(values: pl.Series) -> NDArray[np.intp]:
     """`is_null` plans a query, which takes far longer than comparing and casting a few thousand values."""
-    if values.null_count() == 1 and values[-1] is None:  # As in a sorted dictionary.
-        return np.array([len(values) - 1])
     return np.flatnonzero(np.isnan((values == values).cast(pl.Float32).to_numpy()))
 
 
