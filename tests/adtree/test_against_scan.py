@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tallytree_core.adtree.budget import ENTRY_BYTES
 from tallytree_core.adtree.nodes import storage
 from tallytree_core.adtree.queries import plan
 from tallytree_core.adtree.rows import bitmaps
@@ -103,6 +104,19 @@ def test_many_rare_values_are_counted_by_their_digits(arity, budget, monkeypatch
     known = Counter(frame.rows())
     assert tree.counts(queries.to_dicts())[0].tolist() == [known[row] for row in queries.rows()]
     assert (added[0][1] != -1).all(axis=1).sum() > 100
+
+
+def test_a_bitmap_is_kept_from_its_second_scan_and_lengthened_after_an_append():
+    random = np.random.default_rng(0)
+    frame, more, where = random_frame(random, 140_001), random_frame(random, 999), {"a": 0}
+    tree, held = plant(frame), []
+    for step in range(5):
+        if step == 3:
+            append(tree, more)
+            frame = pl.concat([frame, more])
+        assert np.array_equal(tree.rows(tree.snapshot()[0], where), scan(frame, where))
+        held.append(tree._bitmaps.nbytes - ENTRY_BYTES)
+    assert held == [0, 17_504, 17_504, 17_632, 17_632]
 
 
 def test_row_sets_outlast_the_growth_of_their_pool():

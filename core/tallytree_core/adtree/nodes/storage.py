@@ -24,6 +24,8 @@ _TURN = 1 << 25
 _CALL_COST = 1 << 16
 _QUERY_COST = 1 << 7
 """What a direct count costs besides its rows."""
+_ROWS_FETCHED = 8
+"""The rows whose codes one unit brings from memory. A scan does that once for all its queries."""
 _EAGER_CREDIT = 1 << 32
 _STATIC_SHARE = 0.4
 """Of the budget. Row sets may hold half of it, and more nodes than this would be evicted for them."""
@@ -66,7 +68,8 @@ class NodeStorage(Holder):
         # Each term puts on the stack at most its column's values and their parent.
         frames = sum(arities) + len(arities) + 2
         scratch = Scratch(np.empty(frames, FRAME), np.empty(len(arities) + 1, FRAME), np.empty(_SIEVE_ROWS, np.uint32))
-        bonus = _EAGER_CREDIT if self._options.eager else _QUERY_COST + _CALL_COST // counts.size
+        shared = _CALL_COST + plan.table.rows // _ROWS_FETCHED
+        bonus = _EAGER_CREDIT if self._options.eager else _QUERY_COST + shared // counts.size
         most_bytes = max(self.account.budget.limit // 2, WORKING_BYTES)
         node_bytes = int(self.account.budget.limit * _STATIC_SHARE) if static else most_bytes
         rules, work, cleared_for = self._rules(bonus, most_bytes // 8, static), _TURN, NONE

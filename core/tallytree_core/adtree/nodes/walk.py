@@ -28,7 +28,7 @@ from tallytree_core.kernel import kernel, step
 _VISIT = 16
 _FILL_WORD_BY_ROW = 64
 """Costs, in the units of growth.py."""
-_WORDS_ANDED = 32
+_WORDS_ANDED = 48
 _WORDS_FILLED = _WORDS_ANDED // FILL_PER_AND
 """The words of a bitmap that one unit pays for."""
 _MOST_SHARERS = 32

@@ -11,6 +11,7 @@ from tallytree_core.adtree.queries.meanings import Edges
 from tallytree_core.adtree.queries.terms import IS_SET, RANK_SHIFT, Queries, Sets
 from tallytree_core.adtree.rows.columns import CodeCopies, Columns, rows_between
 from tallytree_core.kernel import kernel, step
+from tallytree_core.packing import starts_of
 from tallytree_core.table.shard import code_type
 from tallytree_core.table.table import Table
 
@@ -117,18 +118,18 @@ def _factored(terms: Records, numbers: Ints, arities: Ints, rows: int) -> tuple[
     factors[:, 0] = np.arange(terms.size)
     if terms.size < _WORTH_FACTORING:
         return terms, factors
-    (rare,) = ((numbers & IS_SET == 0) & (terms["rows"] * DENSE < rows) & (terms["uses"] < FILL_PER_AND)).nonzero()
-    ranks = terms["column"][rare]
-    bases = np.int64(1) << np.frexp(arities[ranks])[1] // 2
-    pays = np.bincount(ranks)[ranks] > 3 * bases  # There are at most that many digits.
-    owners, masks = rare[pays].repeat(2), np.column_stack([-bases[pays], bases[pays] - 1]).ravel()
-    # The bit that marks a set is free here, and tells a high digit from a low one.
-    keys = numbers[owners] & (masks | -IS_SET) | masks & IS_SET
-    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
-    digits = terms[owners[firsts]]
-    digits["mask"], terms["uses"][owners] = masks[firsts], FILL_PER_AND
-    factors[rare[pays]] = terms.size + which.reshape(-1, 2)
-    return np.concatenate([terms, digits]), factors
+    ranks, bases = numbers >> RANK_SHIFT, np.int64(1) << np.frexp(arities)[1] // 2
+    rare = (numbers & IS_SET == 0) & (terms["rows"] * DENSE < rows) & (terms["uses"] < FILL_PER_AND)
+    pays = np.bincount(ranks, rare, arities.size) > 3 * bases  # Up to `base` low digits, and twice as many high ones.
+    (split,) = (rare & pays[ranks]).nonzero()
+    firsts, base = terms.size + starts_of(3 * bases * pays), bases[ranks[split]]
+    high, low = np.divmod(numbers[split] & (IS_SET - 1), base)
+    factors[split] = places = firsts[ranks[split], None] + np.column_stack([low, base + high])
+    owners = np.arange(firsts[-1]) % terms.size
+    owners[places] = split[:, None]
+    terms = terms.take(owners)
+    terms["mask"][places], terms["uses"][split] = np.column_stack([base - 1, -base]), FILL_PER_AND
+    return terms, factors
 
 
 def _bits(edges: Edges, arity: int) -> Edges:

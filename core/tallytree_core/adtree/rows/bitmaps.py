@@ -56,10 +56,9 @@ class Bitmaps(Shelf):
         queries = Queries(plan.conditions.members, plan.conditions.offsets).take(which)
         factors = plan.factors.take(queries.terms, axis=0).ravel()
         (given,) = (factors != NONE).nonzero()
-        used = np.bincount(factors[given]) > 0
-        members = (used.cumsum() - 1)[factors[given]]
-        sources = np.zeros(np.count_nonzero(used), _SOURCE)
-        (sources["term"],) = used.nonzero()
+        uses = np.bincount(factors[given])
+        members, sources = ((uses > 0).cumsum() - 1)[factors[given]], np.zeros(np.count_nonzero(uses), _SOURCE)
+        (sources["term"],) = uses.nonzero()
         conditions = plan.conditions._replace(members=members, offsets=given.searchsorted(2 * queries.offsets))
         if not plan.has_codes:
             counts = np.zeros(which.size, np.int64)
@@ -67,7 +66,7 @@ class Bitmaps(Shelf):
                 piece = conditions._replace(columns=columns.records)
                 counts += self._spread(piece, sources, (since - start).clip(0, rows), rows, matches)
             return counts
-        bitmaps = {} if since.min() else self._attach(plan, sources, np.bincount(members))
+        bitmaps = {} if since.min() else self._attach(plan, sources, uses[uses > 0])
         counts = self._spread(conditions, sources, since, plan.table.rows, matches)
         for term, bitmap in bitmaps.items():
             self.put(term, (bitmap, plan.table.rows), bitmap.nbytes)
@@ -100,14 +99,13 @@ class Bitmaps(Shelf):
     def _spread(self, conditions: Conditions, sources: Records, since: Ints, rows: int, matches: Words) -> Ints:
         """Count, with the rows divided among threads if that pays."""
         first, last = int(since.min()) // 64, _words(rows)
-        work = (last - first) * (
-            conditions.members.size + FILL_PER_AND * int(np.count_nonzero(sources["filled"] < last))
-        )
-        threads = min(self._threads, work // _WORDS_PER_THREAD + 1)
+        ands = conditions.members.size + FILL_PER_AND * int(np.count_nonzero(sources["filled"] < last))
+        threads = min(self._threads, (last - first) * ands // _WORDS_PER_THREAD + 1)
 
         def count(words: tuple[int, int]) -> Ints:
             counts = np.zeros(since.size, np.int64)
-            block = (min(_BLOCK, last - first + 1, _SCRATCH_WORDS // (sources.size + 2)) + 7) & -8
+            most = min(_BLOCK, last - first, _SCRATCH_WORDS // (sources.size + 2))
+            block = max(most - most % 8, 8)  # Whole cache lines.
             scratch = _aligned((sources.size + 2) * block).reshape(sources.size + 2, block)
             _count(conditions, sources, since, rows, *words, scratch, np.empty(sources.size, np.int64), matches, counts)
             return counts
@@ -133,17 +131,13 @@ def _aligned(words: int) -> Words:
 
 @step
 def _fill_runs(codes: NDArray[np.unsignedinteger], term: Records, edges: Edges, first: int, out: Words) -> None:
-    runs = 0
+    for word in range(out.size):
+        out[word] = 0
     for at in range(term.first, term.last, 2):
         # A shard's codes may be narrower than the set's.
         low, high = edges[at] & term.mask, min((edges[at + 1] - 1) & term.mask, (1 << 8 * codes.itemsize) - 1)
-        if low <= high:
-            for word in range(out.size):
-                bits = between(codes, 64 * (first + word), low, high, term.mask)
-                out[word] = out[word] | bits if runs else bits
-            runs += 1
-    for word in range(0 if runs else out.size):
-        out[word] = 0
+        for word in range(out.size if low <= high else 0):
+            out[word] |= between(codes, 64 * (first + word), low, high, term.mask)
 
 
 @step
