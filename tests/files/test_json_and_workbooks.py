@@ -1,7 +1,7 @@
 import io
 import json
 import zipfile
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 import pytest
 import xlsxwriter
@@ -151,3 +151,19 @@ def test_a_number_of_any_length_keeps_its_row(read):
 
 def test_a_number_is_kept_as_written_from_the_first_line_on(read):
     assert cells(read('{"a": 1.50}\n{"a": "x"}\n' * 5000)) == {"a": ["1.50", "x"] * 5000}
+
+
+@pytest.mark.parametrize("last", ["N/A", "soon"])
+def test_a_cell_reads_alike_whatever_else_its_block_holds(read, last):
+    book = xlsxwriter.Workbook(saved := io.BytesIO())
+    sheet = book.add_worksheet()
+    sheet.write_row(0, 0, ["took", "due", "size"])
+    for row in range(1, 6):
+        sheet.write(row, 0, timedelta(minutes=90), book.add_format({"num_format": "[h]:mm:ss"}))
+        sheet.write(row, 1, datetime(2020, 1, 2, row % 2), book.add_format({"num_format": "yyyy-mm-dd hh:mm"}))
+        sheet.write(row, 2, [1.5, 2, 1e21][row % 3])
+    sheet.write_row(6, 0, [last] * 3)
+    book.close()
+    whole = cells(read(saved.getvalue()))
+    assert whole["took"] == ([5400] * 5 + [None] if last == "N/A" else ["5400"] * 5 + ["soon"])
+    assert [cells(read(saved.getvalue(), shard_rows=rows)) for rows in (1, 2, 3)] == [whole] * 3

@@ -3,7 +3,8 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -30,6 +31,7 @@ _REFERENCE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)([0-9]{1,18})["'](?=([^<>]
 _WITHOUT_REFERENCE = re.compile(rb"""<(?:[^\s<>:/]+:)?(c|row)(?=[\s/>])(?!(?:\s+\w+="[^"<>]*")*\s+r=)""")
 _ROW_END = re.compile(rb"</(?:[^\s<>:]+:)?row\s*>")
 _BLOCK_CELLS = 1 << 18
+_CONVERSIONS: dict[type, Callable[[Any], Any]] = {datetime: datetime.isoformat, timedelta: timedelta.total_seconds}
 
 
 def read_workbook(path: Path, options: ReadOptions, shard_rows: int | None) -> Source:
@@ -148,7 +150,7 @@ def _code_cells(blocks: Iterable[Sequence[Sequence[Any]]], source: Source, shard
     source.quoted = set(source.names)
 
     def code(columns: Sequence[Sequence[Any]]) -> Shard:
-        frame = pl.DataFrame([series_of(each).alias(name) for name, each in zip(source.names, columns, strict=True)])
+        frame = pl.DataFrame([_series(each).alias(name) for name, each in zip(source.names, columns, strict=True)])
         source.quoted -= {
             name
             for name, values in zip(source.names, columns, strict=True)
@@ -159,9 +161,12 @@ def _code_cells(blocks: Iterable[Sequence[Sequence[Any]]], source: Source, shard
     return joined(map(code, blocks), shard_rows)
 
 
+def _series(cells: Sequence[Any]) -> pl.Series:
+    """Times and durations are converted one by one, so that no cell's text depends on the others in its block."""
+    if _CONVERSIONS.keys().isdisjoint(map(type, cells)):
+        return series_of(cells)
+    return series_of([_CONVERSIONS[type(cell)](cell) if type(cell) in _CONVERSIONS else cell for cell in cells])
+
+
 def _as_text(written: pl.Series) -> pl.Series:
-    if written.dtype == pl.String:
-        return tidy_cells(written)
-    if written.dtype == pl.Duration:
-        written = written.dt.total_seconds(fractional=True)
-    return convert.to_text(written)
+    return tidy_cells(written) if written.dtype == pl.String else convert.to_text(written)
