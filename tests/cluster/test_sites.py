@@ -9,13 +9,15 @@ import pytest
 from tallytree_core.table.load import load
 from tallytree_core.table.manifest import Manifest, PartRef
 from tallytree_core.table.table import Site
-from tallytree_schemas.datasets import ColumnSpec
+from tallytree_schemas.datasets import ColumnSpec, ReadOptions
 from tallytree_schemas.errors import DoesNotFit
 from tallytree_workers.cluster import keys
 from tallytree_workers.cluster.broker import Broker
 from tallytree_workers.cluster.messages import Heartbeat, Order, Report
 from tallytree_workers.runner import Task
+from tallytree_workers.settings import WorkerSettings
 from tallytree_workers.sites.reconcile import reconcile
+from tallytree_workers.sites.source import Source
 from tests.support.cluster import Cluster, expected, grown, settled, shoppers, start, upload
 from tests.support.processes import TALLYTREE, clean_environment, wait_until
 
@@ -196,6 +198,8 @@ def test_a_site_that_is_set_up_wrongly_says_so(cluster, tmp_path, options, words
         ("1\n2", "2.5", "number", [1, 2, 2.5]),
         ("1\n2", "007\nx", "text", ["1", "2", "007", "x"]),
         ("NA\nNA", "3", "integer", [None, None, 3]),
+        ("-99\n-99", "3\n-99", "integer", [None, None, 3, None]),
+        (f"{2**53 + 1}", "1.5", "text", [f"{2**53 + 1}", "1.5"]),
         ("2020-01-02", "2020-01-02 10:00:00", "datetime", ["2020-01-02 00:00:00", "2020-01-02 10:00:00"]),
     ],
 )
@@ -203,11 +207,29 @@ def test_types_widen_as_in_a_joined_file(tmp_path, one, other, kind, values):
     tables = {}
     for site, cells in (("one", one), ("other", other)):
         (tmp_path / site).write_text(f"x\n{cells}\n")
-        tables[site] = load(tmp_path / site).table
+        tables[site] = load(tmp_path / site, ReadOptions(missing=["-99"])).table
     (spec,), _ = reconcile(tables)
     pieces = [part.piece(spec) for table in tables.values() for part in table.parts]
     read = [value for piece in pieces for value in piece.values.gather(piece.codes)]
     assert (spec.type, list(map(str, read)) if kind == "datetime" else read) == (kind, values)
+
+
+@pytest.mark.parametrize(
+    ("other", "order", "settled"), [("bc", "abcd", True), ("cb", "acbd", True), ("ec", "abecd", False)]
+)
+def test_orders_merge_and_one_that_is_left_open_is_noted(other, order, settled):
+    orders = {"one": "abd", "other": f"a{other}d"}
+    frames = {site: pl.DataFrame({"x": ["a"]}, {"x": pl.Enum(list(each))}) for site, each in orders.items()}
+    (spec,), notes = reconcile({site: load(frame).table for site, frame in frames.items()})
+    assert ("".join(spec.order), not notes) == (order, settled)
+
+
+def test_a_site_that_reads_its_files_another_way_is_another_version(tmp_path):
+    (file := tmp_path / "days.csv").write_text("day\n03/04/2020\n01/05/2020\n")
+    given = {"redis_url": "redis://unused", "source": [f"s={file}"], "share": ["*"]}
+    ways = [WorkerSettings(**given, read_options={"date_order": order}) for order in ("dmy", "dmy", "mdy")]
+    first, again, other = (Source([str(file)], settings).fingerprint for settings in ways)
+    assert first == again != other
 
 
 def test_sites_that_mean_different_things_by_a_code_are_refused():

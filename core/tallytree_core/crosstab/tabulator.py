@@ -12,7 +12,7 @@ from tallytree_core.crosstab.cells import CellValues, Crosstab, largest
 from tallytree_core.crosstab.independence import independence_test
 from tallytree_core.crosstab.ranges import lower_edges
 from tallytree_core.crosstab.tally import Cells, check_cells, sort_keys, tally
-from tallytree_core.table.dictionary import Dictionary
+from tallytree_core.table.dictionary import ABSENT, Dictionary
 from tallytree_core.table.lazy import lazy
 from tallytree_core.table.shard import Codes, code_type
 from tallytree_core.table.table import Column, Table
@@ -50,7 +50,9 @@ class Axis:
     def find(self, values: pl.Series) -> Codes:
         """The codes of some of `self.values`."""
         dictionary = self.column.dictionary if self.edges is None else Dictionary.of(self.edges)
-        return dictionary.find(values).astype(code_type(len(dictionary)))
+        if ((codes := dictionary.find(values)) == ABSENT).any():  # Kernels would take it for an index.
+            raise IndexError(f"column {self.column.name!r} does not hold a value that was counted in it")
+        return codes.astype(code_type(len(dictionary)))
 
     def decode(self, codes: Codes) -> CellValues:
         """The values of these codes; an Enum where the column has a declared order."""

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from tallytree_core.table.orders import merged_order
 from tallytree_core.table.table import Column, Table
-from tallytree_core.table.values import misfits
+from tallytree_core.table.types.scalars import EXACT_INTEGERS
+from tallytree_core.table.values import PLAIN, misfits, without_missing
 from tallytree_schemas.datasets import ColumnSpec, ColumnType
 from tallytree_schemas.errors import DoesNotFit
 
@@ -21,32 +23,45 @@ def reconcile(tables: Mapping[str, Table]) -> tuple[list[ColumnSpec], list[str]]
             notes.append(f"Column {name!r} is left out, since {lacking[0]!r} does not share it.")
             continue
         columns = [table.columns[name] for table in tables.values()]
-        found = [column.spec for column in columns if _has_values(column)] or [columns[0].spec]
-        specs.append(_joined(found))
-        if len(types := sorted({spec.type for spec in found})) > 1:
-            notes.append(f"Column {name!r} is read as {specs[-1].type}, since the sites have {' and '.join(types)}.")
+        specs.append(_joined([column for column in columns if _has_values(column)] or columns[:1], notes))
     return specs, notes
 
 
 def _has_values(column: Column) -> bool:
-    """A column of nothing but empty cells and "NA" says nothing about its type."""
-    written = (piece.shard.columns[column.name].written for piece in column.pieces)
-    return any(misfits(values, values.clear(len(values))) for values in written)
+    """A column of nothing but empty cells, missing codes and "NA" says nothing about its type."""
+    for piece in column.pieces:
+        values = without_missing(piece.shard.columns[column.name].written, column.spec, piece.spelling or PLAIN)
+        if misfits(values, values.clear(len(values))):
+            return True
+    return False
 
 
-def _joined(specs: Sequence[ColumnSpec]) -> ColumnSpec:
-    first, types = specs[0], frozenset(spec.type for spec in specs)
+def _type_for(columns: Sequence[Column], notes: list[str]) -> ColumnType:
+    types = frozenset(column.spec.type for column in columns)
+    if len(types) == 1:
+        return columns[0].spec.type
+    whole = (piece.values for column in columns if column.spec.type == "integer" for piece in column.pieces)
+    exact = all(values.is_between(-EXACT_INTEGERS, EXACT_INTEGERS).all() for values in whole)
+    kind = _WIDER.get(types, "text") if exact else "text"
+    notes.append(f"Column {columns[0].name!r} is read as {kind}, since its sources have {' and '.join(sorted(types))}.")
+    return kind
+
+
+def _joined(columns: Sequence[Column], notes: list[str]) -> ColumnSpec:
+    first, specs = columns[0].spec, [column.spec for column in columns]
     labels = {code: label for spec in specs for code, label in spec.labels.items()}
     if clashes := [code for spec in specs for code, label in spec.labels.items() if labels[code] != label]:
         raise DoesNotFit(f"Column {first.name!r} has two labels for the code {clashes[0]}.", column=first.name)
     if len({(frozenset(spec.missing_values), frozenset(spec.missing_ranges)) for spec in specs}) > 1:
         raise DoesNotFit(f"Column {first.name!r} is not given the same missing codes everywhere.", column=first.name)
-    orders = [spec.order for spec in specs if spec.order is not None]
+    order, settled = merged_order([spec.order for spec in specs if spec.order is not None], labels)
+    if not settled and any(spec.scale == "ordinal" for spec in specs):
+        notes.append(f"Check: the sources of column {first.name!r} settle no one order. See its `order`.")
     return ColumnSpec(
         name=first.name,
-        type=first.type if len(types) == 1 else _WIDER.get(types, "text"),
+        type=_type_for(columns, notes),
         scale=first.scale if all(spec.scale == first.scale for spec in specs) else None,
-        order=list(dict.fromkeys(value for order in sorted(orders, key=len, reverse=True) for value in order)) or None,
+        order=order or None,
         labels=labels,
         missing_values=first.missing_values,
         missing_ranges=first.missing_ranges,

@@ -18,7 +18,7 @@ from tallytree_core.table.shard import Shard
 from tallytree_core.table.shard_file import write_shard
 from tallytree_core.table.table import Part, Table
 from tallytree_schemas.adtree import ADTreeOptions
-from tallytree_schemas.datasets import ColumnSpec
+from tallytree_schemas.datasets import ColumnSpec, ReadOptions
 from tallytree_schemas.errors import Forbidden, InvalidRequest, TallytreeError, UnknownColumn
 from tallytree_workers.settings import WorkerSettings
 from tallytree_workers.sites.reconcile import reconcile
@@ -63,11 +63,12 @@ class Source:
         """What the site's operator should check in how the files were read."""
         paths = _files(globs)
         tables = [self._load(path) for path in paths]
-        self.specs, _ = reconcile({str(path): table for path, table in zip(paths, tables, strict=True)})
+        self.specs, notes = reconcile({str(path): table for path, table in zip(paths, tables, strict=True)})
+        self.guesses += notes
         self.parts = [part for table in tables for part in table.parts]
         self.shared = [spec.name for spec in self.specs]
         self.rows = sum(part.rows for part in self.parts)
-        self.fingerprint = _fingerprint(paths, self.specs, [part.rows for part in self.parts])
+        self.fingerprint = _fingerprint(paths, settings.read_options, self.specs, [part.rows for part in self.parts])
         self._adtree: tuple[Sequence[ColumnSpec], ADTree] | None = None
         self._lock = threading.Lock()
 
@@ -130,9 +131,9 @@ def _files(globs: Sequence[str]) -> list[Path]:
     return sorted(found)
 
 
-def _fingerprint(paths: Sequence[Path], specs: Sequence[ColumnSpec], rows: Sequence[int]) -> str:
-    """The same after a restart exactly when the site would give the same answers."""
-    digest = xxh3_128(repr((specs, rows)).encode())
+def _fingerprint(paths: Sequence[Path], options: ReadOptions, specs: Sequence[ColumnSpec], rows: Sequence[int]) -> str:
+    """The same after a restart only if the site would give the same answers."""
+    digest = xxh3_128(repr((options, specs, rows)).encode())
     for path in paths:
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, xxh3_128).digest())
