@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import repeat
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -29,7 +29,7 @@ class ValueSlots:
         named = list(dict.fromkeys(values))
         typed = _on_one_line(read_values(named, spec))
         self._dtype, keys = typed.dtype, typed.to_list()
-        self._by_key = {key: slot for slot, key in enumerate(dict.fromkeys([None, *keys]))}
+        self._by_key: dict[Any, int] = {key: slot for slot, key in enumerate(dict.fromkeys([None, *keys]))}
         self.slot = {value: self._by_key[key] for value, key in zip(named, keys, strict=True)}
         self.size = len(self._by_key) + 1
 
@@ -41,7 +41,7 @@ class ValueSlots:
         """The slot of each typed value."""
         line, by_key = _on_one_line(values), self._by_key
         if line.dtype != self._dtype:  # Whole numbers meet decimals as floats. If two round alike, the lower wins.
-            line, keys = line.cast(pl.Float64), sorted(by_key.keys() - {None}, reverse=True)
+            line, keys = line.cast(pl.Float64), sorted(list(by_key)[1:], reverse=True)
             by_key = {None: MISSING} | {float(key): by_key[key] for key in keys}
         return np.fromiter(map(by_key.get, line.to_list(), repeat(self.size - 1)), np.uint16, len(line))
 
