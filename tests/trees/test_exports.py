@@ -151,6 +151,24 @@ def test_awkward_names_stay_text_in_code(awkward):
     assert not list(ElementTree.fromstring(export(awkward, "pmml")).iter("script"))
 
 
+@pytest.mark.parametrize("scale", ["continuous", "nominal"])
+@pytest.mark.parametrize("cut", [39.845167, 41.855518, 85.257714, 90.278416])
+def test_sqlite_reads_the_very_numbers_of_the_tree(cut, scale):
+    """It reads the shortest form of each of these one bit off."""
+    values = [cut, 100.5, 200.5]
+    frame = pl.DataFrame({"x": values * 64, "y": [cut, 0.5, 0.5] * 64})
+    tree = grow(frame, types={"x": scale, "y": "nominal"})
+    with closing(sqlite3.connect(":memory:")) as db:
+        query = "WITH data AS (SELECT ? AS x) " + export(tree, "sql", "sqlite")
+        assert [db.execute(query, [x]).fetchone()[2] for x in values] == [cut, 0.5, 0.5]
+
+
+def test_a_size_that_fills_its_card_leaves_an_ellipsis_beside_it():
+    frame = pl.DataFrame({"x": [0, 1] * 100, "y": ["no", "yes"] * 100, "f": [1e15] * 200})
+    picture = ElementTree.fromstring(export(grow(frame, frequency="f"), "svg"))
+    assert {"200,000,000,000,000,000 rows", "predicts …"} <= {text.text for text in picture.iter(f"{SVG}text")}
+
+
 def test_declared_missing_values_are_missing_in_code():
     frame = counted(**{"-99": (50, 0), "1": (0, 80), "2": (40, 40)}).with_columns(
         pl.col("x").cast(int), z=pl.int_range(210) % 2

@@ -25,9 +25,9 @@ def shortened(text: str, width: float, measure: Measure = cells) -> str:
     if measure(text) <= width:
         return text
     keep = min(len(text), int(width))
-    while keep and measure(cut := f"{text[: keep - keep // 3]}…{text[len(text) - keep // 3 :]}") > width:
+    while keep > 0 and measure(cut := f"{text[: keep - keep // 3]}…{text[len(text) - keep // 3 :]}") > width:
         keep -= 1
-    return cut if keep else "…"
+    return cut if keep > 0 else "…"
 
 
 def wrapped(text: str, width: float, measure: Measure = cells) -> list[str]:

@@ -143,6 +143,7 @@ class _Query:
         """Without an exponent a literal is a decimal, and a long decimal may not convert to the nearest double."""
         if math.isinf(value) and self._dialect not in ("sqlite", "mysql"):
             return exp.cast(exp.Literal.string(repr(value)), "DOUBLE")
-        # MySQL has no infinity, and SQLite spells it as too large a number.
-        digits = repr(value).replace("inf", "9e999" if self._dialect == "sqlite" else repr(sys.float_info.max))
+        # SQLite may read the shortest form one bit off, and spells infinity as too large a number. MySQL has none.
+        form, infinity = (".17", "9e999") if self._dialect == "sqlite" else ("", repr(sys.float_info.max))
+        digits = format(value, form).replace("inf", infinity)
         return exp.Literal(this=f"{digits}e0" if as_double and "e" not in digits else digits, is_string=False)
