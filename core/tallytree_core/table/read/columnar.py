@@ -18,13 +18,7 @@ from tallytree_core.table.read.arrow_messages import check_arrow_file, check_arr
 from tallytree_core.table.read.coding import code_column, dictionary_bytes, read_frames
 from tallytree_core.table.read.declared import declare, declare_orders
 from tallytree_core.table.read.frames import to_polars
-from tallytree_core.table.read.source import (
-    ENTRY_BYTES,
-    SHARD_DICTIONARY_BYTES,
-    Source,
-    listed,
-    rows_per_shard,
-)
+from tallytree_core.table.read.source import ENTRY_BYTES, SHARD_DICTIONARY_BYTES, Source, listed, rows_per_shard
 from tallytree_core.table.shard import Coded, Shard
 from tallytree_core.table.values import NUMBERS
 from tallytree_schemas import limits
