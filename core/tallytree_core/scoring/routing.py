@@ -4,9 +4,7 @@ A predictor's values fall into a few *slots* that no split tells apart. Each spl
 so that a row costs one look-up for each predictor and one for each level, with no branch to mispredict.
 """
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +14,11 @@ from tallytree_core.scoring.regions import stated_regions
 from tallytree_core.scoring.slots import Slots, slots_for
 from tallytree_core.scoring.structure import children_of, splitting_predictors
 from tallytree_core.table.numbering import recode
+from tallytree_core.table.parallel import on_threads
 from tallytree_core.table.table import Piece, Table
 from tallytree_schemas import limits
 from tallytree_schemas.errors import LimitExceeded
 from tallytree_schemas.trees import Node, Tree
-
-R = TypeVar("R")
 
 _BLOCK_ROWS = 1 << 15
 
@@ -68,14 +65,6 @@ class Router:
             for line, (slots, codes) in zip(block, found, strict=False):
                 recode(codes[rows], slots, line)
             _descend(block, self._columns, self._starts, self._steps, self._depth, outcomes[rows])
-
-
-def on_threads(threads: int, work: Callable[..., R], tasks: Sequence[tuple[Any, ...]]) -> list[R]:
-    """`work` for each tuple of arguments, on threads if there is more than one."""
-    if min(threads, len(tasks)) <= 1:
-        return [work(*task) for task in tasks]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(lambda task: work(*task), tasks))
 
 
 def _steps(slots: Slots, siblings: list[Node]) -> NDArray[np.uint32]:

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallytree_core.kernel import kernel
-from tallytree_core.scoring.routing import Router, on_threads
+from tallytree_core.scoring.routing import Router
 from tallytree_core.scoring.slots import ValueSlots
+from tallytree_core.table.parallel import on_threads
 from tallytree_core.table.shard import Codes
 from tallytree_core.table.table import Piece, Table
 from tallytree_schemas import limits
@@ -21,8 +22,6 @@ from tallytree_schemas.errors import InvalidValue
 from tallytree_schemas.trees import Tree
 
 Tally: TypeAlias = NDArray[np.float64]
-Frequencies: TypeAlias = NDArray[Any]
-"""Floats or, with no weights, the mask of the chosen rows itself."""
 
 
 def tally(
@@ -46,7 +45,7 @@ def _width(tree: Tree) -> int:
     return 4 if tree.target.categories is None else len(tree.target.categories) + 1
 
 
-def _tally_rows(tree: Tree, shard: Table, outcomes: Codes, frequencies: Frequencies) -> Tally:
+def _tally_rows(tree: Tree, shard: Table, outcomes: Codes, frequencies: NDArray[Any]) -> Tally:
     target = shard.column(tree.target.name).pieces[0]
     if tree.target.categories is None:
         sums = np.zeros((len(tree.nodes), _width(tree)))
@@ -59,7 +58,7 @@ def _tally_rows(tree: Tree, shard: Table, outcomes: Codes, frequencies: Frequenc
     return counts[:, [*slots.slot.values(), -1]]
 
 
-def _frequencies(tree: Tree, shard: Table, chosen: NDArray[np.bool_]) -> Frequencies:
+def _frequencies(tree: Tree, shard: Table, chosen: NDArray[np.bool_]) -> NDArray[Any]:
     name = tree.settings.frequency
     if name is None:
         return chosen
@@ -81,7 +80,7 @@ def _numbers(piece: Piece, limit: float, counted: NDArray[Any]) -> NDArray[np.fl
 
 @kernel
 def _count_classes(
-    outcomes: Codes, slots: NDArray[np.uint16], codes: Codes, frequencies: Frequencies, out: Tally
+    outcomes: Codes, slots: NDArray[np.uint16], codes: Codes, frequencies: NDArray[Any], out: Tally
 ) -> None:
     for row in range(outcomes.size):
         out[np.uint32(outcomes[row] >> 1), slots[codes[row]]] += frequencies[row]
@@ -92,7 +91,7 @@ def _sum_residuals(
     outcomes: Codes,
     values: NDArray[np.float64],
     codes: Codes,
-    frequencies: Frequencies,
+    frequencies: NDArray[Any],
     means: NDArray[np.float64],
     out: Tally,
 ) -> None:

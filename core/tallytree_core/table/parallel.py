@@ -1,11 +1,11 @@
-"""The threads that all loads share."""
+"""Work on threads: those that all loads share, or a request's own."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -35,6 +35,14 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 
 def for_columns(work: Callable[[T], R], columns: Iterable[T], rows: int) -> list[R]:
     return list((in_parallel if rows >= _THREADED_ROWS else map)(work, columns))
+
+
+def on_threads(threads: int, work: Callable[..., R], tasks: Sequence[tuple[Any, ...]]) -> list[R]:
+    """`work` for each tuple of arguments, on threads of its own if there is more than one."""
+    if min(threads, len(tasks)) <= 1:
+        return [work(*task) for task in tasks]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(lambda task: work(*task), tasks))
 
 
 def _threads() -> int:

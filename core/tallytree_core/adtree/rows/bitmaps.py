@@ -1,6 +1,6 @@
 """Counting with no tree: a bitmap for each term, then one AND and popcount for each query."""
 
-from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -15,6 +15,7 @@ from tallytree_core.adtree.queries.terms import Queries
 from tallytree_core.adtree.rows.columns import code_at
 from tallytree_core.intrinsics import array_at, between, lowest_bit, popcount
 from tallytree_core.kernel import kernel, step
+from tallytree_core.table.parallel import on_threads
 
 Words: TypeAlias = NDArray[np.uint64]
 
@@ -102,7 +103,7 @@ class Bitmaps(Shelf):
         ands = conditions.members.size + FILL_PER_AND * int(np.count_nonzero(sources["filled"] < last))
         threads = min(self._threads, (last - first) * ands // _WORDS_PER_THREAD + 1)
 
-        def count(words: tuple[int, int]) -> Ints:
+        def count(*words: int) -> Ints:
             counts = np.zeros(since.size, np.int64)
             most = min(_BLOCK, last - first, _SCRATCH_WORDS // (sources.size + 2))
             block = max(most - most % 8, 8)  # Whole cache lines.
@@ -110,12 +111,8 @@ class Bitmaps(Shelf):
             _count(conditions, sources, since, rows, *words, scratch, np.empty(sources.size, np.int64), matches, counts)
             return counts
 
-        shares = list(pairwise(first + (last - first) * thread // threads for thread in range(threads + 1)))
-        if threads == 1:
-            return count(shares[0])
-        with ThreadPoolExecutor(threads - 1) as pool:
-            others = pool.map(count, shares[1:])
-            return sum(others, count(shares[0]))
+        bounds = (first + (last - first) * thread // threads for thread in range(threads + 1))
+        return reduce(np.add, on_threads(threads, count, list(pairwise(bounds))))
 
 
 def _words(rows: int) -> int:
