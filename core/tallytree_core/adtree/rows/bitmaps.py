@@ -103,12 +103,12 @@ class Bitmaps(Shelf):
         ands = conditions.members.size + FILL_PER_AND * int(np.count_nonzero(sources["filled"] < last))
         threads = min(self._threads, (last - first) * ands // _WORDS_PER_THREAD + 1)
 
-        def count(*words: int) -> Ints:
-            counts = np.zeros(since.size, np.int64)
+        def count(start: int, end: int) -> Ints:
+            counts, blocks = np.zeros(since.size, np.int64), np.empty(sources.size, np.int64)
             most = min(_BLOCK, last - first, _SCRATCH_WORDS // (sources.size + 2))
             block = max(most - most % 8, 8)  # Whole cache lines.
             scratch = _aligned((sources.size + 2) * block).reshape(sources.size + 2, block)
-            _count(conditions, sources, since, rows, *words, scratch, np.empty(sources.size, np.int64), matches, counts)
+            _count(conditions, sources, since, rows, start, end, scratch, blocks, matches, counts)
             return counts
 
         bounds = (first + (last - first) * thread // threads for thread in range(threads + 1))
