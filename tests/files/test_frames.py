@@ -199,3 +199,36 @@ def test_an_ordered_category_may_first_occur_in_any_batch(read, monkeypatch, wri
     table = read(file.getvalue()).table
     assert cells(table) == {"kids": categories}
     assert (table.specs[0].scale, table.specs[0].order) == ("ordinal", order)
+
+
+def in_batches(form, dictionaries, ordered=True):
+    """A row for each category of each dictionary."""
+    chunks = [
+        pa.DictionaryArray.from_arrays(np.arange(len(d), dtype=np.int8), d, ordered=ordered) for d in dictionaries
+    ]
+    table, file = pa.table({"c": pa.chunked_array(chunks)}), io.BytesIO()
+    if form == "table":
+        return table
+    with (pq.ParquetWriter if form == "parquet" else pa.ipc.new_stream)(file, table.schema) as writer:
+        for batch in table.to_batches():
+            writer.write_batch(batch)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("form", ["parquet", "stream", "table"])
+def test_batches_may_each_list_categories_of_their_own(read, form):
+    open_ = load if form == "table" else read
+    loaded = open_(in_batches(form, [["low", "high"], ["low", "mid", "high"]]))
+    assert (loaded.table.specs[0].order, loaded.notes) == (["low", "mid", "high"], [])
+    assert cells(loaded) == {"c": ["low", "high", "low", "mid", "high"]}
+    words = [f"w{number}" for number in range(200)]
+    assert cells(open_(in_batches(form, [words[:100], words[100:]], ordered=False))) == {"c": words}
+
+
+def test_an_order_that_is_left_open_is_not_guessed_silently(read):
+    apart, undictionaried = [["low", "high"], ["mid"]], io.BytesIO()
+    pq.write_table(in_batches("table", [["low", "high"]]), undictionaried, use_dictionary=False)
+    for content in in_batches("parquet", apart), in_batches("stream", apart), undictionaried.getvalue():
+        assert "no one order" in read(content).notes[0]
+    with pytest.raises(InvalidRequest, match="no one order"):
+        load(in_batches("table", apart))

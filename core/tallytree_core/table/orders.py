@@ -12,7 +12,10 @@ def merged_order(orders: Sequence[Sequence[str]], labels: Mapping[str, str] | No
 
     What they leave open in a column with `labels`, the categories' codes decide.
     """
-    values, steps = list(dict.fromkeys(chain(*orders))), dict.fromkeys(chain(*map(pairwise, orders)))
+    values = list(dict.fromkeys(chain(*orders)))
+    if all(list(order) == values for order in orders if order):  # As most are, and sorting many categories is slow.
+        return values, True
+    steps = dict.fromkeys(chain(*map(pairwise, orders)))
     sorter = TopologicalSorter[str](dict.fromkeys(values, ()))
     for lower, higher in steps:
         sorter.add(higher, lower)

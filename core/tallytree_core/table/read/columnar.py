@@ -34,12 +34,10 @@ _STREAM_BYTES = 16 << 20
 
 def read_parquet(path: Path, shard_rows: int | None) -> Source:
     scan = pl.scan_parquet(path, glob=False, hive_partitioning=False).select(pl.exclude(_UNNAMED_INDEX))
-    schema = scan.collect_schema()
-    if names := _foreign_categories(schema):
-        for name, order in _parquet_orders(path, names).items():
-            # By its place, since Polars takes a name such as * for a pattern.
-            scan = scan.with_columns(pl.nth(schema.names().index(name)).cast(pl.Enum(list(order))))
     source = _read_scan(scan, shard_rows)
+    if headings := _foreign_categories(scan.collect_schema()):
+        names = dict(zip(source.headings, source.names, strict=True))
+        declare_orders(source, ((names[heading], order) for heading, order in _parquet_orders(path, headings)))
     _declare_numbered_categories(source, path)
     return source
 
@@ -77,7 +75,9 @@ def read_arrow_file(path: Path, shard_rows: int | None) -> Source:
 def read_arrow_stream(path: Path, shard_rows: int | None) -> Source:
     check_arrow_stream(path)
     source = read_frames(_pyarrow_frames(path, is_stream=True), shard_rows)
-    declare_orders(source, _pyarrow_frames(path, is_stream=True))  # Any batch may bring more categories.
+    if any(spec.scale == "ordinal" for spec in source.declared.values()):  # Any batch may bring more categories.
+        columns = chain.from_iterable(frame.schema.items() for frame in _pyarrow_frames(path, is_stream=True))
+        declare_orders(source, ((name, dtype.categories) for name, dtype in columns if isinstance(dtype, pl.Enum)))
     return source
 
 
@@ -98,30 +98,37 @@ def _pyarrow_file(path: Path) -> Iterator[Any]:
         raise OSError(error) from None
 
 
-def _parquet_orders(path: Path, names: list[str]) -> dict[str, dict[str, None]]:
-    """The categories of each of these columns that is ordered. Each row group lists its own."""
+def _parquet_orders(path: Path, names: list[str]) -> Iterator[tuple[str, list[str]]]:
+    """The categories of each of these columns that is ordered, as each row group lists them."""
     from pyarrow.parquet import ParquetFile
 
     with _pyarrow_file(path) as file:
         parquet = ParquetFile(file)
+        places = {column.path: place for place, column in enumerate(parquet.schema)}
         ordered = {field.name for field in parquet.schema_arrow if getattr(field.type, "ordered", False)}
-        orders: dict[str, dict[str, None]] = {name: {} for name in names if name in ordered}
-        for name, order in orders.items():
-            for batch in parquet.iter_batches(1 << 20, columns=[name]):
-                order |= dict.fromkeys(batch[name].dictionary.to_pylist())
-    return orders
+        for name in filter(ordered.__contains__, names):
+            yield name, []  # It is ordinal even with no rows.
+            for group in range(parquet.num_row_groups):
+                # With no dictionary stored, pyarrow makes one up from the rows, which says nothing of their order.
+                stored = parquet.metadata.row_group(group).column(places[name]).has_dictionary_page
+                for batch in parquet.iter_batches(1 << 20, [group], [name]):
+                    categories = batch[name].dictionary.to_pylist()
+                    yield from [(name, categories)] if stored else ((name, [each]) for each in categories)
 
 
 def _pyarrow_frames(path: Path, is_stream: bool) -> Iterator[pl.DataFrame]:
+    """Each has batches that list the same ordered categories."""
     import pyarrow as pa
 
     with _pyarrow_file(path) as file:
         reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
         held: list[Any] = []
-        size = 0
+        size, ordered = 0, [place for place, field in enumerate(reader.schema) if getattr(field.type, "ordered", False)]
         for batch in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
             batch.validate(full=True)
-            if size >= _STREAM_BYTES:
+            if size >= _STREAM_BYTES or (
+                held and any(batch[at].dictionary != held[0][at].dictionary for at in ordered)
+            ):
                 yield to_polars(pa.Table.from_batches(held))
                 held, size = [], 0
             held.append(batch)

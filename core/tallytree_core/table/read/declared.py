@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from tallytree_core.table.orders import merged_order
 from tallytree_core.table.read.objects import text_of
 from tallytree_core.table.read.source import Source, listed
 from tallytree_core.table.types import convert
@@ -34,14 +35,15 @@ def declare(source: Source, schema: Mapping[str, pl.DataType]) -> None:
     source.notes += [note.format(listed(names)) for note, names in notes.items()]
 
 
-def declare_orders(source: Source, frames: Iterable[pl.DataFrame]) -> None:
-    """Declare the ordinal columns anew, with the categories of all `frames`. Without such columns none is read."""
-    orders: dict[str, dict[str, None]] = {name: {} for name, spec in source.declared.items() if spec.scale == "ordinal"}
-    for frame in frames if orders else ():
-        for name, dtype in frame.schema.items():
-            if isinstance(dtype, pl.Enum):
-                orders[name] |= dict.fromkeys(dtype.categories)
-    source.declared |= {name: _spec(name, pl.Enum(list(order))) for name, order in orders.items()}
+def declare_orders(source: Source, listings: Iterable[tuple[str, Iterable[str]]]) -> None:
+    """Declare ordinal columns from `listings`: a column's name and its categories, for each batch that lists them."""
+    orders: dict[str, dict[tuple[str, ...], None]] = {}
+    for name, categories in listings:
+        orders.setdefault(name, {})[tuple(dict.fromkeys(filter(None, categories)))] = None
+    merged = {name: merged_order(list(each)) for name, each in orders.items()}
+    source.declared |= {name: _spec(name, pl.Enum(order)) for name, (order, _) in merged.items()}
+    if unsettled := [name for name, (_, settled) in merged.items() if not settled]:
+        source.notes.append(f"Check: the file settles no one order of categories in {listed(unsettled)}. See `order`.")
 
 
 def _spec(name: str, dtype: pl.DataType) -> ColumnSpec:

@@ -3,11 +3,13 @@
 import os
 import uuid
 from collections.abc import Iterable, Mapping
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from tallytree_core.table.orders import merged_order
 from tallytree_core.table.parallel import for_columns
 from tallytree_core.table.read.declared import WHOLE_CATEGORIES, as_written
 from tallytree_core.table.read.objects import series_of, text_of
@@ -77,7 +79,7 @@ def _from_pandas(column: Any) -> pl.Series:
     if dtype.name == "category":
         # The code of a missing value, -1, is no unsigned number.
         codes = pl.Series(column.array.codes).cast(pl.UInt32, strict=False)
-        return _categorical(_from_pandas(dtype.categories.to_series()), codes, dtype.ordered)
+        return _categorical([_from_pandas(dtype.categories.to_series())], codes, dtype.ordered)
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return _from_values(column.to_numpy())
     if dtype.kind in "mM" or hasattr(dtype, "numpy_dtype") or getattr(dtype, "storage", None) == "pyarrow":
@@ -90,14 +92,24 @@ def _from_pandas(column: Any) -> pl.Series:
 def _from_arrow(column: Any) -> pl.Series:
     if not hasattr(column.type, "ordered"):
         return pl.Series(column)
-    whole = column.combine_chunks() if hasattr(column, "chunks") else column
-    return _categorical(pl.Series(whole.dictionary), pl.Series(whole.indices), column.type.ordered)
+    dictionaries, codes, start = [], [], 0
+    chunks = getattr(column, "chunks", [column]) or [column.combine_chunks()]
+    for dictionary, alike in groupby(chunks, lambda chunk: chunk.dictionary):
+        dictionaries.append(pl.Series(dictionary))
+        codes += [pl.Series(chunk.indices).cast(pl.UInt32) + start for chunk in alike]
+        start += len(dictionary)
+    return _categorical(dictionaries, pl.concat(codes), column.type.ordered)
 
 
-def _categorical(categories: pl.Series, codes: pl.Series, ordered: bool) -> pl.Series:
+def _categorical(dictionaries: list[pl.Series], codes: pl.Series, ordered: bool) -> pl.Series:
+    """`codes` are places in all the `dictionaries`, laid end to end."""
+    categories = pl.concat(dictionaries, rechunk=True)
     if ordered:
-        texts = convert.to_text(as_written(categories))
-        categories = texts.cast(pl.Enum(texts.drop_nulls().unique(maintain_order=True)))
+        texts = [convert.to_text(as_written(each)) for each in dictionaries]
+        order, settled = merged_order([each.drop_nulls().unique(maintain_order=True).to_list() for each in texts])
+        if not settled:
+            raise InvalidRequest("The chunks of an ordered column settle no one order. Give them the same categories.")
+        categories = pl.concat(texts, rechunk=True).cast(pl.Enum(order))
     elif categories.dtype == pl.String or categories.dtype.is_signed_integer():
         namespace = WHOLE_CATEGORIES if categories.dtype != pl.String else ""
         categories = categories.cast(pl.String).cast(pl.Categorical(pl.Categories(uuid.uuid4().hex, namespace)))
