@@ -50,6 +50,26 @@ def test_whole_numbers_widen_unless_they_would_lose_digits(read, like):
         read("id\n0.5\n", like=ids.specs, earlier=ids)
 
 
+def test_typed_integers_join_decimals_only_if_they_stay_exact():
+    table, long = load({"x": [1.5]}).table, {"x": [2**53, None, 2**53 + 1]}
+    assert cells(load({"x": [2**53, -3]}, like=table.specs, earlier=table)) == {"x": [2.0**53, -3.0]}
+    with pytest.raises(DoesNotFit) as refusal:
+        load(long, like=table.specs, earlier=table)
+    assert refusal.value.extra == {"column": "x", "row": 3}
+    assert cells(load(long, like=table.specs)) == long
+
+
+@pytest.mark.parametrize(
+    ("later", "order", "settled"),
+    [("b", "bd", True), ("abcd", "abcd", True), ("bc", "bdc", False), ("db", "bd", False)],
+)
+def test_appended_categories_take_their_places(later, order, settled):
+    first, more = ({"x": pl.Series(list(each), dtype=pl.Enum(list(each)))} for each in ("bd", later))
+    table = load(first).table
+    added = load(more, like=table.specs, earlier=table)
+    assert (added.table.specs[0].order, not added.notes) == (list(order), settled)
+
+
 def test_a_column_with_no_value_yet_takes_any_type(read):
     table = read("a,b\n1,\n").table
     added = read("a,b\n2,0.5\n", like=table.specs, earlier=table).table

@@ -8,7 +8,7 @@ from tallytree_core.table.load import load
 from tallytree_core.table.retype import retype
 from tallytree_core.table.where import matching_rows
 from tallytree_schemas.datasets import ReadOptions
-from tallytree_schemas.errors import AmbiguousFile, InvalidValue, UnreadableFile
+from tallytree_schemas.errors import AmbiguousFile, DoesNotFit, InvalidValue, UnreadableFile
 from tests.files.tables import cells, load_bytes, types
 from tests.support.shared import shared_path
 
@@ -95,6 +95,43 @@ def test_a_sav_file_appends_to_itself(survey):
     table = load(survey).table
     again = load(survey, like=table.specs, earlier=table).table
     assert (again.specs, cells(again)) == (table.specs, cells(table))
+
+
+def wave(path, codes, labels, missing=()):
+    declared = {"variable_value_labels": {"x": labels}, "variable_measure": {"x": "ordinal"}}
+    frame = pd.DataFrame({"x": codes}, dtype=float)
+    pyreadstat.write_sav(frame, path, missing_ranges={"x": list(missing)} if missing else None, **declared)
+    return path
+
+
+TRUST = {0: "none", 2: "little", 5: "some", 30: "full"}
+
+
+def test_later_waves_add_labels_places_and_missing_codes(tmp_path):
+    table = load(wave(tmp_path / "first", [0, 4, 9], TRUST)).table
+    later = wave(tmp_path / "later", [3, 4, 9, 40], TRUST | {4: "fair", 9: "refused", 40: "blind"}, missing=[9])
+    (codes := tmp_path / "codes").write_text("x\n10\n4\nstray\n")
+    for source in later, codes:
+        added = load(source, like=table.specs, earlier=table)
+        table = table.with_parts(table.parts + added.table.parts, added.table.specs)
+        assert not [note for note in added.notes if note.startswith("Check")]
+    assert cells(table)["x"] == ["none", "fair", "9", "3", "fair", None, "blind", "10", "fair", "stray"]
+    assert table.specs[0].order == ["none", "little", "3", "fair", "some", "9", "10", "full", "blind"]
+
+
+@pytest.mark.parametrize("labels", [{2: "none"}, {1: "little"}, {1: "4"}])
+def test_a_recoded_wave_is_not_appended(tmp_path, labels):
+    table = load(wave(tmp_path / "first", [0, 4], TRUST)).table
+    with pytest.raises(DoesNotFit, match="relabel"):
+        load(wave(tmp_path / "later", list(labels), labels), like=table.specs, earlier=table)
+
+
+def test_a_recoded_wave_is_scored_by_its_own_labels(tmp_path):
+    specs = load(wave(tmp_path / "first", [0, 2], TRUST)).table.specs
+    later = wave(tmp_path / "later", [0, 2, 5], {0: "full", 2: "none", 5: "refused"}, missing=[5])
+    loaded = load(later, like=specs, keep_extra=True)
+    assert cells(loaded) == {"x": ["full", "none", None]}
+    assert next(loaded.as_written())["x"].to_list() == [0, 2, 5]
 
 
 def test_a_sav_file_fits_columns_that_came_from_a_csv(survey, tmp_path):

@@ -179,3 +179,12 @@ def test_whole_numbers_and_decimals_find_each_other():
     assert whole.of(pl.Series([3.0, 3.5, 2.0**53, 2.0**54, None])).tolist() == [2, 5, 3, 4, 0]
     decimals = ValueSlots([0.5, 2.0**53], ColumnSpec(name="x", type="number"))
     assert decimals.of(pl.Series([0, 2**53 + 1, None])).tolist() == [3, 2, 0]
+
+
+@pytest.mark.parametrize("where", [None, {"wave": {"not": 1}}, {"wave": {"ge": 2}}])
+def test_a_file_is_judged_as_it_would_be_if_it_were_stored(tmp_path, where):
+    scorer = Scorer(grow(recoded(x={"a": 1, "b": 2}).with_columns(z=pl.int_range(pl.len()) % 2)))
+    (path := tmp_path / "rows.csv").write_text("x,Z,wave,y\n1,0,1.0,no\n2,1,2.0,no\n2,1,2.0,yes\nNA,NA,2.0,no\n")
+    found = scorer.evaluate(path, where=where)
+    assert found == scorer.evaluate(load(path).table, where=where)
+    assert found.n == (2 if where else 3)

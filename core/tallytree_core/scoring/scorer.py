@@ -63,7 +63,8 @@ class Scorer:
             filtered = [
                 each.column for each in tree.predictors if each.name in (where or {}) and each.column not in specs
             ]
-            table = load(source, options, like=specs + weights + filtered, keep_extra=True, partial=True).table
+            like, typed = specs + weights + filtered, [*(each.name for each in tree.predictors), *(where or ())]
+            table = load(source, options, like=like, keep_extra=True, typed=typed, partial=True).table
         chosen = matching_rows(table, where or {})
         chosen[:start] = False
         notes = _drop_blank_rows(tree, table, chosen)

@@ -3,7 +3,7 @@
 Shards hold the values as they were written. Each is surveyed as it passes, and types are decided at the end.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -17,10 +17,11 @@ from tallytree_core.table.read.formats import open_source
 from tallytree_core.table.read.source import Source, check_cell_bytes, listed
 from tallytree_core.table.shard import Coded, Shard
 from tallytree_core.table.table import Column, Part, Table
+from tallytree_core.table.types.joining import decoded, for_appending, for_scoring
 from tallytree_core.table.types.matching import match_columns, unexpected
 from tallytree_core.table.types.survey import Survey, readings_of
 from tallytree_core.table.types.verdicts import Verdicts
-from tallytree_core.table.values import MOMENTS, NUMBERS, PLAIN, Spelling, parse, without_missing
+from tallytree_core.table.values import MOMENTS, NUMBERS, PLAIN, Spelling
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
 from tallytree_schemas.errors import LimitExceeded, UnknownColumn, UnreadableFile
@@ -50,6 +51,7 @@ def load(
     like: Sequence[ColumnSpec] | None = None,
     earlier: Table | None = None,
     keep_extra: bool = False,
+    typed: Collection[str] = (),
     partial: bool = False,
     keep: Callable[[Shard], Shard] = lambda shard: shard,
     shard_rows: int | None = None,
@@ -58,10 +60,10 @@ def load(
 
     With `like`, the source must have those columns (some of them, if `partial`), in any order and letter case, and
     its values must fit their types. Whole numbers may widen to decimals and dates to times, which the table's specs
-    then show. Other columns are refused or, with `keep_extra`, kept as written after them. `earlier` is the table
-    that the rows will join: it settles what a few rows leave ambiguous, and its columns that are still empty take any
-    type. `keep` gets each shard as soon as it is coded and gives the one to hold on to, so that a source can be
-    larger than memory.
+    then show. Other columns are refused or, with `keep_extra`, kept after them: as written, unless `typed` names them
+    in some letter case. `earlier` is the table that the rows will join: it settles what a few rows leave ambiguous,
+    its columns that are still empty take any type, and its labels and orders gain those of the source. `keep` gets
+    each shard as soon as it is coded and gives the one to hold on to, so that a source can be larger than memory.
     """
     options = options or ReadOptions()
     opened = open_source(source, options, shard_rows)
@@ -69,12 +71,12 @@ def load(
     if like is not None:
         names = match_columns(opened, like, keep_extra, partial)
     surveyed = options.model_copy(update={"decimal": None}) if opened.own_numbers else options
-    surveys = _surveys(opened, names, surveyed, like, earlier)
+    surveys = _surveys(opened, names, surveyed, like, earlier, {name.casefold() for name in typed})
     shards = _keep_shards(opened, surveys, keep)
     wanted = {spec.name: place for place, spec in enumerate(like or ())}
     _drop_unnamed(opened, surveys, wanted, refuse_filled=like is not None and not keep_extra)
     verdicts = Verdicts(opened, shards, list(surveys.values()), options, earlier)
-    decided = [verdicts.decide(survey, name in opened.quoted) for name, survey in surveys.items()]
+    decided = [verdicts.decide(survey, name) for name, survey in surveys.items()]
     specs = sorted((spec for spec, _ in decided), key=lambda spec: wanted.get(spec.name, len(wanted)))
     spellings = {spec.name: spelling for spec, spelling in decided if spelling != PLAIN}
     table = Table(specs, [Part(shard, spellings) for shard in shards])
@@ -87,6 +89,7 @@ def _surveys(
     options: ReadOptions,
     like: Sequence[ColumnSpec] | None,
     earlier: Table | None,
+    typed: set[str],
 ) -> dict[str, Survey]:
     """A survey for each column, by its name in the source."""
     for name in options.text:
@@ -98,10 +101,12 @@ def _surveys(
     spelling = Spelling(missing=tuple(options.missing)) if options.missing else PLAIN
 
     def survey(written: str, name: str) -> Survey:
-        if name in known and not (earlier and _is_untyped(earlier.columns[name])):
-            return Survey(known[name], readings(known[name].type), known=True, spelling=spelling)
         declared = source.declared.get(written)
-        is_text = bool(as_text & {name, written}) or (like is not None and name not in known and declared is None)
+        if name in known and not (earlier and _is_untyped(earlier.columns[name])):
+            spec = (for_appending if earlier else for_scoring)(known[name], declared) if declared else known[name]
+            return Survey(spec, readings(spec.type), known=True, spelling=spelling)
+        is_extra = like is not None and name not in known and name.casefold() not in typed
+        is_text = bool(as_text & {name, written}) or (is_extra and declared is None)
         spec = declared or ColumnSpec(name=name, type="text")
         if is_text or options.missing or name != written or name in known:
             missing = dict.fromkeys([*spec.missing_values, *options.missing, *known.get(name, spec).missing_values])
@@ -137,17 +142,10 @@ def _renamed(shard: Shard, source: Source, surveys: dict[str, Survey]) -> Shard:
     for name, survey in surveys.items():
         column = shard.columns[name]
         check_cell_bytes(name, column.stored.others if isinstance(column.stored, Numerals) else column.stored)
-        if source.coded and survey.known and not survey.spec.labels and name in source.declared:
-            column = Coded(_decoded(column.written, source.declared[name], survey.spec), column.counts, column.codes)
+        if source.coded and survey.known and name in source.declared:
+            column = Coded(decoded(column.written, source.declared[name], survey.spec), column.counts, column.codes)
         columns[survey.spec.name] = column
     return Shard(shard.rows, columns)
-
-
-def _decoded(codes: pl.Series, own: ColumnSpec, wanted: ColumnSpec) -> pl.Series:
-    """A .sav variable, for a column that came from another format and so knows neither its labels nor missing codes."""
-    if own.labels and own.type == wanted.type == "text" and codes.dtype != pl.String:
-        return parse(codes, own)
-    return without_missing(codes, own.model_copy(update={"labels": {}}))
 
 
 def _drop_unnamed(source: Source, surveys: dict[str, Survey], wanted: dict[str, int], refuse_filled: bool) -> None:

@@ -12,7 +12,15 @@ from tallytree_core.table.read.source import shown
 from tallytree_core.table.shard import Coded, Shard
 from tallytree_core.table.types import convert
 from tallytree_core.table.types.scalars import LONGEST, means_missing
-from tallytree_core.table.types.survey import LOSES_DIGITS, Reading, Survey, read_cell, readings_of, spread
+from tallytree_core.table.types.survey import (
+    LOSES_DIGITS,
+    Reading,
+    Survey,
+    losing_digits,
+    read_cell,
+    readings_of,
+    spread,
+)
 from tallytree_core.table.values import NOUNS, NUMBERS, Spelling, converted, misfits, without_missing
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
 from tallytree_schemas.errors import AmbiguousFile, DoesNotFit
@@ -60,8 +68,8 @@ def _first_unfit_row(column: Coded, spec: ColumnSpec, spelling: Spelling, exact:
             return row
     bad = np.zeros(len(written), np.bool_)
     bad[misfits(written, converted(written, spec.type, spelling))] = True
-    if exact and is_text and spec.type in LOSES_DIGITS:
-        bad |= written.str.contains(LOSES_DIGITS[spec.type]).to_numpy() == 1
+    if exact and (lossy := losing_digits(written, spec.type)) is not None:
+        bad |= lossy.to_numpy() == 1
     return int(rows.argmax()) if (rows := bad[column.codes]).any() else None
 
 

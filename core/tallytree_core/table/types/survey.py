@@ -100,7 +100,7 @@ class Survey:
         if values.null_count() == len(values):
             return
         self.filled = True
-        sure = NUMBERS if values.dtype == pl.Int64 else ()
+        sure = NUMBERS if values.dtype == pl.Int64 and self.spec.type != "number" else ()
         self.readings = tuple(way for way in self.readings if way.type in sure or _read_all(values, way) is not None)
 
     def _see_text(self, written: pl.Series) -> None:
@@ -155,8 +155,15 @@ def _read_all(written: pl.Series, reading: Reading) -> pl.Series | None:
     values = converted(written, reading.type, reading.spelling())
     if misfits(written, values):
         return None
-    pattern = LOSES_DIGITS.get(reading.type) if written.dtype == pl.String else None
-    return None if pattern and written.str.contains(pattern).any() else values
+    lossy = losing_digits(written, reading.type)
+    return None if lossy is not None and lossy.any() else values
+
+
+def losing_digits(written: pl.Series, kind: ColumnType) -> pl.Series | None:
+    """Which values would not come back from `kind` as they were written. None if no value of their type can fail."""
+    if written.dtype == pl.Int64 and kind == "number":
+        return written.cast(pl.Float64).cast(pl.Int128) != written.cast(pl.Int128)
+    return written.str.contains(LOSES_DIGITS[kind]) if written.dtype == pl.String and kind in LOSES_DIGITS else None
 
 
 def spread(written: pl.Series | Numerals) -> list[Any]:
