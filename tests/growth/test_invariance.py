@@ -10,7 +10,9 @@ from tallytree_core.chaid.planning import planner
 from tallytree_core.table.load import load
 from tallytree_core.table.where import matching_rows
 from tallytree_schemas.errors import LimitExceeded
+from tallytree_schemas.settings import TreeSettings
 from tallytree_workers import spans, stages
+from tallytree_workers.training import train
 from tests.growth.tables import PREDICTORS, grow, mixed
 
 pytestmark = pytest.mark.kernels
@@ -71,6 +73,16 @@ def test_text_is_an_identifier_by_its_values_in_the_training_rows(shard_rows):
         grow(data, shard_rows=shard_rows)
     tree = grow(data, shard_rows=shard_rows, where={"row": {"ge": 500, "lt": 13_000}})
     assert [each.name for each in tree.predictors] == ["x"]
+
+
+def test_a_value_that_is_spelled_in_two_ways_counts_once(tmp_path):
+    numbers = "".join(f"{x},{x > 900}\n{x}.0,{x > 900}\n" for x in range(0, 4000, 2))
+    words = "".join(f"w{x},a\nw{x} ,b\n" for x in range(12_000))
+    for name, rows in ("numbers", numbers), ("words", words):
+        (tmp_path / name).write_text(f"x,y\n{rows}")
+    assert train(load(tmp_path / "numbers").table, TreeSettings(target="y")).nodes[0].split_predictor == "x"
+    with pytest.raises(LimitExceeded, match="12,000"):
+        train(load(tmp_path / "words").table, TreeSettings(target="y"))
 
 
 @pytest.mark.parametrize("role", ["target", "frequency", "influence"])

@@ -103,6 +103,11 @@ class Piece:
         return slice(first, first + len(stretch)) if not stretch.has_nulls() and stretch.is_sorted() else None
 
     @lazy
+    def repeats(self) -> bool:
+        """Whether it spells some value in two ways."""
+        return count_distinct([self.values]) < len(self.values) - self.values.null_count()
+
+    @lazy
     def nulls(self) -> NDArray[np.intp]:
         """The codes that mean missing."""
         return null_places(self.values)

@@ -70,7 +70,7 @@ class Found:
         # Several spellings may be one value, but a head that is past the limit spares a look at them all.
         for some in (codes[: 2 * most], codes):
             if len(values := dict.fromkeys(piece.physical[some].to_list())) > most:
-                self.unlisted += len(codes)
+                self.unlisted += piece.physical[codes].n_unique() if piece.repeats else len(codes)
                 return
         self.listed |= values
 
@@ -84,6 +84,9 @@ class Found:
         if counts is not piece.counts:
             kept = (weights > 0).nonzero()[0]
             values, weights = values.take(kept), weights.take(kept)
+        if len(values) and piece.spec.type == "integer" and piece.repeats:  # They must not pass for row numbers.
+            values, firsts = np.unique(values, return_index=True)
+            weights = np.add.reduceat(weights, firsts)
         if len(values):
             self.runs.append(summarize(values, weights, brackets, questions.runs, questions.bins))
             self.unlisted += len(values) - len(self.runs[-1].single_values())
