@@ -4,11 +4,16 @@ import pandas as pd
 import pyreadstat
 import pytest
 
+from tallytree_core.scoring.scorer import Scorer
 from tallytree_core.table.load import load
 from tallytree_core.table.retype import retype
+from tallytree_core.table.shard import Shard
+from tallytree_core.table.table import Part, Table
 from tallytree_core.table.where import matching_rows
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import AmbiguousFile, DoesNotFit, InvalidValue, UnreadableFile
+from tallytree_schemas.settings import TreeSettings
+from tallytree_workers.training import train
 from tests.files.tables import cells, load_bytes, types
 from tests.support.shared import shared_path
 
@@ -124,6 +129,25 @@ def test_a_recoded_wave_is_not_appended(tmp_path, labels):
     table = load(wave(tmp_path / "first", [0, 4], TRUST)).table
     with pytest.raises(DoesNotFit, match="relabel"):
         load(wave(tmp_path / "later", list(labels), labels), like=table.specs, earlier=table)
+
+
+@pytest.mark.parametrize(("labels", "missing"), [(TRUST | {9: "other"}, []), (TRUST, [99])])
+def test_a_valid_code_that_the_dataset_calls_missing_is_not_appended(tmp_path, labels, missing):
+    table = load(wave(tmp_path / "first", [0, 9], TRUST, missing=[9])).table
+    with pytest.raises(DoesNotFit, match="code 9 means missing"):
+        load(wave(tmp_path / "later", [0, 9], labels, missing), like=table.specs, earlier=table)
+
+
+@pytest.mark.parametrize("labels", [TRUST | {4: "fair"}, {9: "refused"}])
+def test_a_tree_knows_its_codes_under_more_labels_or_fewer(tmp_path, labels):
+    codes = [0, 2, 4] * 100
+    first = load(wave(tmp_path / "first", codes, TRUST)).table
+    rows = load({"y": [f"k{code}" for code in codes]}).table
+    shard = Shard(first.rows, {**first.parts[0].shard.columns, **rows.parts[0].shard.columns})
+    scorer = Scorer(train(Table(first.specs + rows.specs, [Part(shard)]), TreeSettings(target="y")))
+    later = wave(tmp_path / "later", [0, 2, 4], labels)
+    for source in later, load(later).table:
+        assert scorer.score(source).to_wire()["predicted"] == ["k0", "k2", "k4"]
 
 
 def test_a_recoded_wave_is_scored_by_its_own_labels(tmp_path):

@@ -66,11 +66,20 @@ def _reading(trained: ColumnSpec, found: ColumnSpec) -> ColumnSpec:
         update={
             "name": trained.name,
             "type": found.type if {trained.type, found.type} in _COMPARABLE else trained.type,
-            "labels": found.labels or trained.labels,
+            "labels": _labels(trained, found),
             "missing_values": list(dict.fromkeys(found.missing_values + trained.missing_values)),
             "missing_ranges": list(dict.fromkeys(found.missing_ranges + trained.missing_ranges)),
         }
     )
+
+
+def _labels(trained: ColumnSpec, found: ColumnSpec) -> dict[str, str]:
+    """Those that were `found`, but for a new one of a code that training knew bare. Training's fill the gaps."""
+    known = set(trained.labels.values())
+    bare = set(trained.order or ()) - known if known else set()
+    own = {code: label for code, label in found.labels.items() if code not in bare or label in known}
+    taken = set(own.values())
+    return {code: label for code, label in trained.labels.items() if label not in taken} | own
 
 
 def _renamed(part: Part, old_names: Mapping[str, str]) -> Part:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from tallytree_core.table.orders import merged_order
+from tallytree_core.table.read.objects import text_of
 from tallytree_core.table.read.source import shown
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.types import scalars
@@ -27,10 +28,11 @@ def for_scoring(known: ColumnSpec, own: ColumnSpec) -> ColumnSpec:
 
 def for_appending(known: ColumnSpec, own: ColumnSpec) -> ColumnSpec:
     """`known` with the labels that `own` adds. Each code must keep one meaning, and each label one code."""
+    added = _not_missing(own.labels, own)
+    if lost := sorted(added.keys() - _not_missing(added, known).keys() - known.labels.keys()):
+        raise _clash(known, f"code {lost[0]} means missing, but these rows call it {shown(added[lost[0]])}")
     if not (known.labels and own.labels) or "text" not in (known.type, own.type):
         return known
-    valid = parse(pl.Series(list(own.labels)), own.model_copy(update={"type": "text"}), Spelling(codes=True))
-    added = {code: label for code, label in zip(own.labels, valid, strict=True) if label is not None}
     labels = added | known.labels
     codes: dict[str, str] = {}
     for code in [*labels, *_codes_in_order(known), *_codes_in_order(own)]:
@@ -41,6 +43,16 @@ def for_appending(known: ColumnSpec, own: ColumnSpec) -> ColumnSpec:
             raise _clash(known, f"{shown(label)} would stand for both code {codes[label]} and code {code}")
     order = known.order and [labels.get(code, code) for code in _codes_in_order(known)]
     return known.model_copy(update={"labels": known.labels | added, "order": order})
+
+
+def _not_missing(labels: dict[str, str], spec: ColumnSpec) -> dict[str, str]:
+    """Those of `labels` whose codes `spec` does not declare missing."""
+    if not labels:
+        return labels
+    read = parse(
+        pl.Series(list(labels)), spec.model_copy(update={"type": "text", "labels": labels}), Spelling(codes=True)
+    )
+    return {code: label for code, label in zip(labels, read, strict=True) if label is not None}
 
 
 def _codes_in_order(spec: ColumnSpec) -> list[str]:
@@ -60,6 +72,14 @@ def decoded(codes: pl.Series, own: ColumnSpec, known: ColumnSpec) -> pl.Series:
     if {*own.missing_values, *own.missing_ranges} <= {*known.missing_values, *known.missing_ranges}:
         return codes
     return without_missing(codes, own.model_copy(update={"labels": {}}))
+
+
+def check_missing_codes(spec: ColumnSpec, own: ColumnSpec, shards: Sequence[Shard]) -> None:
+    """Rows that declare missing codes of their own must hold no valid value that `spec` would take for missing."""
+    for shard in shards if own.missing_values or own.missing_ranges else ():
+        valid = without_missing(shard.columns[spec.name].written, own.model_copy(update={"labels": {}})).drop_nulls()
+        if len(lost := valid.filter(without_missing(valid, spec.model_copy(update={"labels": {}})).is_null())):
+            raise _clash(spec, f"code {text_of(lost[0])} means missing, but these rows have it as a value")
 
 
 def with_places(

@@ -12,7 +12,7 @@ from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Table
 from tallytree_core.table.types import scalars
 from tallytree_core.table.types.faults import ambiguous, fault_of, last_to_fail, why_text
-from tallytree_core.table.types.joining import with_places
+from tallytree_core.table.types.joining import check_missing_codes, with_places
 from tallytree_core.table.types.survey import Reading, Survey
 from tallytree_core.table.values import MOMENTS, NUMBERS, Spelling, code_in, parse
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
@@ -63,8 +63,11 @@ class Verdicts:
     def decide(self, survey: Survey, name: str) -> tuple[ColumnSpec, Spelling]:
         """`name` is the column's in the source."""
         spec, spelling = self._typed(survey, name in self.source.quoted)
-        if self.earlier and survey.known and spec.order is not None:
-            spec, settled = with_places(spec, spelling, self.source.declared.get(name), self.shards)
+        own, joins = self.source.declared.get(name), self.earlier and survey.known
+        if joins and own:
+            check_missing_codes(spec, own, self.shards)
+        if joins and spec.order is not None:
+            spec, settled = with_places(spec, spelling, own, self.shards)
             if not settled and spec.scale == "ordinal":
                 self._note("Check: these rows and the earlier ones settle no one order in {}. See its `order`.", spec)
         return spec, spelling
