@@ -232,8 +232,9 @@ def test_a_site_that_reads_its_files_another_way_is_another_version(tmp_path):
     assert first == again != other
 
 
-def test_sites_that_mean_different_things_by_a_code_are_refused():
-    table = load({"x": [1, 9]}).table
+@pytest.mark.parametrize("values", [[1, 9], [9, 9]])
+def test_sites_that_mean_different_things_by_a_code_are_refused(values):
+    table = load({"x": values}).table
     declared = table.with_parts(table.parts, [table.specs[0].model_copy(update={"missing_values": ["9"]})])
     with pytest.raises(DoesNotFit, match="missing codes"):
         reconcile({"one": table, "other": declared})

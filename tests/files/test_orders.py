@@ -16,6 +16,7 @@ from tallytree_core.table.orders import merged_order
         ([["no", "8", "all"], ["no", "3", "all"]], {"0": "no", "10": "all"}, (["no", "3", "8", "all"], True)),
         ([["x", "C"], ["x", "B"]], {"A": "x"}, (["x", "B", "C"], True)),
         ([["x", "9"], ["x", "9"]], {"10": "x"}, (["x", "9"], True)),
+        ([["b", "c"], ["a", "b"], ["a", "d"]], {"1": "c", "2": "b", "3": "a"}, (["a", "b", "d", "c"], False)),
         ([], {}, ([], True)),
     ],
 )

@@ -24,7 +24,9 @@ def merged_order(orders: Sequence[Sequence[str]], labels: Mapping[str, str] | No
     except CycleError:
         return values, False
     settled = all(step in steps for step in pairwise(order))
-    return (order, settled) if settled or not labels else merged_order([*orders, _by_code(values, labels)])
+    if not settled and labels and (by_code := merged_order([*orders, _by_code(values, labels)]))[1]:
+        return by_code
+    return order, settled
 
 
 def _by_code(values: list[str], labels: Mapping[str, str]) -> list[str]:

@@ -23,20 +23,22 @@ def reconcile(tables: Mapping[str, Table]) -> tuple[list[ColumnSpec], list[str]]
             notes.append(f"Column {name!r} is left out, since {lacking[0]!r} does not share it.")
             continue
         columns = [table.columns[name] for table in tables.values()]
-        specs.append(_joined([column for column in columns if _has_values(column)] or columns[:1], notes))
+        specs.append(_joined([column for column in columns if _holds(column, codes=True)] or columns[:1], notes))
     return specs, notes
 
 
-def _has_values(column: Column) -> bool:
-    """A column of nothing but empty cells, missing codes and "NA" says nothing about its type."""
+def _holds(column: Column, codes: bool) -> bool:
+    """Whether it has more than empty cells and "NA". Its own missing codes count only as `codes`."""
     for piece in column.pieces:
-        values = without_missing(piece.shard.columns[column.name].written, column.spec, piece.spelling or PLAIN)
+        written = piece.shard.columns[column.name].written
+        values = written if codes else without_missing(written, column.spec, piece.spelling or PLAIN)
         if misfits(values, values.clear(len(values))):
             return True
     return False
 
 
 def _type_for(columns: Sequence[Column], notes: list[str]) -> ColumnType:
+    columns = [column for column in columns if _holds(column, codes=False)] or columns[:1]
     types = frozenset(column.spec.type for column in columns)
     if len(types) == 1:
         return columns[0].spec.type
