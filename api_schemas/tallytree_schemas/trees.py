@@ -35,7 +35,7 @@ class Variable(Answer):
     """The upper ends of a continuous predictor's bins, the last left out."""
 
 
-# A tree may have 250,000 nodes and conditions. As dataclasses they take a third of the memory and are quicker to make.
+# A tree may have 250,000 nodes and conditions. Dataclasses are quicker to make and to change than models.
 @with_config(Answer.model_config)
 @dataclass(slots=True)
 class Condition:
