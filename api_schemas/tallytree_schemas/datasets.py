@@ -29,6 +29,8 @@ class ColumnSpec(Answer):
     """What counts as missing besides an empty cell."""
     missing_ranges: list[tuple[float, float]] = Field(default_factory=list)
     """Ranges of codes that count as missing, both ends included."""
+    float32: bool = False
+    """Declared as float32, so a value that was widened on its way here, such as 0.10000000149011612, is still 0.1."""
 
 
 class ColumnInfo(ColumnSpec):
