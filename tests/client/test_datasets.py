@@ -144,3 +144,16 @@ def test_commas_join_missing_values_in_a_url_but_not_in_the_sdk(client, http, na
     for query, missing in ("a,b", 2), ("a\\,b", 1), ("a, b&missing=c", 3):
         answer = http.put(f"/v1/datasets/{name}?replace=true&text=word,n&missing={query}", content=content).json()
         assert [(each["type"], each["missing"]) for each in answer["columns"]] == [("text", missing), ("text", 0)]
+
+
+def test_a_float32_is_the_same_value_once_it_is_widened(client, name):
+    frame = pl.DataFrame({"x": pl.Series([0.1, 0.2, -9.9] * 100, dtype=pl.Float32), "y": list("abc") * 100})
+    dataset, rows = client.upload(name, frame, missing=["-9.9"]), frame.head(3).to_dicts()
+    assert dataset.counts([{"x": rows[0]["x"]}, {"x": {"ge": rows[1]["x"]}}, {"x": 0.100000001}]) == [100, 100, 0]
+    tree = dataset.train("y")
+    for widened in rows, client.upload(f"{name}-widened", rows):
+        scores = tree.predict(widened)
+        assert (list(scores["predicted"])[:2], list(scores["unseen"])) == (["a", "b"], [False, False, True])
+    dataset.append(rows)
+    dataset.append(pl.DataFrame(rows).write_csv().encode())
+    assert [dataset.count({"x": value}) for value in (0.1, 0.2, None)] == [102, 102, 102]

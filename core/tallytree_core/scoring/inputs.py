@@ -66,6 +66,7 @@ def _reading(trained: ColumnSpec, found: ColumnSpec) -> ColumnSpec:
         update={
             "name": trained.name,
             "type": found.type if {trained.type, found.type} in _COMPARABLE else trained.type,
+            "float32": trained.float32 or found.float32,
             "labels": _labels(trained, found),
             "missing_values": list(dict.fromkeys(found.missing_values + trained.missing_values)),
             "missing_ranges": list(dict.fromkeys(found.missing_ranges + trained.missing_ranges)),

@@ -47,7 +47,12 @@ PLAIN = Spelling()
 def parse(written: pl.Series, spec: ColumnSpec, spelling: Spelling | None = None) -> pl.Series:
     """Read a dictionary as the column's type, position for position. What is missing or does not fit becomes null."""
     spelling = spelling or PLAIN
-    return converted(without_missing(written, spec, spelling), spec.type, spelling)
+    return as_declared(converted(without_missing(written, spec, spelling), spec.type, spelling), spec)
+
+
+def as_declared(values: pl.Series, spec: ColumnSpec) -> pl.Series:
+    """Typed values, with no more digits than the column was declared to have."""
+    return convert.shortest(values) if spec.float32 and values.dtype == pl.Float64 else values
 
 
 def converted(written: pl.Series, kind: ColumnType, spelling: Spelling) -> pl.Series:
@@ -79,7 +84,7 @@ def without_missing(written: pl.Series, spec: ColumnSpec, spelling: Spelling = P
         return _labelled(written, spec, spelling, set(missing), ranges)
     gone = written.is_in(missing).to_numpy() == 1 if written.dtype == pl.String else np.zeros(len(written), np.bool_)
     if ranges and (written.dtype.is_numeric() or spec.type in NUMBERS):
-        numbers = convert.to_floats(written, spelling.decimal).to_numpy()
+        numbers = as_declared(convert.to_floats(written, spelling.decimal), spec).to_numpy()
         for low, high in ranges:
             gone |= (numbers >= low) & (numbers <= high)
     return written.set(pl.Series(gone), None) if gone.any() else written

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from tallytree_core.table.types import scalars
-from tallytree_core.table.values import DTYPES, MOMENTS, NOUNS, code_in
+from tallytree_core.table.values import DTYPES, MOMENTS, NOUNS, as_declared, code_in
 from tallytree_schemas.base import Value
 from tallytree_schemas.datasets import ColumnSpec, ColumnType
 from tallytree_schemas.errors import InvalidValue
@@ -40,7 +40,7 @@ def read_values(values: Sequence[Any], spec: ColumnSpec) -> pl.Series:
             raise InvalidValue(detail, column=spec.name)
         return pl.Series(typed, dtype=pl.Float64)
     try:
-        return pl.Series(typed, dtype=DTYPES[spec.type])
+        return as_declared(pl.Series(typed, dtype=DTYPES[spec.type]), spec)
     except UnicodeError:
         raise InvalidValue(f"A value for column {spec.name!r} is not valid Unicode.", column=spec.name) from None
 

@@ -67,4 +67,5 @@ def _joined(columns: Sequence[Column], notes: list[str]) -> ColumnSpec:
         labels=labels,
         missing_values=first.missing_values,
         missing_ranges=first.missing_ranges,
+        float32=any(spec.float32 for spec in specs),
     )

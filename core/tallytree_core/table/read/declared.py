@@ -55,7 +55,7 @@ def _spec(name: str, dtype: pl.DataType) -> ColumnSpec:
     if isinstance(dtype, pl.Categorical) and dtype.categories.namespace() == WHOLE_CATEGORIES:
         return ColumnSpec(name=name, type="integer", scale="nominal")
     if dtype.is_numeric() or dtype == pl.Duration:
-        return ColumnSpec(name=name, type="integer" if dtype.is_integer() else "number")
+        return ColumnSpec(name=name, type="integer" if dtype.is_integer() else "number", float32=dtype == pl.Float32)
     kinds: dict[Any, ColumnType] = {pl.Boolean: "boolean", pl.Date: "date", pl.Datetime: "datetime"}
     return ColumnSpec(name=name, type=kinds.get(dtype.base_type(), "text"))
 
