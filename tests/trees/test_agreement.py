@@ -97,7 +97,7 @@ def test_sql_in_sqlite_whatever_the_collation(shape, spell):
 
 
 @pytest.mark.parametrize("shape", ["random 0", "random 2", "random 4", "deepest"])
-@pytest.mark.parametrize("dialect", ["postgres", "mysql", "bigquery", "snowflake"])
+@pytest.mark.parametrize("dialect", ["mysql", "bigquery", "snowflake"])
 def test_sql_of_other_dialects_reads_back_with_the_same_text(shape, dialect):
     tree, _ = scored(shape)
 
@@ -154,6 +154,15 @@ def test_pmml_refuses_a_cut_that_doubles_would_blur(scale, first):
     tree = train(load(frame).table, TreeSettings(target="y", types={"x": scale}))
     with pytest.raises(InvalidRequest, match=f"cannot tell {first} from the next whole number in 'x'"):
         export(tree, "pmml")
+
+
+@pytest.mark.parametrize("scale", ["continuous", "nominal"])
+def test_pmml_scores_widened_float32(pypmml, scale):
+    frame = pl.DataFrame({"x": pl.Series([0.1, 0.2, 0.7, 0.9] * 100, dtype=pl.Float32), "y": ["p", "q"] * 200})
+    model = pypmml.Model.fromString(
+        export(train(load(frame).table, TreeSettings(target="y", types={"x": scale})), "pmml")
+    )
+    assert [model.predict({"x": x})["predicted"] for x in [0.1, 0.2, 0.7, 0.9, *frame["x"][:4]]] == ["p", "q"] * 4
 
 
 def test_pmml_of_codes_past_32_bits(pypmml):

@@ -104,8 +104,9 @@ def _node(tree: Tree, node: Node, predicate: Element, children: list[list[Node]]
     for category, count in zip(tree.target.categories or [], node.counts or [], strict=True):
         SubElement(element, "ScoreDistribution", value=xml_text(category), recordCount=xml_text(count))
     if node.split_predictor is not None:
-        for region, child in tests_then_default(children[node.id]):
-            test = _predicate(region, fields[node.split_predictor]) if region else Element("True")
+        field = fields[node.split_predictor]
+        for region, child in tests_then_default(children[node.id], field.predictor):
+            test = _predicate(region, field) if region else Element("True")
             element.append(_node(tree, child, test, children, fields))
     return element
 

@@ -21,6 +21,7 @@ def xml_text(value: Value) -> str:
 
 @dataclass(frozen=True)
 class Field:
+    predictor: Variable
     name: str
     spell: Callable[[Value], str] = xml_text
     array_type: str | None = None
@@ -42,18 +43,18 @@ def field_for(predictor: Variable, conditions: Sequence[Condition], spare_name: 
     name, kind = xml_text(predictor.name), predictor.column.type
     column = Element("FieldRef", field=name)
     if kind in ("date", "datetime"):
-        return Field(spare_name, _moment, None, _derived(spare_name, name, "double", _moment_of(column)))
+        return Field(predictor, spare_name, _moment, None, _derived(spare_name, name, "double", _moment_of(column)))
     if cuts := [each.le for each in conditions if isinstance(each.le, int) and float(each.le) == float(each.le + 1)]:
         reason = f"PMML compares doubles, which cannot tell {cuts[0]} from the next whole number in {predictor.name!r}."
         raise InvalidRequest(f"{reason} Use a coarser unit, or export SQL or Python.", field="format")
     if kind != "text":
-        return Field(name, array_type="int" if data_type(predictor) == "integer" else None)
+        return Field(predictor, name, array_type="int" if data_type(predictor) == "integer" else None)
     text = "".join(str(value) for condition in conditions for value in condition.values or [])
     if not (signs := sorted(set(_NOT_XML.findall(text)))):
-        return Field(name, array_type="string")
+        return Field(predictor, name, array_type="string")
     for sign in signs:
         column = _apply("replace", column, f"\\u{ord(sign):04x}", xml_text(sign))
-    return Field(spare_name, xml_text, "string", _derived(spare_name, name, "string", column))
+    return Field(predictor, spare_name, xml_text, "string", _derived(spare_name, name, "string", column))
 
 
 def _moment(value: Value) -> str:

@@ -77,7 +77,7 @@ def _descent(node: Node, children: list[list[Node]], named: dict[str, Variable],
     predictor = named[node.split_predictor]
     markers = f", {declared!r}" if (declared := missing_markers(predictor)) else ""
     yield f"{indent}value = read(row, {predictor.name!r}, {_READERS[predictor.column.type][0]}{markers})"
-    for region, child in tests_then_default(children[node.id]):
+    for region, child in tests_then_default(children[node.id], predictor):
         if region:
             yield f"{indent}if {_test(region, predictor)}:"
         yield from _descent(child, children, named, f"{indent}    " if region else indent)

@@ -7,7 +7,7 @@ from typing import get_args
 
 from sqlglot import exp
 
-from tallytree_core.export.branches import missing_markers, native, tests_then_default
+from tallytree_core.export.branches import missing_markers, native, tests_then_default, widened
 from tallytree_core.scoring.regions import Listed, Region
 from tallytree_core.scoring.structure import children_of, free_names
 from tallytree_schemas.base import Value
@@ -17,6 +17,7 @@ from tallytree_schemas.trees import Dialect, Node, Tree, Variable
 _ALIAS = "t"
 _DEEPEST_CASE = 10  # SQLite's parser gives up not far beyond.
 _EXACT_DIGITS = 15
+_TINY, _HUGE = 1e-30, 1e30  # SQLite may misread the digits of a number beyond these.
 
 
 def write(tree: Tree, dialect: str = "postgres", table: str | None = None) -> str:
@@ -76,7 +77,7 @@ class _Query:
             yield [], node
             return
         predictor = self._predictors[node.split_predictor]
-        for region, child in tests_then_default(self._children[node.id]):
+        for region, child in tests_then_default(self._children[node.id], predictor):
             for tests, below in self._arms(child, levels - 1):
                 yield [self._test(region, predictor), *tests] if region else tests, below
 
@@ -98,11 +99,14 @@ class _Query:
             tests.append(self._column(predictor).is_(exp.null()))
         return exp.or_(*tests, copy=False)
 
-    def _column(self, predictor: Variable) -> exp.Expr:
+    def _stored(self, predictor: Variable) -> exp.Expr:
         # Unless it is qualified, SQLite takes the quoted name of an absent column for a string.
-        column: exp.Expr = exp.Column(this=self._identifier(predictor.name), table=exp.to_identifier(_ALIAS))
+        return exp.Column(this=self._identifier(predictor.name), table=exp.to_identifier(_ALIAS))
+
+    def _column(self, predictor: Variable) -> exp.Expr:
+        column = self._stored(predictor)
         for marker in missing_markers(predictor):
-            column = exp.Nullif(this=column, expression=self._literal(marker))
+            column = exp.Nullif(this=column, expression=self._operand(marker, predictor))
         return column
 
     def _comparable(self, predictor: Variable) -> exp.Expr:
@@ -118,7 +122,19 @@ class _Query:
         if predictor.column.type in ("date", "datetime"):
             # Bare text takes on the column's type in every dialect, be that a date, a time stamp or a zoned one.
             return self._on_time_line(self._literal(str(value).replace("T", " ")))
-        return self._literal(native(value, predictor))
+        literal = self._literal(value := native(value, predictor))
+        if predictor.column.type != "number" or predictor.column.float32 or widened(value) == value:
+            return literal
+        return self._as_precise_as(self._stored(predictor), literal, widened(value))
+
+    def _as_precise_as(self, column: exp.Expr, literal: exp.Expr, single: float) -> exp.Expr:
+        """A database may widen a 4-byte column's 0.1 to compare it, and then find it greater than the literal 0.1."""
+        if self._dialect == "postgres":
+            return exp.Coalesce(this=literal, expressions=[column])  # It takes the column's type, if that is a float.
+        if self._dialect == "mysql" or (self._dialect == "duckdb" and "e" in literal.name):
+            is_double = exp.cast(exp.cast(column, "TEXT"), "DOUBLE").eq(column)
+            return exp.Case(ifs=[exp.If(this=is_double, true=literal)], default=self._literal(single))
+        return literal
 
     def _on_time_line(self, moment: exp.Expr) -> exp.Expr:
         return exp.Anonymous(this="JULIANDAY", expressions=[moment]) if self._dialect == "sqlite" else moment
@@ -143,6 +159,9 @@ class _Query:
         """Without an exponent a literal is a decimal, and a long decimal may not convert to the nearest double."""
         if math.isinf(value) and self._dialect not in ("sqlite", "mysql"):
             return exp.cast(exp.Literal.string(repr(value)), "DOUBLE")
+        if self._dialect == "sqlite" and 0 < abs(value) < math.inf and not _TINY <= abs(value) <= _HUGE:
+            scale = 2.0**-64 if abs(value) < _TINY else 2.0**64  # A power of two changes no digit of a double.
+            return exp.Mul(this=self._float(value / scale, True), expression=self._float(scale, True))
         # SQLite may read the shortest form one bit off, and spells infinity as too large a number. MySQL has none.
         form, infinity = (".17", "9e999") if self._dialect == "sqlite" else ("", repr(sys.float_info.max))
         digits = format(value, form).replace("inf", infinity)

@@ -1,0 +1,70 @@
+"""Real database servers, each in a folder of its own and reached through a socket there."""
+
+import csv
+import io
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import wait_until
+
+
+@contextmanager
+def postgres():
+    """Gives a function from a script to the rows that it selects."""
+    debians = map(str, Path("/usr/lib/postgresql").glob("*/bin"))
+    programs = _folder_of("initdb", os.pathsep.join([os.environ["PATH"], *debians]))
+    with tempfile.TemporaryDirectory() as folder:
+        user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+        shutil.chown(folder, user or os.geteuid())
+        create = [programs / "initdb", "--auth=trust", "--username=test", "--encoding=UTF8", "--no-sync", folder]
+        try:
+            subprocess.run(create, user=user, cwd=folder, check=True, capture_output=True)
+        except PermissionError:
+            pytest.skip(f"only root may run the PostgreSQL in {programs}, and it refuses root")
+        server = [programs / "postgres", "-D", folder, "-k", folder, "-h", ""]
+        client = [programs / "psql", "-X", "-qt", "--csv", "-v", "ON_ERROR_STOP=1", "-h", folder, "postgres", "test"]
+        with _serving(server, client, {}, user=user, cwd=folder) as run:
+            yield run
+
+
+@contextmanager
+def mysql():
+    programs = _folder_of("mysqld")
+    with tempfile.TemporaryDirectory() as folder:
+        server = [programs / "mysqld", "--no-defaults", f"--datadir={folder}", *["--user=root"] * (os.geteuid() == 0)]
+        subprocess.run([*server, "--initialize-insecure"], check=True, capture_output=True)
+        socket = f"--socket={folder}/socket"
+        client = ["mysql", "--no-defaults", socket, "-uroot", "-N", "--default-character-set=utf8mb4", "mysql"]
+        layout = {"delimiter": "\t", "quoting": csv.QUOTE_NONE}
+        with _serving([*server, socket, "--skip-networking", "--mysqlx=OFF"], client, layout) as run:
+            yield run
+
+
+def _folder_of(program, path=None):
+    if not (found := shutil.which(program, path=path)):
+        pytest.skip(f"{program} is not installed")
+    return Path(found).resolve().parent
+
+
+@contextmanager
+def _serving(server, client, layout, **options):
+    def send(script):
+        return subprocess.run(client, input=script, capture_output=True, encoding="utf-8", check=False)
+
+    def run(script):
+        done = send(script)
+        assert not done.returncode, done.stderr
+        return list(csv.reader(io.StringIO(done.stdout), **layout))
+
+    with subprocess.Popen(server, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options) as process:
+        try:
+            wait_until(lambda: not send("SELECT 1").returncode, server[0])
+            yield run
+        finally:
+            process.terminate()
