@@ -1,17 +1,43 @@
-"""Real database servers, each in a folder of its own and reached through a socket there."""
+"""Running the SQL export in real databases. Each server has a folder of its own, and a socket there."""
 
 import csv
 import io
+import math
 import os
 import shutil
+import sqlite3
 import subprocess
+import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+from sqlglot import exp
 
+from tallytree_core.export import export
 from tests.support.processes import wait_until
+
+
+def nodes_in(database, tree, types, rows):
+    dialect, run = database
+
+    def literal(value):
+        if isinstance(value, float) and math.isinf(value) and dialect == "mysql":
+            value = math.copysign(sys.float_info.max, value)
+        return exp.convert(value if value is None or isinstance(value, bool) else str(value)).sql(dialect)
+
+    columns = ", ".join(f"{exp.to_identifier(name, quoted=True).sql(dialect)} {kind}" for name, kind in types.items())
+    values = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
+    filled = f"CREATE TEMPORARY TABLE data ({columns}); INSERT INTO data VALUES {values};"
+    return [int(row[-2]) for row in run(filled + export(tree, "sql", dialect, "data"))]
+
+
+def nodes_in_sqlite(tree, kind, values):
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute(f"CREATE TABLE data (x {kind})")
+        db.executemany("INSERT INTO data VALUES (?)", zip(values))
+        return [row[-2] for row in db.execute(export(tree, "sql", "sqlite", "data"))]
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Every way to send a row down a tree gives the same node."""
 
-import shutil
 import sqlite3
 from contextlib import closing
 from datetime import date
@@ -121,16 +120,6 @@ def test_python(shape):
         assert [each["predicted"] for each in found] == scores.predicted.to_list()
     if scores.classes:
         assert [[each["probabilities"][c] for c in scores.classes] for each in found] == scores.probabilities.tolist()
-
-
-@pytest.fixture(scope="module")
-def pypmml():
-    if not shutil.which("java"):
-        pytest.skip("pypmml needs java, which is not installed")
-    import pypmml
-
-    yield pypmml
-    pypmml.Model.close()
 
 
 @every_shape

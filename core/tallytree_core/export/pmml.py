@@ -5,7 +5,7 @@ from importlib.metadata import version
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tallytree_core.export import wording
-from tallytree_core.export.branches import missing_markers, tests_then_default
+from tallytree_core.export.branches import missing_numbers, tests_then_default
 from tallytree_core.export.pmml_fields import Field, data_type, field_for, xml_text
 from tallytree_core.scoring.regions import Listed, Region
 from tallytree_core.scoring.structure import children_of, free_names, splitting_predictors
@@ -58,7 +58,7 @@ def _data_dictionary(tree: Tree, predictors: list[Variable]) -> Element:
         # And doubles are always continuous, since pypmml finds no categorical double equal to anything.
         measured = data_type(predictor) == "double" or (predictor.column.type == "integer" and predictor.name in ranged)
         field = _data_field(dictionary, predictor, "continuous" if measured else "categorical")
-        for marker in missing_markers(predictor):
+        for marker in missing_numbers(predictor.column):
             SubElement(field, "Value", value=xml_text(marker), property="missing")
     optype = {"nominal": "categorical"}.get(tree.target.type, tree.target.type)
     field = _data_field(dictionary, tree.target, optype)

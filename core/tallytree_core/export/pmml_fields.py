@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement
 
+from tallytree_core.export.branches import missing_ranges
 from tallytree_core.prose import as_text
 from tallytree_schemas.base import Value
 from tallytree_schemas.errors import InvalidRequest
@@ -47,10 +48,13 @@ def field_for(predictor: Variable, conditions: Sequence[Condition], spare_name: 
     if cuts := [each.le for each in conditions if isinstance(each.le, int) and float(each.le) == float(each.le + 1)]:
         reason = f"PMML compares doubles, which cannot tell {cuts[0]} from the next whole number in {predictor.name!r}."
         raise InvalidRequest(f"{reason} Use a coarser unit, or export SQL or Python.", field="format")
+    if missing := missing_ranges(predictor.column):
+        derived = _derived(spare_name, name, "double", column, *(_outside(column, *ends) for ends in missing))
+        return Field(predictor, spare_name, derivation=derived)
     if kind != "text":
         return Field(predictor, name, array_type="int" if data_type(predictor) == "integer" else None)
     text = "".join(str(value) for condition in conditions for value in condition.values or [])
-    if not (signs := sorted(set(_NOT_XML.findall(text)))):
+    if not (signs := sorted(set(_NOT_XML.findall("".join([text, *predictor.column.missing_values]))))):
         return Field(predictor, name, array_type="string")
     for sign in signs:
         column = _apply("replace", column, f"\\u{ord(sign):04x}", xml_text(sign))
@@ -69,18 +73,28 @@ def _moment_of(column: Element) -> Element:
     return _apply("replace", digits, rf"^(\d{{{_WHOLE_DIGITS}}})", "$1.")
 
 
-def _apply(function: str, first: Element, *constants: str) -> Element:
+def _outside(column: Element, low: float, high: float) -> Element:
+    either = Element("Apply", function="or")
+    for way, end in (("lessThan", low), ("greaterThan", high)):
+        either.append(_apply(way, column, xml_text(end), kind="double"))
+    return either
+
+
+def _apply(function: str, first: Element, *constants: str, kind: str = "string") -> Element:
     applied = Element("Apply", function=function)
     applied.append(first)
     for constant in constants:
-        SubElement(applied, "Constant", dataType="string").text = constant
+        SubElement(applied, "Constant", dataType=kind).text = constant
     return applied
 
 
-def _derived(name: str, source: str, kind: str, expression: Element) -> Element:
-    """A field that is missing where `source` is."""
+def _derived(name: str, source: str, kind: str, expression: Element, *tests: Element) -> Element:
+    """A field that is missing where `source` is, or where one of the `tests` fails."""
     optype = "categorical" if kind == "string" else "continuous"
     derived = Element("DerivedField", name=name, optype=optype, dataType=kind)
-    choice = SubElement(derived, "Apply", function="if")
-    choice.extend([_apply("isNotMissing", Element("FieldRef", field=source)), expression])
+    parent = derived
+    for test in (_apply("isNotMissing", Element("FieldRef", field=source)), *tests):
+        parent = SubElement(parent, "Apply", function="if")
+        parent.append(test)
+    parent.append(expression)
     return derived

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from datetime import date, datetime
 
-from tallytree_core.export.branches import missing_markers, native, tests_then_default
+from tallytree_core.export.branches import missing_numbers, missing_ranges, native, tests_then_default
 from tallytree_core.scoring.regions import Listed, Region
 from tallytree_core.scoring.structure import children_of, class_shares, leaves_of, splitting_predictors
 from tallytree_schemas.base import Value
@@ -21,15 +21,15 @@ def predict(row):
     return {"node": node, **LEAVES[node]}
 
 
-def read(row, name, convert, markers=()):
+def read(row, name, convert, missing=()):
     """The column's value in the type that training gave it, or None if it is missing."""
     value = row.get(name)
     if convert is as_text and isinstance(value, str):
-        return None if value in ("", *markers) else value
+        return value or None
     if str(value).strip().lower() in ("", "none", "null", "nan", "nat", "<na>", "na", "n/a", "?", ".", "-"):
         return None
     value = convert(value)
-    return None if value in markers else value
+    return None if any(low <= value <= high for low, high in missing) else value
 '''
 _NUMBER = """
 def as_number(value):
@@ -75,8 +75,9 @@ def _descent(node: Node, children: list[list[Node]], named: dict[str, Variable],
         yield f"{indent}return {node.id}"
         return
     predictor = named[node.split_predictor]
-    markers = f", {declared!r}" if (declared := missing_markers(predictor)) else ""
-    yield f"{indent}value = read(row, {predictor.name!r}, {_READERS[predictor.column.type][0]}{markers})"
+    ranges = [(marker, marker) for marker in missing_numbers(predictor.column)] + missing_ranges(predictor.column)
+    missing = f", {ranges!r}" if ranges else ""
+    yield f"{indent}value = read(row, {predictor.name!r}, {_READERS[predictor.column.type][0]}{missing})"
     for region, child in tests_then_default(children[node.id], predictor):
         if region:
             yield f"{indent}if {_test(region, predictor)}:"

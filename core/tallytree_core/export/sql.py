@@ -7,7 +7,7 @@ from typing import get_args
 
 from sqlglot import exp
 
-from tallytree_core.export.branches import missing_markers, native, tests_then_default, widened
+from tallytree_core.export.branches import missing_numbers, missing_ranges, native, tests_then_default, widened
 from tallytree_core.scoring.regions import Listed, Region
 from tallytree_core.scoring.structure import children_of, free_names
 from tallytree_schemas.base import Value
@@ -105,8 +105,11 @@ class _Query:
 
     def _column(self, predictor: Variable) -> exp.Expr:
         column = self._stored(predictor)
-        for marker in missing_markers(predictor):
+        for marker in missing_numbers(predictor.column):
             column = exp.Nullif(this=column, expression=self._operand(marker, predictor))
+        for low, high in missing_ranges(predictor.column):
+            within = self._stored(predictor).between(self._operand(low, predictor), self._operand(high, predictor))
+            column = exp.Case(ifs=[exp.If(this=within, true=exp.null())], default=column)
         return column
 
     def _comparable(self, predictor: Variable) -> exp.Expr:
@@ -114,6 +117,8 @@ class _Query:
         column, kind = self._column(predictor), predictor.column.type
         if kind == "text" and self._dialect == "mysql":
             return exp.cast(exp.cast(column, exp.DataType.build("CHAR CHARACTER SET utf8mb4", "mysql")), "BINARY")
+        if kind == "text" and predictor.column.labels:  # It may hold codes.
+            column = exp.cast(column, "TEXT")
         if kind == "text" and self._dialect == "sqlite":
             return exp.Collate(this=column, expression=exp.var("BINARY"))
         return self._on_time_line(column) if kind in ("date", "datetime") else column

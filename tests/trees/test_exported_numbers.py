@@ -1,20 +1,13 @@
 """The SQL export in real PostgreSQL and MySQL, and every export on numbers that are easily misread."""
 
-import math
-import sqlite3
-import sys
-from contextlib import closing
-
-import duckdb
 import numpy as np
 import polars as pl
 import pytest
-from sqlglot import exp
 
 from tallytree_core.export import export
 from tallytree_core.scoring.scorer import Scorer
 from tallytree_schemas.datasets import ReadOptions
-from tests.support import databases
+from tests.support.databases import nodes_in, nodes_in_sqlite
 from tests.trees.planted import grow
 from tests.trees.test_agreement import FRAME, every_shape, scored
 
@@ -23,30 +16,6 @@ STEPS = {"tenths": 0.1, "sevenths": 1 / 7, "small": 1e-9 / 7, "billions": 1e10 /
 
 every_step = pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
 every_scale = pytest.mark.parametrize("scale", ["continuous", "nominal"])
-
-
-@pytest.fixture(scope="module", params=["duckdb", "postgres", "mysql"])
-def database(request):
-    """A dialect, and a function from a script to the rows that it selects."""
-    if request.param == "duckdb":
-        yield "duckdb", lambda script: duckdb.connect().execute(script).fetchall()
-    else:
-        with getattr(databases, request.param)() as run:
-            yield request.param, run
-
-
-def nodes_in(database, tree, types, rows):
-    dialect, run = database
-
-    def literal(value):
-        if isinstance(value, float) and math.isinf(value) and dialect == "mysql":
-            value = math.copysign(sys.float_info.max, value)
-        return exp.convert(value if value is None or isinstance(value, bool) else str(value)).sql(dialect)
-
-    columns = ", ".join(f"{exp.to_identifier(name, quoted=True).sql(dialect)} {kind}" for name, kind in types.items())
-    values = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
-    filled = f"CREATE TEMPORARY TABLE data ({columns}); INSERT INTO data VALUES {values};"
-    return [int(row[-2]) for row in run(filled + export(tree, "sql", dialect, "data"))]
 
 
 def alternating(values, scale, dtype=pl.Float64, options=None):
@@ -116,7 +85,4 @@ def test_python_scores_widened_float32(step, scale):
 def test_sqlite_reads_cuts_of_any_size(size, scale):
     for values in np.sort(np.random.default_rng(0).uniform(-9, 9, (8, 8)) * size).tolist():
         tree, nodes = alternating(values, scale)
-        with closing(sqlite3.connect(":memory:")) as db:
-            db.execute("CREATE TABLE data (x REAL)")
-            db.executemany("INSERT INTO data VALUES (?)", zip(values))
-            assert [row[-2] for row in db.execute(export(tree, "sql", "sqlite", "data"))] == nodes
+        assert nodes_in_sqlite(tree, "REAL", values) == nodes
