@@ -39,6 +39,7 @@ SAVED = {
     "details": "Exported,2024\nBy,me\n\n" + CLEAN,
     "comments": "# made today, by me\n" + CLEAN,
     "empty rows": CLEAN.replace("\nSão", "\n\n  \n,,\nSão") + ",,\n\n",
+    "quoted empty rows": '"","",""\n' + CLEAN + '"", "",""\n"",,\n',
     "many empty rows first": ";;\r\n" * 30_000 + SEMICOLONS,
     "empty columns": "".join(f",{line},\n" for line in CLEAN.splitlines()),
     "rows end in a comma": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
@@ -217,3 +218,18 @@ def test_a_file_may_start_with_any_western_character(tmp_path, encoding):
 @pytest.mark.parametrize("long", ["9007199254740993", "9,007,199,254,740,993", "1234567890123456789.0"])
 def test_a_long_id_among_fractions_is_not_rounded(read, long):
     assert cells(read(f'id,n\n"{long}",1\n0.5,2\n'))["id"] == [long, "0.5"]
+
+
+def test_only_a_row_of_several_empty_quotes_is_left_out(read):
+    assert cells(read('a\n1\n""\n')) == {"a": [1, None]}
+    content = 'a,b\n"",""\n"","""" \n'
+    assert (cells(read(content))["b"], read(content).notes) == (['"'], ["Left out 1 empty row. See `keep_empty_rows`."])
+    assert cells(read(content, keep_empty_rows=True))["b"] == [None, '"']
+
+
+@pytest.mark.parametrize(
+    ("row", "noted"), [(",kg,cm", True), (",-,-", True), ("-,(kg),", True), ("Al,NA,-", False), ("Al,70,tall", False)]
+)
+def test_what_may_be_a_row_of_units_is_kept_and_pointed_out(read, row, noted):
+    loaded = read(f"name,weight,height\n{row}\nBo,60,170\nCy,80,180\n")
+    assert (loaded.table.rows, "row of units" in " ".join(loaded.notes)) == (3, noted)

@@ -228,7 +228,20 @@ def test_batches_may_each_list_categories_of_their_own(read, form):
 def test_an_order_that_is_left_open_is_not_guessed_silently(read):
     apart, undictionaried = [["low", "high"], ["mid"]], io.BytesIO()
     pq.write_table(in_batches("table", [["low", "high"]]), undictionaried, use_dictionary=False)
-    for content in in_batches("parquet", apart), in_batches("stream", apart), undictionaried.getvalue():
+    one_row_group = io.BytesIO()  # It stores the first dictionary only.
+    pq.write_table(in_batches("table", [["low", "high"], ["low", "mid", "high"]]), one_row_group)
+    files = undictionaried.getvalue(), one_row_group.getvalue()
+    for content in in_batches("parquet", apart), in_batches("stream", apart), *files:
         assert "no one order" in read(content).notes[0]
     with pytest.raises(InvalidRequest, match="no one order"):
         load(in_batches("table", apart))
+
+
+def test_a_parquet_order_is_found_below_any_number_of_missing_values(read):
+    frame = pd.DataFrame({"x": pd.Categorical([None] * 50_000 + ["high", "low"], ["low", "mid", "high"], ordered=True)})
+    loaded = read(frame.to_parquet(row_group_size=30_000))
+    assert (loaded.table.specs[0].order, loaded.notes) == (["low", "mid", "high"], [])
+
+
+def test_a_float16_is_read_as_it_prints():
+    assert cells(load({"x": np.array([0.1, np.nan, -np.inf], np.float16)})) == {"x": [0.1, None, "-Infinity"]}

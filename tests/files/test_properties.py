@@ -39,7 +39,8 @@ def plain_rows(text, delimiter):
             return
         found.append(cell[1])
         if cell[2] != delimiter:
-            yield found if b"".join(found).strip(b" \t") else [], cell.end()
+            blank = rb'(?:[ \t]|""(?!"))*' if len(found) > 1 else rb"[ \t]*"
+            yield [] if all(re.fullmatch(blank, each) for each in found) else found, cell.end()
             found = []
 
 

@@ -6,7 +6,7 @@ forgets their order, and refuses an Arrow file in which pandas marked one as mis
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import accumulate, chain, groupby
+from itertools import accumulate, chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +76,7 @@ def read_arrow_stream(path: Path, shard_rows: int | None) -> Source:
     check_arrow_stream(path)
     source = read_frames(_pyarrow_frames(path, is_stream=True), shard_rows)
     if any(spec.scale == "ordinal" for spec in source.declared.values()):  # Any batch may bring more categories.
-        columns = chain.from_iterable(frame.schema.items() for frame in _pyarrow_frames(path, is_stream=True))
+        columns = chain.from_iterable(frame.schema.items() for frame in _pyarrow_frames(path, is_stream=True, rows=0))
         declare_orders(source, ((name, dtype.categories) for name, dtype in columns if isinstance(dtype, pl.Enum)))
     return source
 
@@ -104,28 +104,31 @@ def _parquet_orders(path: Path, names: list[str]) -> Iterator[tuple[str, list[st
 
     with _pyarrow_file(path) as file:
         parquet = ParquetFile(file)
-        places = {column.path: place for place, column in enumerate(parquet.schema)}
         ordered = {field.name for field in parquet.schema_arrow if getattr(field.type, "ordered", False)}
         for name in filter(ordered.__contains__, names):
             yield name, []  # It is ordinal even with no rows.
             for group in range(parquet.num_row_groups):
-                # With no dictionary stored, pyarrow makes one up from the rows, which says nothing of their order.
-                stored = parquet.metadata.row_group(group).column(places[name]).has_dictionary_page
+                # Only the first row comes with just the stored dictionary. To that, pyarrow adds the values that were
+                # stored without one, as it meets them, which says nothing of their order.
+                first = islice(parquet.iter_batches(1, [group], [name]), 1)
+                stored = [each for batch in first for each in batch[name].dictionary.to_pylist()]
+                yield name, stored
                 for batch in parquet.iter_batches(1 << 20, [group], [name]):
-                    categories = batch[name].dictionary.to_pylist()
-                    yield from [(name, categories)] if stored else ((name, [each]) for each in categories)
+                    others = set(batch[name].dictionary.to_pylist()).difference(stored)
+                    yield from ((name, [each]) for each in sorted(others))
 
 
-def _pyarrow_frames(path: Path, is_stream: bool) -> Iterator[pl.DataFrame]:
-    """Each has batches that list the same ordered categories."""
+def _pyarrow_frames(path: Path, is_stream: bool, rows: int | None = None) -> Iterator[pl.DataFrame]:
+    """Each has batches that list the same ordered categories. `rows` limits those of each batch."""
     import pyarrow as pa
 
     with _pyarrow_file(path) as file:
         reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
         held: list[Any] = []
         size, ordered = 0, [place for place, field in enumerate(reader.schema) if getattr(field.type, "ordered", False)]
-        for batch in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
-            batch.validate(full=True)
+        for whole in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
+            whole.validate(full=True)
+            batch = whole.slice(0, rows)
             if size >= _STREAM_BYTES or (
                 held and any(batch[at].dictionary != held[0][at].dictionary for at in ordered)
             ):

@@ -73,8 +73,9 @@ def as_written(values: pl.Series, name: str = "") -> pl.Series:
     if dtype.is_integer() and dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
         return values.cast(pl.Int64)
     if dtype.is_float():
-        # By way of its shortest digits, a float32 0.1 is 0.1.
-        return convert.plain_floats((values if dtype == pl.Float64 else values.cast(pl.String)).cast(pl.Float64))
+        # By way of its shortest digits, a float32 0.1 is 0.1. Polars would give a float16 those of a float32.
+        digits = pl.Series(values.to_numpy().astype(str)) if dtype == pl.Float16 else values
+        return convert.plain_floats((digits if dtype == pl.Float64 else digits.cast(pl.String)).cast(pl.Float64))
     if dtype == pl.Duration:
         return values.dt.total_seconds(fractional=True)
     if dtype in (pl.Date, pl.Datetime):

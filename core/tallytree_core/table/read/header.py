@@ -8,6 +8,7 @@ from tallytree_core.table.types import scalars
 
 HEAD_ROWS = 60
 """How many rows are looked at."""
+_UNITS_COLUMNS = 100
 NO_BREAK_SPACE = "[\u00a0\u202f]"
 
 Cells = Sequence[str]
@@ -75,10 +76,22 @@ def tidy_heading(cell: str) -> str:
     return unicodedata.normalize("NFC", re.sub(NO_BREAK_SPACE, " ", cell).strip())
 
 
-def header_notes(header: Cells, place: str, skipped: Sequence[Cells]) -> list[str]:
+def header_notes(rows: Sequence[Cells], header: int, place: str) -> list[str]:
     """`place` names the header's line or row."""
-    if any(map(any, skipped)):
-        return [f"Check: the column names were taken from {place}, and what is above was left out. See `header_row`."]
-    if all(_is_value(cell) for cell in header if cell):
-        return [f"Check: the column names on {place} look like values. If there are no names, set `header_row` to 0."]
-    return []
+    notes, below = [], [row for row in rows[header + 1 :] if any(row)]
+    if any(map(any, rows[:header])):
+        notes.append(f"the column names were taken from {place}, and what is above was left out. See `header_row`.")
+    elif all(_is_value(cell) for cell in rows[header] if cell):
+        notes.append(f"the column names on {place} look like values. If there are no names, set `header_row` to 0.")
+    if len(below) > 2 and _may_be_units(below[0][:_UNITS_COLUMNS], below[-1]):
+        notes.append("the first row has no number or date, and was read as data. If it is a row of units, remove it.")
+    return [f"Check: {note}" for note in notes]
+
+
+def _may_be_units(row: Cells, later: Cells) -> bool:
+    """Whether it has words or dashes where a later row has values. A row of answers such as "refused" has too."""
+    if any(map(_is_value, row)):
+        return False
+    marks = [cell for cell, other in zip(row, later, strict=False) if cell and _is_value(other)]
+    units = [cell for cell in marks if not scalars.means_missing(cell)]
+    return len(units) > 1 or (bool(marks) and set(row) <= {"", "-", *units})

@@ -30,12 +30,12 @@ def series_of(values: Sequence[Any]) -> pl.Series:
     if kinds == {int, float} and all(abs(value) < scalars.EXACT_INTEGERS for value in values if type(value) is int):
         return pl.Series(values, dtype=pl.Float64)
     if datetime in kinds and kinds <= {date, datetime}:
-        return convert.to_moments(_texts(values), None)
+        return convert.to_moments(texts_of(values), None)
     if len(kinds) == 1 and kinds <= {timedelta, Decimal}:
         return pl.Series(values)
     if kinds == {int} and not all(-(2**63) <= value < 2**63 for value in values if value):
-        return _texts(values)
-    return pl.Series(values, dtype=_DTYPES[kinds]) if kinds in _DTYPES else _texts(values)
+        return texts_of(values)
+    return pl.Series(values, dtype=_DTYPES[kinds]) if kinds in _DTYPES else texts_of(values)
 
 
 def _kinds(values: Sequence[Any]) -> frozenset[type]:
@@ -52,13 +52,15 @@ def _plain(value: Any) -> Any:
     return datetime.combine(value.date(), value.timetz()) if isinstance(value, datetime) else value
 
 
-def _texts(values: Sequence[Any]) -> pl.Series:
+def texts_of(values: Sequence[Any]) -> pl.Series:
     return pl.Series([None if value is None else text_of(value) for value in values], dtype=pl.String)
 
 
 def text_of(value: Any) -> str:
     if isinstance(value, float):
         return scalars.write_number(value)
+    if isinstance(value, timedelta):
+        return scalars.write_number(value.total_seconds())
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, bytes):

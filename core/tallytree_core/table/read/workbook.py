@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain, islice
@@ -16,7 +16,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from tallytree_core.table.encode import encode, encode_column
 from tallytree_core.table.read.coding import joined
 from tallytree_core.table.read.header import HEAD_ROWS, find_header, header_notes, tidy_heading
-from tallytree_core.table.read.objects import series_of, text_of
+from tallytree_core.table.read.objects import series_of, text_of, texts_of
 from tallytree_core.table.read.source import Source, shown
 from tallytree_core.table.read.totals import without_totals
 from tallytree_core.table.shard import Shard
@@ -31,7 +31,6 @@ _REFERENCE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)([0-9]{1,18})["'](?=([^<>]
 _WITHOUT_REFERENCE = re.compile(rb"""<(?:[^\s<>:/]+:)?(c|row)(?=[\s/>])(?!(?:\s+\w+="[^"<>]*")*\s+r=)""")
 _ROW_END = re.compile(rb"</(?:[^\s<>:]+:)?row\s*>")
 _BLOCK_CELLS = 1 << 18
-_CONVERSIONS: dict[type, Callable[[Any], Any]] = {datetime: datetime.isoformat, timedelta: timedelta.total_seconds}
 
 
 def read_workbook(path: Path, options: ReadOptions, shard_rows: int | None) -> Source:
@@ -51,7 +50,7 @@ def read_workbook(path: Path, options: ReadOptions, shard_rows: int | None) -> S
         raise UnreadableFile(f"Sheet {shown(sheet.name)} has no column names where they were looked for.")
     header = find_header(cells) if options.header_row is None else 0
     if options.header_row is None:
-        notes += header_notes(cells[header], f"row {sheet.start[0] + header + 1}", cells[:header])
+        notes += header_notes(cells, header, f"row {sheet.start[0] + header + 1}")
     unnamed = options.header_row == 0
     source = Source([""] * len(cells[0]) if unnamed else cells[header], own_numbers=True, notes=notes)
     blocks = _blocks(chain(head if unnamed else head[header + 1 :], rows), source, options, shard_rows)
@@ -163,9 +162,7 @@ def _code_cells(blocks: Iterable[Sequence[Sequence[Any]]], source: Source, shard
 
 def _series(cells: Sequence[Any]) -> pl.Series:
     """Times and durations are converted one by one, so that no cell's text depends on the others in its block."""
-    if _CONVERSIONS.keys().isdisjoint(map(type, cells)):
-        return series_of(cells)
-    return series_of([_CONVERSIONS[type(cell)](cell) if type(cell) in _CONVERSIONS else cell for cell in cells])
+    return series_of(cells) if {datetime, timedelta}.isdisjoint(map(type, cells)) else texts_of(cells)
 
 
 def _as_text(written: pl.Series) -> pl.Series:

@@ -57,9 +57,15 @@ def _quoted_end(text: Array, start: int, quote: int, size: int, delimiter: int) 
 
 
 @inlined
-def _is_blank(text: Array, start: int, end: int, delimiter: int) -> bool:
-    while start < end and (text[start] == delimiter or text[start] == _SPACE or text[start] == _TAB):
-        start += 1
+def _is_blank(text: Array, start: int, end: int, delimiter: int, cells: int) -> bool:
+    """A cell "" is empty too. But on a line of its own, that is how a table of one column writes a missing value."""
+    while start < end:
+        if text[start] == delimiter or text[start] == _SPACE or text[start] == _TAB:
+            start += 1
+        elif text[start] == _QUOTE and text[start + 1] == _QUOTE and text[start + 2] != _QUOTE and cells > 1:
+            start += 2
+        else:
+            break
     return start == end
 
 
@@ -99,7 +105,7 @@ def split_rows(
         if text[uint64(end)] == delimiter:
             continue
         cells = cell - rows * width
-        if not (keep_empty and cells == width) and _is_blank(text, row_start, end, delimiter):
+        if not (keep_empty and cells == width) and _is_blank(text, row_start, end, delimiter, cells):
             empty += 1
         elif cells == width:
             rows += 1

@@ -50,7 +50,7 @@ def find_layout(head: bytes, options: ReadOptions) -> Layout:
     _check_text(head[start + header.start : start + header.end])
     if options.header_row is None:
         line = f"line {count_lines(head[: start + header.start]) + 1}"
-        notes += header_notes(best.cells[best.header], line, best.cells[: best.header])
+        notes += header_notes(best.cells, best.header, line)
     return Layout(best.delimiter, best.headings, start + header.end, notes)
 
 
