@@ -153,3 +153,18 @@ def test_the_shards_of_a_column_of_measurements_share_one_dictionary(read, disti
     assert (column.info().distinct, column.info().missing) == (distinct + 3, 1)
     assert column.dictionary.values.to_list() == [None, *sorted(set(values) - {None})]
     assert column.dictionary.values.gather(column.read_codes()).to_list() == values
+
+
+def test_a_column_of_nothing_but_na_takes_any_type(read):
+    table = read("a,b\nNA,none\n-,x\n").table
+    added = read("a,b\n0.5,1\n", like=table.specs, earlier=table).table
+    assert cells(table.with_parts(table.parts + added.parts, added.specs)) == {
+        "a": [None, None, 0.5],
+        "b": ["none", "x", "1"],
+    }
+
+
+def test_a_retype_that_shows_no_date_order_settles_none(read):
+    table = retype(load({"day": ["2020-01-31"]}).table, {"day": "date"})
+    with pytest.raises(AmbiguousFile, match="date_order"):
+        read("day\n03/04/2020\n", like=table.specs, earlier=table)

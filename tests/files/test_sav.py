@@ -4,7 +4,9 @@ import pandas as pd
 import pyreadstat
 import pytest
 
+from tallytree_core.scoring.inputs import conformed
 from tallytree_core.scoring.scorer import Scorer
+from tallytree_core.table.compact import compacted
 from tallytree_core.table.load import load
 from tallytree_core.table.retype import retype
 from tallytree_core.table.shard import Shard
@@ -13,6 +15,7 @@ from tallytree_core.table.where import matching_rows
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import AmbiguousFile, DoesNotFit, InvalidValue, UnreadableFile
 from tallytree_schemas.settings import TreeSettings
+from tallytree_workers.sites.reconcile import reconcile
 from tallytree_workers.training import train
 from tests.files.tables import cells, load_bytes, types
 from tests.support.shared import shared_path
@@ -102,8 +105,8 @@ def test_a_sav_file_appends_to_itself(survey):
     assert (again.specs, cells(again)) == (table.specs, cells(table))
 
 
-def wave(path, codes, labels, missing=()):
-    declared = {"variable_value_labels": {"x": labels}, "variable_measure": {"x": "ordinal"}}
+def wave(path, codes, labels, missing=(), measure="ordinal"):
+    declared = {"variable_value_labels": {"x": labels}, "variable_measure": {"x": measure}}
     frame = pd.DataFrame({"x": codes}, dtype=float)
     pyreadstat.write_sav(frame, path, missing_ranges={"x": list(missing)} if missing else None, **declared)
     return path
@@ -156,6 +159,59 @@ def test_a_recoded_wave_is_scored_by_its_own_labels(tmp_path):
     loaded = load(later, like=specs, keep_extra=True)
     assert cells(loaded) == {"x": ["full", "none", None]}
     assert next(loaded.as_written())["x"].to_list() == [0, 2, 5]
+
+
+CHILDREN = {1: "0", 2: "1", 3: "2+"}
+
+
+@pytest.mark.parametrize("appends", [2, 8])
+@pytest.mark.parametrize("measure", ["ordinal", "scale"])
+def test_labels_that_are_numbers_stay_labels_through_compaction_and_retyping(tmp_path, measure, appends):
+    table = load(wave(tmp_path / "first", [1, 2, 3], CHILDREN, measure=measure)).table
+    for number in range(appends):
+        rows = "x\n0\n1\n2+\n" if measure == "ordinal" and number % 2 else "x\n1\n2\n3\n"
+        parts = table.parts + load_bytes(tmp_path, rows, like=table.specs, earlier=table).table.parts
+        table = table.with_parts(compacted(parts, table.specs, lambda shard: shard))
+    for kind in "text", "integer", "text":
+        table = retype(table, {"x": kind})
+        assert cells(table)["x"] == list(CHILDREN.values() if kind == "text" else CHILDREN) * (appends + 1)
+
+
+def test_a_column_that_is_retyped_as_text_is_ordered_by_code(tmp_path):
+    table = load(wave(tmp_path / "first", [4, 30, 0], {30: "full", 9: "refused", 0: "none"}, [9], "scale")).table
+    assert retype(table, {"x": "text"}).specs[0].order == ["none", "4", "full"]
+
+
+def test_a_code_of_letters_may_be_the_label_of_another(tmp_path):
+    labels = {"x": {"A": "B", "B": "C"}}
+    pyreadstat.write_sav(pd.DataFrame({"x": ["A", "B"]}), tmp_path / "grades", variable_value_labels=labels)
+    assert cells(load(tmp_path / "grades")) == {"x": ["B", "C"]}
+
+
+@pytest.mark.parametrize(
+    ("rows", "read"), [("1\n2\n3", ["0", "1", "2+"]), ("0\n1", ["0", "1"]), ("1.0\n3", ["0", "2+"])]
+)
+def test_a_stored_csv_of_codes_or_of_labels_is_scored_as_its_file_is(tmp_path, rows, read):
+    specs = load(wave(tmp_path / "first", [1], CHILDREN)).table.specs
+    assert cells(load_bytes(tmp_path, f"sep=;\nx\n{rows}\n", like=specs)) == {"x": read}
+    assert cells(conformed(load_bytes(tmp_path, f"x\n{rows}\n").table, specs)) == {"x": read}
+
+
+def test_sites_give_every_code_one_place(tmp_path):
+    def joined(*sources):
+        (spec,), _ = reconcile({str(number): load(source).table for number, source in enumerate(sources)})
+        return spec.type, spec.order
+
+    first = wave(tmp_path / "first", [0, 4], TRUST)
+    fair = wave(tmp_path / "fair", [0, 4], TRUST | {4: "fair"})
+    assert joined(first, fair, {"x": [7]}) == ("text", ["none", "little", "fair", "some", "7", "full"])
+    refusals, ages = wave(tmp_path / "a", [9], TRUST, [9]), wave(tmp_path / "b", [7], TRUST, [9], "scale")
+    assert joined(refusals, ages) == ("integer", None)
+    with pytest.raises(DoesNotFit, match="one label for two codes"):
+        joined(wave(tmp_path / "c", [4], {0: "none"}), wave(tmp_path / "d", [0, 4], {4: "none"}))
+    (csv := tmp_path / "csv").write_text("x\n1\n2\n3\n")
+    with pytest.raises(DoesNotFit, match="codes that are also labels"):
+        joined(wave(tmp_path / "e", [1], CHILDREN), csv)
 
 
 def test_a_sav_file_fits_columns_that_came_from_a_csv(survey, tmp_path):

@@ -95,3 +95,8 @@ def test_a_large_dictionary_is_parsed_as_a_small_one_is(kind, data, decimal, ord
     spelling, copies = Spelling(decimal=decimal, date_order=order), convert.FEW + 1
     small, large = (parse(pl.Series([*texts, None] * each), spec(kind), spelling) for each in (1, copies))
     assert large.to_list() == small.to_list() * copies
+
+
+def test_a_long_id_that_json_has_rounded_is_refused():
+    with pytest.raises(InvalidValue, match="Give a string"):
+        read_values(orjson.loads("[89014103211118510720]"), spec("text"))

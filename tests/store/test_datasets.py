@@ -149,6 +149,19 @@ def test_many_small_appends_are_compacted_in_order(engine, csv):
     assert column.dictionary.values.gather(column.read_codes()).to_list() == list(range(300))
 
 
+def test_compaction_keeps_the_decimal_mark_and_the_values_as_written(engine, csv):
+    datasets = engine.datasets
+    datasets.create("t", csv("x;zip\n1,5;01234\n"), PLAIN)
+    datasets.retype("t", Retype(types={"zip": "integer"}))
+    datasets.append("t", csv('x,zip\n"1,000.25",NA\nrefused,7\n'), ReadOptions(missing=["refused"]))
+    while len(datasets.get("t").table.parts) > 1:
+        datasets.append("t", {"x": [2.125], "zip": [7]}, PLAIN)
+    datasets.append("t", csv("x;zip\n1,234;7\n"), PLAIN)
+    datasets.retype("t", Retype(types={"zip": "text"}))
+    assert tallies(engine, "t", "x") == {1.234: 1, 1.5: 1, 2.125: 6, 1000.25: 1, None: 1}
+    assert tallies(engine, "t", "zip") == {"01234": 1, "7": 8, "NA": 1}
+
+
 @pytest.mark.parametrize("change", ["replace", "delete"])
 def test_shards_go_only_when_their_last_reader_does(tmp_path, change):
     with opened(tmp_path) as engine:

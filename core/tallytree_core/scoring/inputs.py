@@ -7,7 +7,7 @@ from tallytree_core.table.load import load
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Part, Table
 from tallytree_core.table.types.faults import first_fault
-from tallytree_core.table.values import PLAIN
+from tallytree_core.table.types.joining import as_meant, missing_of_either
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
 from tallytree_schemas.errors import DoesNotFit
 
@@ -53,8 +53,9 @@ def conformed(table: Table, specs: Sequence[ColumnSpec]) -> Table:
         return table
     parts = [_renamed(part, {name: spec.name for name, spec in theirs.items()}) for part in table.parts]
     for spec in readings:
+        parts = as_meant(parts, theirs[spec.name], spec)
         if spec.type != theirs[spec.name].type:
-            spellings = [part.spellings.get(spec.name, PLAIN) for part in parts]
+            spellings = [part.spelling(spec.name) for part in parts]
             if fault := first_fault([part.shard for part in parts], spec, spellings, exact=False):
                 raise fault.error(spec, "The tree cannot score it.")
     return Table(readings, parts)
@@ -68,8 +69,7 @@ def _reading(trained: ColumnSpec, found: ColumnSpec) -> ColumnSpec:
             "type": found.type if {trained.type, found.type} in _COMPARABLE else trained.type,
             "float32": trained.float32 or found.float32,
             "labels": _labels(trained, found),
-            "missing_values": list(dict.fromkeys(found.missing_values + trained.missing_values)),
-            "missing_ranges": list(dict.fromkeys(found.missing_ranges + trained.missing_ranges)),
+            **missing_of_either(found, trained),
         }
     )
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from tallytree_core.table.encode import join_columns
 from tallytree_core.table.shard import Coded, Shard
 from tallytree_core.table.table import Part
+from tallytree_core.table.types import convert
+from tallytree_core.table.values import PLAIN, Spelling, parse, without_missing
 from tallytree_schemas.datasets import ColumnSpec
 
 _FAN_IN = 8
@@ -34,14 +36,29 @@ def _mergeable_tail(parts: Sequence[Part], columns: int) -> int:
 
 
 def _merged(parts: Sequence[Part], specs: Sequence[ColumnSpec], keep: Callable[[Shard], Shard]) -> Part:
-    """One part with the same rows. A column stays as written unless its parts spell it differently."""
+    """One part with the same rows."""
     columns, spellings = {}, {}
     for spec in specs:
         coded = [part.shard.columns[spec.name] for part in parts]
-        ways = {(each.written.dtype, part.spellings.get(spec.name)) for each, part in zip(coded, parts, strict=True)}
-        if len(ways) > 1:
-            coded = [Coded(piece.values, piece.counts, piece.codes) for piece in (part.piece(spec) for part in parts)]
-        elif spec.name in parts[0].spellings:
-            spellings[spec.name] = parts[0].spellings[spec.name]
+        ways = [part.spelling(spec.name) for part in parts]
+        spelling = ways[0]
+        if len(set(ways)) > 1 or len({each.written.dtype for each in coded}) > 1:
+            # The last mark that a file showed is kept, since it settles what later files leave open.
+            marks = (Spelling(decimal=way.decimal, date_order=way.date_order) for way in reversed(ways))
+            spelling = next((each for each in marks if each != PLAIN and spec.type != "text"), PLAIN)
+            coded = [_respelled(part, spec, spelling) for part in parts]
+        if spelling != PLAIN:
+            spellings[spec.name] = spelling
         columns[spec.name] = join_columns(coded)
     return Part(keep(Shard(sum(part.rows for part in parts), columns)), spellings)
+
+
+def _respelled(part: Part, spec: ColumnSpec, spelling: Spelling) -> Coded:
+    """As text. A value stays as it was written, for a later retype, unless `spelling` would misread it."""
+    column, values = part.shard.columns[spec.name], part.piece(spec).values
+    texts = convert.to_text(without_missing(column.written, spec, part.spelling(spec.name)))
+    misread = parse(texts, spec, spelling).ne_missing(values).arg_true()
+    anew = convert.to_text(values[misread])
+    if spec.type == "number":
+        anew = anew.str.replace(".", spelling.decimal, literal=True)
+    return Coded(texts.clone().scatter(misread, anew), column.counts, column.codes)

@@ -19,6 +19,7 @@ from tallytree_core.table.shard import Coded, Shard
 from tallytree_core.table.table import Column, Part, Table
 from tallytree_core.table.types.joining import decoded, for_appending, for_scoring
 from tallytree_core.table.types.matching import match_columns, unexpected
+from tallytree_core.table.types.scalars import NO_VALUE, means_missing
 from tallytree_core.table.types.survey import Survey, readings_of
 from tallytree_core.table.types.verdicts import Verdicts
 from tallytree_core.table.values import MOMENTS, NUMBERS, PLAIN, Spelling
@@ -118,9 +119,11 @@ def _surveys(
 
 
 def _is_untyped(column: Column) -> bool:
-    """Whether it is text only for want of a value."""
+    """Whether it is text only for want of a value other than "NA" and the like."""
     spec = column.spec
-    return spec.type == "text" and spec.order is None and not spec.labels and len(column.dictionary) == 1
+    if spec.type != "text" or spec.order is not None or spec.labels or len(column.dictionary) > len(NO_VALUE):
+        return False
+    return all(map(means_missing, column.dictionary.values.to_list()[1:]))
 
 
 def _keep_shards(source: Source, surveys: dict[str, Survey], keep: Callable[[Shard], Shard]) -> list[Shard]:

@@ -3,10 +3,13 @@
 import math
 from collections.abc import Sequence
 
+import polars as pl
+
 from tallytree_core.table.table import Part, Table
 from tallytree_core.table.types.faults import Fault, ambiguous, first_fault
+from tallytree_core.table.types.joining import as_meant, with_places
 from tallytree_core.table.types.survey import Reading, readings_of
-from tallytree_core.table.values import MOMENTS, NUMBERS, PLAIN
+from tallytree_core.table.values import MOMENTS, NUMBERS, parse
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
 
 
@@ -20,17 +23,23 @@ def retype(table: Table, types: dict[str, ColumnType], options: ReadOptions | No
         old = table.column(name).spec
         if old.type == kind:
             continue
-        order = list(old.labels.values()) if kind == "text" and old.labels else None
-        spec = specs[name] = old.model_copy(update={"type": kind, "order": order, "scale": None})
+        spec = old.model_copy(update={"type": kind, "order": None, "scale": None})
+        parts = as_meant(parts, old, spec)
         if old.type == "text" and not old.labels and kind in NUMBERS + MOMENTS:
             parts = _respelled(parts, spec, options or ReadOptions())
         if fault := _fault(parts, spec):
             raise fault.error(spec, "The column is unchanged.")
+        specs[name] = _ordered_by_code(parts, spec) if kind == "text" and spec.labels else spec
     return table.with_parts(parts, list(specs.values()))
 
 
+def _ordered_by_code(parts: Sequence[Part], spec: ColumnSpec) -> ColumnSpec:
+    labels = parse(pl.Series(list(spec.labels.values())), spec)
+    return with_places(spec, [labels, *(part.piece(spec).values for part in parts)])[0]
+
+
 def _fault(parts: Sequence[Part], spec: ColumnSpec) -> Fault | None:
-    spellings = [part.spellings.get(spec.name, PLAIN) for part in parts]
+    spellings = [part.spelling(spec.name) for part in parts]
     return first_fault([part.shard for part in parts], spec, spellings, exact=False)
 
 
@@ -47,13 +56,13 @@ def _respelled(parts: list[Part], spec: ColumnSpec, options: ReadOptions) -> lis
             differs = one.piece(wide).values != other.piece(wide).values
             if differs.any():
                 raise ambiguous(spec, one.shard.columns[spec.name].written.filter(differs)[0], spec.type in NUMBERS)
+        return parts  # Neither way was shown, so neither may settle a later file.
     return ways[reaches.index(max(reaches))]
 
 
 def _spelled(part: Part, name: str, reading: Reading) -> Part:
     """A file whose own mark was once decided keeps it."""
-    own = part.spellings.get(name, PLAIN)
+    own, marks = part.spelling(name), reading.spelling()
     if own.decimal == "," or own.date_order:
         return part
-    spelling = reading.spelling(own.missing)
-    return part if spelling == own else Part(part.shard, {**part.spellings, name: spelling}, part.site)
+    return part.spelled(name, decimal=marks.decimal, date_order=marks.date_order)

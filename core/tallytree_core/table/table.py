@@ -130,6 +130,16 @@ class Part:
     def rows(self) -> int:
         return self.shard.rows
 
+    def spelling(self, name: str) -> Spelling:
+        return self.spellings.get(name, PLAIN)
+
+    def spelled(self, name: str, **changes: object) -> "Part":
+        """The same rows, with one column read another way."""
+        spelling = self.spelling(name).model_copy(update=changes)
+        if spelling == self.spelling(name):
+            return self
+        return Part(self.shard, {**self.spellings, name: spelling}, self.site)
+
     def piece(self, spec: ColumnSpec) -> Piece:
         """The column that `spec` names, read as its type."""
         piece = self._pieces.get(spec.name)

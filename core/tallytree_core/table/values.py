@@ -37,8 +37,13 @@ class Spelling(Answer):
     date_order: DateOrder | None = None
     codes: bool = False
     """In a labelled column, text that is both a code and a label is the code."""
+    labels: bool = False
+    """Such text is the label, whatever the column's type. With neither, it is the label only in a text column."""
     missing: tuple[str, ...] = ()
     """What this file means as missing, beyond the column's own `missing_values`."""
+
+    def has_codes(self, kind: ColumnType) -> bool:
+        return self.codes or (kind != "text" and not self.labels)
 
 
 PLAIN = Spelling()
@@ -93,8 +98,9 @@ def without_missing(written: pl.Series, spec: ColumnSpec, spelling: Spelling = P
 def _labelled(
     written: pl.Series, spec: ColumnSpec, spelling: Spelling, missing: set[str], ranges: list[tuple[float, float]]
 ) -> pl.Series:
-    are_codes = written.dtype != pl.String or spelling.codes or spec.type != "text"
-    codes = {label: code for code, label in spec.labels.items() if not (are_codes and label_is_number(label))}
+    codes = {label: code for code, label in spec.labels.items()}
+    if written.dtype != pl.String or spelling.has_codes(spec.type):
+        codes = {label: code for label, code in codes.items() if not (label in spec.labels or label_is_number(label))}
 
     def read(text: str) -> str | None:
         code = codes.get(text) or code_in(text, spec, spelling.decimal)
@@ -114,8 +120,8 @@ def code_in(text: str, spec: ColumnSpec, decimal: DecimalMark = ".") -> str:
     """The code of a labelled column that `text` spells: a CSV may have 1.00 for 1."""
     if text in spec.labels or (text[:1] == "0" and text[1:2].isdigit()):
         return text
-    number = scalars.read_number(text, decimal)
-    return text if number is None else str(number)
+    numbers = (scalars.read_number(text, mark) for mark in (decimal, "."))
+    return next((str(number) for number in numbers if number is not None), text)
 
 
 def misfits(written: pl.Series, values: pl.Series) -> list[int]:

@@ -56,7 +56,7 @@ def _already_typed(values: Sequence[Any], spec: ColumnSpec) -> pl.Series | None:
 
 def _unreadable(value: Any, spec: ColumnSpec) -> InvalidValue:
     shown = "so long a number" if isinstance(value, int) and value.bit_length() > 1000 else reprlib.repr(value)
-    hint = " Write a date as 2020-12-31." if spec.type in MOMENTS else ""
+    hint = " Write a date as 2020-12-31." if spec.type in MOMENTS else " Give a string." if spec.type == "text" else ""
     detail = f"Column {spec.name!r} holds {NOUNS[spec.type]}, and {shown} cannot be read so.{hint}"
     return InvalidValue(detail, column=spec.name)
 
@@ -66,7 +66,9 @@ def _text(value: Value) -> str | None:
         return str(value).lower()
     if isinstance(value, int) and value.bit_length() > 1000:
         return None
-    return scalars.write_number(value) if isinstance(value, float) else str(value)
+    if isinstance(value, float):  # JSON turns a whole number past 64 bits into a float, which has lost digits.
+        return None if 2**63 <= abs(value) < math.inf else scalars.write_number(value)
+    return str(value)
 
 
 def _number(value: Value) -> int | float | None:

@@ -1,13 +1,16 @@
 """One set of columns for tables that were read apart: a site's files, or a dataset's sites."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from tallytree_core.table.orders import merged_order
 from tallytree_core.table.table import Column, Table
-from tallytree_core.table.types.scalars import EXACT_INTEGERS
-from tallytree_core.table.values import PLAIN, misfits, without_missing
+from tallytree_core.table.types.convert import stay_exact
+from tallytree_core.table.types.joining import holds_codes, order_under, with_places
+from tallytree_core.table.values import PLAIN, Spelling, misfits, parse, without_missing
 from tallytree_schemas.datasets import ColumnSpec, ColumnType
-from tallytree_schemas.errors import DoesNotFit
+from tallytree_schemas.errors import AmbiguousFile, DoesNotFit
 
 _WIDER: dict[frozenset[ColumnType], ColumnType] = {
     frozenset({"integer", "number"}): "number",
@@ -43,8 +46,7 @@ def _type_for(columns: Sequence[Column], notes: list[str]) -> ColumnType:
     if len(types) == 1:
         return columns[0].spec.type
     whole = (piece.values for column in columns if column.spec.type == "integer" for piece in column.pieces)
-    exact = all(values.is_between(-EXACT_INTEGERS, EXACT_INTEGERS).all() for values in whole)
-    kind = _WIDER.get(types, "text") if exact else "text"
+    kind = _WIDER.get(types, "text") if all(map(stay_exact, whole)) else "text"
     notes.append(f"Column {columns[0].name!r} is read as {kind}, since its sources have {' and '.join(sorted(types))}.")
     return kind
 
@@ -56,16 +58,37 @@ def _joined(columns: Sequence[Column], notes: list[str]) -> ColumnSpec:
         raise DoesNotFit(f"Column {first.name!r} has two labels for the code {clashes[0]}.", column=first.name)
     if len({(frozenset(spec.missing_values), frozenset(spec.missing_ranges)) for spec in specs}) > 1:
         raise DoesNotFit(f"Column {first.name!r} is not given the same missing codes everywhere.", column=first.name)
-    order, settled = merged_order([spec.order for spec in specs if spec.order is not None], labels)
-    if not settled and any(spec.scale == "ordinal" for spec in specs):
-        notes.append(f"Check: the sources of column {first.name!r} settle no one order. See its `order`.")
-    return ColumnSpec(
+    joined = ColumnSpec(
         name=first.name,
         type=_type_for(columns, notes),
         scale=first.scale if all(spec.scale == first.scale for spec in specs) else None,
-        order=order or None,
         labels=labels,
         missing_values=first.missing_values,
         missing_ranges=first.missing_ranges,
         float32=any(spec.float32 for spec in specs),
     )
+    if joined.type != "text":
+        return joined
+    for column in columns if labels else ():
+        _check_codes(column, joined)
+    orders = [order_under(labels, spec) for spec in specs]
+    if any(len(set(order)) < len(order) for order in orders):
+        raise DoesNotFit(f"Column {first.name!r} has one label for two codes of one source.", column=first.name)
+    order, settled = merged_order(orders, labels)
+    if not settled and any(spec.scale == "ordinal" for spec in specs):
+        notes.append(f"Check: the sources of column {first.name!r} settle no one order. See its `order`.")
+    held = (replace(piece, spec=joined).values for column in columns for piece in column.pieces)
+    return with_places(joined.model_copy(update={"order": order}), held)[0] if order else joined
+
+
+def _check_codes(column: Column, joined: ColumnSpec) -> None:
+    """A text file that was read without the labels is taken to hold them, so its codes must not look like any."""
+    written = [piece.shard.columns[column.name].written for piece in column.pieces]
+    with suppress(AmbiguousFile):
+        if column.spec.labels or not holds_codes(written, joined):
+            return
+    if not all(parse(each, joined).equals(parse(each, joined, Spelling(codes=True))) for each in written):
+        detail = (
+            f"Column {column.name!r} has codes that are also labels, and a source that does not say which it holds."
+        )
+        raise DoesNotFit(f"{detail} Save that one as .sav or Parquet.", column=column.name)

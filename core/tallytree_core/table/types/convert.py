@@ -46,6 +46,11 @@ def to_integers(written: pl.Series, decimal: DecimalMark) -> pl.Series:
     return _completed(values, written, lambda text: scalars.read_integer(text, decimal))
 
 
+def stay_exact(integers: pl.Series) -> bool:
+    """Whether floats could hold them all."""
+    return integers.is_between(-scalars.EXACT_INTEGERS, scalars.EXACT_INTEGERS).all()
+
+
 def to_floats(written: pl.Series, decimal: DecimalMark) -> pl.Series:
     if written.dtype != pl.String:
         return _nulls(written, pl.Float64()) if written.dtype.is_temporal() else written.cast(pl.Float64)

@@ -1,6 +1,6 @@
 """What a source declares of a column, set beside what the dataset or the tree knows of it already."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
@@ -8,10 +8,11 @@ from tallytree_core.table.orders import merged_order
 from tallytree_core.table.read.objects import text_of
 from tallytree_core.table.read.source import shown
 from tallytree_core.table.shard import Shard
+from tallytree_core.table.table import Part
 from tallytree_core.table.types import scalars
-from tallytree_core.table.values import Spelling, parse, without_missing
-from tallytree_schemas.datasets import ColumnSpec
-from tallytree_schemas.errors import DoesNotFit
+from tallytree_core.table.values import PLAIN, Spelling, code_in, parse, without_missing
+from tallytree_schemas.datasets import ColumnSpec, DecimalMark
+from tallytree_schemas.errors import AmbiguousFile, DoesNotFit
 
 
 def for_scoring(known: ColumnSpec, own: ColumnSpec) -> ColumnSpec:
@@ -20,10 +21,15 @@ def for_scoring(known: ColumnSpec, own: ColumnSpec) -> ColumnSpec:
     if known.order and own.order:
         update["order"] = own.order
     if known.labels:
-        update["labels"] = own.labels or known.labels
-        update["missing_values"] = list(dict.fromkeys(known.missing_values + own.missing_values))
-        update["missing_ranges"] = list(dict.fromkeys(known.missing_ranges + own.missing_ranges))
+        update |= {"labels": own.labels or known.labels, **missing_of_either(known, own)}
     return known.model_copy(update=update) if update else known
+
+
+def missing_of_either(one: ColumnSpec, other: ColumnSpec) -> dict[str, object]:
+    return {
+        "missing_values": list(dict.fromkeys(one.missing_values + other.missing_values)),
+        "missing_ranges": list(dict.fromkeys(one.missing_ranges + other.missing_ranges)),
+    }
 
 
 def for_appending(known: ColumnSpec, own: ColumnSpec) -> ColumnSpec:
@@ -41,8 +47,14 @@ def for_appending(known: ColumnSpec, own: ColumnSpec) -> ColumnSpec:
             raise _clash(known, f"code {code} is {shown(label)}, but these rows call it {shown(added[code])}")
         if codes.setdefault(label, code) != code:
             raise _clash(known, f"{shown(label)} would stand for both code {codes[label]} and code {code}")
-    order = known.order and [labels.get(code, code) for code in _codes_in_order(known)]
-    return known.model_copy(update={"labels": known.labels | added, "order": order})
+    return known.model_copy(
+        update={"labels": known.labels | added, "order": known.order and order_under(labels, known)}
+    )
+
+
+def order_under(labels: dict[str, str], spec: ColumnSpec) -> list[str]:
+    """The order of `spec`, once its codes have these labels."""
+    return [labels.get(code, code) for code in _codes_in_order(spec)]
 
 
 def _not_missing(labels: dict[str, str], spec: ColumnSpec) -> dict[str, str]:
@@ -71,21 +83,51 @@ def decoded(codes: pl.Series, own: ColumnSpec, known: ColumnSpec) -> pl.Series:
         return parse(codes, own)
     if {*own.missing_values, *own.missing_ranges} <= {*known.missing_values, *known.missing_ranges}:
         return codes
-    return without_missing(codes, own.model_copy(update={"labels": {}}))
+    return _valid_codes(codes, own)
 
 
-def check_missing_codes(spec: ColumnSpec, own: ColumnSpec, shards: Sequence[Shard]) -> None:
+def _valid_codes(codes: pl.Series, spec: ColumnSpec, spelling: Spelling = PLAIN) -> pl.Series:
+    return without_missing(codes, spec.model_copy(update={"labels": {}}), spelling)
+
+
+def check_missing_codes(spec: ColumnSpec, spelling: Spelling, own: ColumnSpec, shards: Sequence[Shard]) -> None:
     """Rows that declare missing codes of their own must hold no valid value that `spec` would take for missing."""
     for shard in shards if own.missing_values or own.missing_ranges else ():
-        valid = without_missing(shard.columns[spec.name].written, own.model_copy(update={"labels": {}})).drop_nulls()
-        if len(lost := valid.filter(without_missing(valid, spec.model_copy(update={"labels": {}})).is_null())):
+        valid = _valid_codes(shard.columns[spec.name].written, own, spelling).drop_nulls()
+        if len(lost := valid.filter(_valid_codes(valid, spec).is_null())):
             raise _clash(spec, f"code {text_of(lost[0])} means missing, but these rows have it as a value")
 
 
-def with_places(
-    spec: ColumnSpec, spelling: Spelling, own: ColumnSpec | None, shards: Sequence[Shard]
-) -> tuple[ColumnSpec, bool]:
-    """An ordered column with places for the categories that new rows bring, and whether that order is the only one."""
+def holds_codes(
+    dictionaries: Sequence[pl.Series], spec: ColumnSpec, decimal: DecimalMark = ".", said: str | None = None
+) -> bool:
+    """It matters only where a code is also another code's label, as when code 1 is "0" children."""
+    texts = {text for written in dictionaries if written.dtype == pl.String for text in written.drop_nulls().to_list()}
+    labels = texts.intersection(spec.labels.values())
+    codes = {text for text in texts if code_in(text, spec, decimal) in spec.labels}
+    both = sorted(text for text in labels & codes if spec.labels.get(text) != text)
+    if both and said:
+        return said == "codes"
+    if both and bool(codes - labels) == bool(labels - codes):
+        detail = f"In column {shown(spec.name)}, {shown(both[0])} is both a code and another code's label."
+        advice = "Send the file with `labelled_as` set to codes or labels."
+        raise AmbiguousFile(f"{detail} {advice}", column=spec.name, option="labelled_as")
+    return bool(codes - labels)
+
+
+def as_meant(parts: list[Part], old: ColumnSpec, new: ColumnSpec) -> list[Part]:
+    """`parts`, which were read by `old`, such that `new` takes their codes for codes and their labels for labels."""
+    if old.labels:
+        coded = [part.spelling(new.name).has_codes(old.type) for part in parts]
+    elif new.labels and new.type == "text":
+        coded = [holds_codes([part.shard.columns[new.name].written for part in parts], new)] * len(parts)
+    else:
+        return parts
+    return [part.spelled(new.name, codes=each, labels=not each) for part, each in zip(parts, coded, strict=True)]
+
+
+def with_places(spec: ColumnSpec, held: Iterable[pl.Series], own: ColumnSpec | None = None) -> tuple[ColumnSpec, bool]:
+    """An ordered column with places for the values `held` and those that `own` orders, and whether they settle it."""
     orders = [spec.order or []]
     if own and own.order:
         coded = bool(spec.labels and own.labels)
@@ -93,9 +135,9 @@ def with_places(
         orders.append(parse(declared, spec, Spelling(codes=coded)).drop_nulls().unique(maintain_order=True).to_list())
     if spec.labels:  # A code with no label has its place by code. A stray word among numbered codes has none.
         numbered = all(scalars.read_float(code) is not None for code in spec.labels)
-        held = pl.concat(parse(shard.columns[spec.name].written, spec, spelling) for shard in shards).drop_nulls()
-        new = set(held).difference(*orders)
-        orders += [[value] for value in sorted(new) if not numbered or scalars.read_float(value) is not None]
+        new = set(pl.concat(held).drop_nulls()).difference(*orders)
+        strays = {value for value in new if numbered and scalars.read_float(value) is None} - {*spec.labels.values()}
+        orders += [[value] for value in sorted(new - strays)]
     if all(order == spec.order for order in orders):
         return spec, True
     order, settled = merged_order(orders, spec.labels)

@@ -10,13 +10,12 @@ import polars as pl
 from tallytree_core.table.read.source import Source, listed, shown
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Table
-from tallytree_core.table.types import scalars
+from tallytree_core.table.types import convert
 from tallytree_core.table.types.faults import ambiguous, fault_of, last_to_fail, why_text
-from tallytree_core.table.types.joining import check_missing_codes, with_places
+from tallytree_core.table.types.joining import check_missing_codes, holds_codes, with_places
 from tallytree_core.table.types.survey import Reading, Survey
-from tallytree_core.table.values import MOMENTS, NUMBERS, Spelling, code_in, parse
+from tallytree_core.table.values import MOMENTS, NUMBERS, Spelling, parse
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
-from tallytree_schemas.errors import AmbiguousFile
 
 _MOST_EXPLANATIONS = 20
 _ABOUT_DAYS = re.compile("date|day|datum|fecha|birth|dob|joined|created|since|_at$|_on$", re.IGNORECASE)
@@ -65,9 +64,10 @@ class Verdicts:
         spec, spelling = self._typed(survey, name in self.source.quoted)
         own, joins = self.source.declared.get(name), self.earlier and survey.known
         if joins and own:
-            check_missing_codes(spec, own, self.shards)
+            check_missing_codes(spec, spelling, own, self.shards)
         if joins and spec.order is not None:
-            spec, settled = with_places(spec, spelling, own, self.shards)
+            held = (parse(shard.columns[spec.name].written, spec, spelling) for shard in self.shards)
+            spec, settled = with_places(spec, held, own)
             if not settled and spec.scale == "ordinal":
                 self._note("Check: these rows and the earlier ones settle no one order in {}. See its `order`.", spec)
         return spec, spelling
@@ -75,7 +75,11 @@ class Verdicts:
     def _typed(self, survey: Survey, quoted: bool) -> tuple[ColumnSpec, Spelling]:
         spec = survey.spec
         if spec.labels and spec.type == "text":
-            return spec, self._codes_or_labels(survey)
+            decimal = self.options.decimal or ("," if self.source.semicolons else ".")
+            said = self.options.labelled_as or ("codes" if self.source.coded else None)
+            dictionaries = [shard.columns[spec.name].written for shard in self.shards]
+            update = {"codes": True, "decimal": decimal} if holds_codes(dictionaries, spec, decimal, said) else {}
+            return spec, survey.spelling.model_copy(update=update)
         if not survey.tried or (not survey.filled and survey.readings):
             return spec, survey.spelling
         if self.source.own_numbers and not quoted and "," in _marks(survey) and self._has_fractions(spec):
@@ -165,33 +169,10 @@ class Verdicts:
             self._note("Dates were joined by times in {}.", spec)
             return
         held = self.earlier.column(spec.name).dictionary.values if self.earlier else pl.Series(dtype=pl.Int64)
-        if not held.is_between(-scalars.EXACT_INTEGERS, scalars.EXACT_INTEGERS).all():
+        if not convert.stay_exact(held):
             fault = last_to_fail(self.shards, survey, [each for each in survey.tried if each.type == "integer"])
             raise fault.error(spec, "Its numbers are too long to stay exact among decimals.")
         self._note("Whole numbers were joined by decimals in {}.", spec)
-
-    def _codes_or_labels(self, survey: Survey) -> Spelling:
-        """It matters only where a code is also another code's label, as when code 1 is "0" children."""
-        spec, decimal = survey.spec, self.options.decimal or ("," if self.source.semicolons else ".")
-        dictionaries = [shard.columns[spec.name].written for shard in self.shards]
-        if dictionaries[0].dtype != pl.String:
-            return survey.spelling
-        texts = {text for written in dictionaries for text in written.drop_nulls().to_list()}
-        labels = texts.intersection(spec.labels.values())
-        codes = {text for text in texts if code_in(text, spec, decimal) in spec.labels}
-        both = sorted(text for text in labels & codes if spec.labels.get(text) != text)
-        if not both:
-            are_codes = bool(codes - labels)
-        elif self.options.labelled_as or self.source.coded:
-            are_codes = self.options.labelled_as != "labels"
-        elif bool(codes - labels) != bool(labels - codes):
-            are_codes = bool(codes - labels)
-        else:
-            detail = f"In column {shown(spec.name)}, {shown(both[0])} is both a code and another code's label."
-            raise AmbiguousFile(
-                f"{detail} Set `labelled_as` to codes or labels.", column=spec.name, option="labelled_as"
-            )
-        return survey.spelling.model_copy(update={"codes": True, "decimal": decimal}) if are_codes else survey.spelling
 
 
 def _marks(survey: Survey) -> list[str | None]:
