@@ -160,6 +160,14 @@ def test_infinite_predictor_values_are_the_ends(scale):
     assert [node.counts for node in tree.nodes[1:]] == [[120, 0], [0, 120]]
 
 
+@pytest.mark.parametrize("shard_rows", [None, 50])
+@pytest.mark.parametrize("given", [{}, {"cuts": {"x": ["-Infinity", 1.5]}}])
+def test_the_logarithm_of_zero_can_be_cut_off(shard_rows, given):
+    tree = grow({"x": [-np.inf, 1.5, np.inf] * 60, "y": [0, 1, 2] * 60}, shard_rows=shard_rows, **given)
+    assert tree.predictors[0].cuts == ["-Infinity", 1.5]
+    assert [node.counts for node in tree.nodes[1:]] == [[60, 0, 0], [0, 60, 0], [0, 0, 60]]
+
+
 def test_percentages_are_of_the_training_rows_frequencies():
     data = {"x": ["a", "b", "c"], "y": [0, 1, None], "f": [180, 20, 500]}
     assert len(grow(data, frequency="f", min_parent="20%", min_child="10%").nodes) == 3

@@ -87,8 +87,7 @@ def find_cuts(found: Runs, bins: Bins) -> tuple[list[Any] | None, list[Bracket]]
             if ((starts <= upper) & (True if lower is None else ends > lower)).any():
                 return None, brackets
     bin_of = thresholds.searchsorted(reached + np.append(0, reached[:-1]), "right")
-    cuts = highs[:-1][bin_of[1:] != bin_of[:-1]]
-    return cuts[np.isfinite(cuts)].tolist(), []
+    return highs[:-1][bin_of[1:] != bin_of[:-1]].tolist(), []
 
 
 def _brackets(found: Runs, highs: NDArray[Any], reached: Ints, thresholds: Ints) -> list[Bracket]:

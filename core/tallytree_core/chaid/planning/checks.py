@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-import polars as pl
-
 from tallytree_core.table.values import MOMENTS, NUMBERS
 from tallytree_core.table.where import check_where
 from tallytree_core.table.wire import read_values
@@ -49,8 +47,8 @@ def stated_values(field: str, values: Sequence[Value], spec: ColumnSpec) -> list
     LimitExceeded.check(len(values), limits.CATEGORIES, f"values in the {field} of {spec.name!r}", field=field)
     with _blaming(field):
         typed = read_values(values, spec)
-    if typed.has_nulls() or (typed.dtype == pl.Float64 and not typed.is_finite().all()):
-        refuse(field, f"missing and infinite values have no place among those of {spec.name!r}.", column=spec.name)
+    if typed.has_nulls():
+        refuse(field, f"missing has no place among the values of {spec.name!r}.", column=spec.name)
     if typed.is_duplicated().any():
         refuse(
             field,
