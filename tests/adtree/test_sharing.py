@@ -1,6 +1,7 @@
 """Trees share one budget, and threads share one tree."""
 
 import gc
+import itertools
 import threading
 import tracemalloc
 import weakref
@@ -10,6 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tallytree_core.adtree import keys
 from tallytree_core.adtree.budget import Budget
 from tallytree_core.adtree.nodes import storage
 from tallytree_core.adtree.queries import chunks
@@ -171,3 +173,23 @@ def test_threads_that_count_beside_appends_see_whole_versions_and_none_that_is_s
     for asker in askers:
         asker.result()
     assert sum(tree.info().bytes for tree in trees) == budget.used <= limit
+
+
+@pytest.mark.parametrize(("module", "kernel"), [(keys, "_insert"), (storage, "walk"), (storage, "copy_warm")])
+def test_ctrl_c_spoils_no_later_count(random, monkeypatch, module, kernel):
+    """Python raises the interrupt as soon as the kernel that it arrived in has returned."""
+    frame, queries = random_frame(random, 3000), random_queries(random, 100)
+    real, expected = getattr(module, kernel), scanned(frame, queries)
+
+    def interrupted(*arguments):
+        found = real(*arguments)
+        if next(calls) == fatal:
+            raise KeyboardInterrupt
+        return found
+
+    monkeypatch.setattr(module, kernel, interrupted)
+    for fatal in range(4):  # noqa: B007
+        tree, calls = plant(frame, 20_000, eager=True), itertools.count()
+        with pytest.raises(KeyboardInterrupt):
+            [tree.counts(queries[start : start + 20]) for start in range(0, 100, 20)]
+        assert tree.counts(queries)[0].tolist() == expected

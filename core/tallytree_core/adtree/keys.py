@@ -87,9 +87,11 @@ class KeyTable(Holder):
         with self._writing:
             self._make_room(values.size, keys.total_bytes())
             with self._reading:
-                found = self._table.insert(keys)
-                self._table.entries["value"][found] = values
-                self._table.entries["used"][found] = self._clock
+                table, self._table = self._table, _EMPTY  # So that Ctrl-C leaves no key without its value.
+                found = table.insert(keys)
+                table.entries["value"][found] = values
+                table.entries["used"][found] = self._clock
+                self._table = table
 
     def shrink(self, excess: int) -> None:
         with self._writing:

@@ -140,7 +140,7 @@ class ADTree:
     def update(self, table: Table, version: int) -> None:
         """Move on to a table with more rows and the same codes. Batches under way keep to their own version."""
         # A damaged shard costs the grown nodes here, and is reported to the first query that needs it.
-        with self._nodes.turn(), suppress(DamagedShard):
+        with suppress(DamagedShard), self._nodes.turn():
             self._answers.start_version(version)
             self._snapshot = table, version
             self._nodes.update(table, self._vocabulary.names)

@@ -54,6 +54,9 @@ class NodeStorage(Holder):
             self._lock.acquire()
         try:
             yield
+        except BaseException:  # Such as Ctrl-C, which may leave the arrays half changed.
+            self._drop_nodes()
+            raise
         finally:
             self._row_sets.charge(self._nodes.pool.nbytes + self._nodes.tally.nbytes + self._nodes.seen.nbytes)
             self.charge(self._nodes.ad.nbytes + self._nodes.vary.nbytes)
@@ -91,12 +94,8 @@ class NodeStorage(Holder):
 
     def update(self, table: Table, names: Sequence[str]) -> None:
         """In a turn, add the rows that `table` has more. Row sets are dropped, and made again where they pay."""
-        try:
-            if self._state["ads"] and table.rows > (start := int(self._nodes.ad["count"][ROOT])):
-                self._add_rows(table, names, start)
-        except BaseException:
-            self._drop_nodes()
-            raise
+        if self._state["ads"] and table.rows > (start := int(self._nodes.ad["count"][ROOT])):
+            self._add_rows(table, names, start)
 
     def by_kind(self) -> dict[str, int]:
         """In a turn, the number of nodes of each kind."""

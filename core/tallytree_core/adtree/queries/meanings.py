@@ -49,7 +49,7 @@ def _read(column: Column, conditions: Sequence[Any]) -> list[Meaning]:
         typed = read_values(conditions if plain else [each for values in mentions for each in values], column.spec)
     except InvalidValue:
         if len(conditions) == 1:
-            raise
+            return [_by_values(column, conditions[0])]
         # Values that can each be read may still not fit one type, such as a fraction and a very long whole number.
         return _read(column, conditions[: len(conditions) // 2]) + _read(column, conditions[len(conditions) // 2 :])
     codes: list[Any] = column.dictionary.find(typed).tolist()
@@ -58,6 +58,11 @@ def _read(column: Column, conditions: Sequence[Any]) -> list[Meaning]:
     reader, ends = _Reader(column, typed, codes), itertools.accumulate(map(len, mentions))
     spans = (slice(end - len(values), end) for values, end in zip(mentions, ends, strict=True))
     return list(map(reader.meaning, conditions, spans))
+
+
+def _by_values(column: Column, condition: Any) -> Edges:
+    """A declared order, bounds of two types, and whatever is an error, are left to `allowed`."""
+    return _edges_in(allowed(column.dictionary.values, column.spec, condition), 0)
 
 
 def _mentioned(column: Column, condition: Any) -> list[Any]:
@@ -88,12 +93,8 @@ class _Reader:
         if "not" in condition:
             return edges_of(codes, flipped=(0, len(self._column.dictionary)))
         if MISSING in codes or spec.order is not None or not is_ordered(spec):
-            return self._by_values(condition)
+            return _by_values(self._column, condition)
         return self._range(dict(zip(bounds_of(condition, spec), self._keys[mentions], strict=True)), condition)
-
-    def _by_values(self, condition: Any) -> Edges:
-        """A declared order, and whatever is an error, is left to `allowed`."""
-        return _edges_in(allowed(self._column.dictionary.values, self._column.spec, condition), 0)
 
     def _range(self, bounds: dict[str, Any], condition: dict[str, Any]) -> Edges:
         ascending, later = self._values
