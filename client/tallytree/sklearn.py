@@ -14,6 +14,7 @@ from tallytree_core.scoring.scores import Scores
 from tallytree_core.scoring.structure import free_names
 from tallytree_core.table.load import load
 from tallytree_core.table.read.frames import to_polars
+from tallytree_core.table.wire import to_wire
 from tallytree_schemas.plain import parse
 from tallytree_schemas.settings import TreeSettings
 from tallytree_workers.training import train
@@ -55,11 +56,13 @@ class _CHAID(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. `sample_weight` is a frequency: a row of weight 3 counts as three rows, in sizes as well."""
+        self.__dict__.pop("tree_", None)  # Should this fit fail, the last one's tree no longer goes with the rest.
         frame = self._frame(X, reset=True)
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         features, label = frame.columns, getattr(y, "name", None)
-        target, frequency = free_names([label if isinstance(label, str) and label else "y", "frequency"], features)
+        [target] = free_names([label if isinstance(label, str) and label else "y"], features)
+        [frequency] = free_names(["frequency"], [*features, target])
         settings = self._settings(features, target) | {"target": target, "predictors": features}
         columns = {target: self._target(column_or_1d(y, warn=True))}
         if sample_weight is not None:
@@ -151,8 +154,7 @@ class CHAIDClassifier(ClassifierMixin, _CHAID):  # type: ignore[misc]
 
     def _positions(self, classes: list[Any]) -> list[int]:
         """Where the tree's classes are in `classes_`, which also has those whose rows all weighed nothing."""
-        position = {label: at for at, label in enumerate(self.classes_.tolist())}
-        return [position[label] for label in classes]
+        return [self._position[label] for label in classes]
 
     def _target(self, y: NDArray[Any]) -> NDArray[Any]:
         if y.dtype.kind in "OU" and load({"y": y}).table.column("y").info().missing:
@@ -160,6 +162,8 @@ class CHAIDClassifier(ClassifierMixin, _CHAID):  # type: ignore[misc]
         y = check_array(y, dtype=None, ensure_2d=False, input_name="y", estimator=self)
         check_classification_targets(y)
         self.classes_: NDArray[Any] = np.unique(y)
+        labels = load({"y": self.classes_}).table.column("y")  # As the tree has them: a date is text there.
+        self._position = {label: at for at, label in enumerate(to_wire(labels.dictionary.values[labels.read_codes()]))}
         return y
 
     def _settings(self, features: list[str], target: str) -> dict[str, Any]:

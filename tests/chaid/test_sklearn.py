@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
@@ -112,6 +113,28 @@ def test_features_may_have_the_names_of_our_own_columns():
     X = pd.DataFrame({"y": np.repeat(["a", "b"], 60), "frequency": 1})
     model = CHAIDRegressor().fit(X, np.repeat([1, 2], 60), sample_weight=2)
     assert model.predict(X[59:61]).tolist() == [1, 2]
+
+
+def test_a_target_may_be_named_frequency():
+    X, y = np.repeat([[0], [1]], 60, axis=0), pd.Series(np.repeat([1, 2], 60), name="frequency")
+    assert CHAIDRegressor().fit(X, y, sample_weight=2).predict([[0], [1]]).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "classes", [np.array(["2024-01-02", "2024-01-01"], "M8[ns]"), np.array([2, 1], "m8[s]"), np.uint64([2**63, 10])]
+)
+def test_classes_that_a_tree_spells_otherwise_come_back_as_given(classes):
+    model = CHAIDClassifier().fit(np.repeat([[0], [1]], 60, axis=0), np.repeat(classes, 60))
+    assert model.predict([[0], [1]]).tolist() == classes.tolist()
+    assert model.predict_proba([[0], [1]]).tolist() == [[0, 1], [1, 0]]
+
+
+def test_a_failed_fit_leaves_no_tree_to_go_with_its_classes():
+    model = CHAIDClassifier().fit([[1], [2]], [0, 1])
+    with pytest.raises(ValueError, match="sample_weight"):
+        model.fit([[1], [2]], [1, 2], sample_weight=[1, -1])
+    with pytest.raises(NotFittedError):
+        model.predict([[1]])
 
 
 @pytest.mark.parametrize("label", [None, ""])
