@@ -3,6 +3,7 @@
 import pytest
 
 import tallytree
+from tallytree.cli.options import Reading
 from tallytree.cli.words import read_filter
 
 TABLE = {
@@ -48,6 +49,8 @@ def people():
         (["a>=b=2"], 4),
         (["{x}=2"], 3),
         (['{"age": {"lt": 18, "missing": true}}', "income=>50K,[x]"], 2),
+        (['{"age": {"lt": 18, "missing": true}}', "age>5"], 1),
+        (['{"age": {"lt": 18, "missing": true}}', '{"age": {"gt": 5, "missing": true}}'], 2),
     ],
 )
 def test_filters(people, words, count):
@@ -69,3 +72,8 @@ def test_filters(people, words, count):
 def test_mistakes(people, words, message):
     with pytest.raises(tallytree.InvalidRequest, match=message):
         people.count(read_filter(words, people))
+
+
+def test_spaces_after_the_commas_of_an_option_are_no_part_of_its_values():
+    nothing = dict.fromkeys(Reading.__dataclass_fields__.keys() - {"heading"})
+    assert Reading(**nothing | {"missing": ["NA, ?, a\\, b"]}).options() == {"missing": ["NA", "?", "a, b"]}

@@ -55,7 +55,8 @@ def count(
             found = dataset.count(read_filter(filters.words, dataset))
             return emit(json.dumps({"count": found}) if as_json else str(found))
         batch = data_in(queries)
-        counts = dataset.counts(read_json(batch.read_bytes(), queries, list) if queries.endswith(".json") else batch)
+        is_list = queries.lower().endswith(".json")
+        counts = dataset.counts(read_json(batch.read_bytes(), queries, list) if is_list else batch)
         return emit(json.dumps({"counts": counts}) if as_json else "\n".join(map(str, counts)))
 
 

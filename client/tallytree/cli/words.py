@@ -51,8 +51,8 @@ def read_json(text: str | bytes, option: str, kind: type = dict) -> Any:
 
 
 def listed(text: str) -> list[str]:
-    r"""The parts between commas; \, is a comma within one."""
-    return [part.replace("\\,", ",") for part in re.split(r"(?<!\\),", text)]
+    r"""The parts between commas, less the spaces around them; \, is a comma within one."""
+    return [part.replace("\\,", ",").strip() for part in re.split(r"(?<!\\),", text)]
 
 
 def read_columns(words: Iterable[str], columns: Collection[str]) -> list[str]:
@@ -94,7 +94,7 @@ def _divided(word: str, columns: Collection[str]) -> tuple[str, str, str] | None
 def _condition(dataset: "Dataset", column: str, kind: str | None, operator: str, text: str) -> Any:
     if operator in _BOUNDS:
         return {_BOUNDS[operator]: text}
-    values: list[str | None] = [part.strip() or None for part in listed(text.removeprefix("="))]
+    values: list[str | None] = [part or None for part in listed(text.removeprefix("="))]
     # A category such as "Smith, John" or "=1+1" means itself, with no need to escape it.
     if text and values != [text] and kind == "text" and dataset.count({column: text}):
         values = [text]
@@ -107,8 +107,8 @@ def _both(column: str, first: Any, second: Any) -> Any:
         if first.keys() == second.keys() == {"not"}:
             sides = (side["not"] for side in (first, second))
             return {"not": [value for side in sides for value in (side if isinstance(side, list) else [side])]}
-        if "not" not in first | second and first.keys().isdisjoint(second):
-            return first | second
+        if "not" not in first | second and first.keys() & second.keys() <= {"missing"}:
+            return first | second | {"missing": first.get("missing", False) and second.get("missing", False)}
     raise InvalidRequest(
         f"Column {column!r} has two conditions that cannot be joined. For either of two values, write {column}=a,b.",
         column=column,
