@@ -191,3 +191,18 @@ def test_100_000_counts_on_the_brown_corpus_equal_a_scan(service, name):
         assert brown.counts(queries) == expected
         assert brown.counts(queries) == expected
         brown.delete()
+
+
+def test_a_parameter_that_a_route_does_not_take_is_refused_and_not_ignored(people, http, name):
+    refusals = [
+        http.delete(f"/v1/datasets/{name}?where=old"),
+        people("count?sex=f", json={}),
+        people("crosstab?formt=csv", json={"by": ["sex"]}),
+    ]
+    assert [(each.status_code, each.json()["field"]) for each in refusals] == [
+        (422, "where"),
+        (422, "sex"),
+        (422, "formt"),
+    ]
+    assert "Did you mean 'format'?" in refusals[-1].json()["detail"]
+    assert people("count", json={}).json()["count"] == 5

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import orjson
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Request, Response, params
+from fastapi.dependencies.utils import get_flat_params
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
 from tallytree_schemas import limits
-from tallytree_schemas.errors import Forbidden, InvalidRequest, TooLarge, Unauthorized
+from tallytree_schemas.errors import Forbidden, InvalidRequest, TooLarge, Unauthorized, suggestion
 from tallytree_schemas.plain import loads
 from tallytree_service.engine import Engine
 from tallytree_service.problems import problems
@@ -48,11 +49,19 @@ class _StrictJsonRequest(Request):
         return loads(await self.body())
 
 
-class _StrictJsonRoute(APIRoute):
+class _StrictRoute(APIRoute):
+    """FastAPI ignores a parameter that a route does not take, so `DELETE ...?where=` would delete all rows."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        fields = get_flat_params(self.dependant)
+        known = [each.alias for each in fields if not isinstance(each.field_info, params.Path | params.Header)]
 
         async def handle_strictly(request: Request) -> Response:
+            for name in request.query_params if request.scope["query_string"] else ():
+                if name not in known:
+                    hint = suggestion(name, known, "/docs lists those of each route.")
+                    raise InvalidRequest(f"{name}: this address takes no such parameter. {hint}", field=name)
             return await handle(_StrictJsonRequest(request.scope, request.receive))
 
         return handle_strictly
@@ -64,7 +73,7 @@ def v1_router(tag: str) -> APIRouter:
         prefix="/v1",
         tags=[tag],
         responses=responses,
-        route_class=_StrictJsonRoute,
+        route_class=_StrictRoute,
         strict_content_type=False,
         generate_unique_id_function=lambda route: route.name,
     )
