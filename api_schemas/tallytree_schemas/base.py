@@ -28,6 +28,8 @@ def invalid_request(errors: Sequence[Mapping[str, Any]]) -> InvalidRequest:
     first = errors[0]
     path = [str(step) for step in first["loc"] if not str(step).startswith("constrained-")]  # A union's member.
     reason = "give a list, even of one item" if first["type"] == "list_type" else first["msg"]
+    if path[:1] == ["where"] and path[2:] == ["str"]:  # The first member of the union, of which none fits.
+        reason = 'give a value, a list of values, {"not": either of these}, or a range such as {"ge": 1, "lt": 5}'
     reason += "" if reason.endswith("?") else "."
     return InvalidRequest(f"{'.'.join(path[:2])}: {reason}", field=path[0]) if path else InvalidRequest(reason)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,6 +21,7 @@ _ALREADY_PLAIN = frozenset({str, bool, type(None)})
 _NEVER_INFINITE = _ALREADY_PLAIN | {int, date, datetime}
 _BLOCK = 256
 _PANDAS_NULLS = ("NAType", "NaTType")
+_PANDAS_LABELS = ("Interval", "Period")
 
 
 def parse(kind: type[R], **fields: Any) -> R:
@@ -91,8 +92,10 @@ def plain(value: Any) -> Any:
 def _plain_object(value: Any) -> Any:
     if type(value).__name__ in _PANDAS_NULLS:
         return None
-    if isinstance(value, str | Decimal | UUID):
+    if isinstance(value, str | Decimal | UUID) or type(value).__name__ in _PANDAS_LABELS:
         return str(value)
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if isinstance(value, date | time):
         return value.isoformat()
     if hasattr(value, "model_dump"):
@@ -110,4 +113,4 @@ def _from_numpy(scalar: Any) -> Any:
     if scalar.dtype.kind == "f":
         return float(str(scalar))  # The float32 that prints as 0.1 means 0.1.
     # Python has no nanoseconds, so numpy would give such a time as a whole number.
-    return (scalar.astype("datetime64[us]") if scalar.dtype == "datetime64[ns]" else scalar).item()
+    return (scalar.astype(f"{scalar.dtype.kind}8[us]") if scalar.dtype.name.endswith("[ns]") else scalar).item()

@@ -1,5 +1,6 @@
 """HTTP itself: the pool of connections, the key, retries, and problems turned back into errors."""
 
+import os
 from collections.abc import Mapping
 from typing import IO, Any
 from urllib.parse import urlencode
@@ -20,7 +21,7 @@ _RETRY_ANY = _RETRY_UNSENT.new(read=3, allowed_methods=None, status_forcelist=(5
 
 
 class Connection:
-    """Safe to share between threads."""
+    """Safe to share between threads, and with forked processes."""
 
     def __init__(self, url: str, api_key: str | None, timeout: float | None) -> None:
         parts = _parse(url)
@@ -28,12 +29,12 @@ class Connection:
         self.timeout = timeout
         self._prefix = f"{(parts.path or '').rstrip('/')}/v1"
         self._headers = {"Authorization": f"Bearer {_header_value(api_key.strip(), 'api_key')}"} if api_key else {}
-        self._pool = urllib3.connection_from_url(
-            self.url,
-            maxsize=64,
-            blocksize=_BLOCK_BYTES,
-            timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=timeout),
-        )
+        self._open()
+
+    def _open(self) -> None:
+        timeout = urllib3.Timeout(connect=_CONNECT_SECONDS, read=self.timeout)
+        self._pool = urllib3.connection_from_url(self.url, maxsize=64, blocksize=_BLOCK_BYTES, timeout=timeout)
+        self._process = os.getpid()
 
     def close(self) -> None:
         self._pool.close()
@@ -49,6 +50,8 @@ class Connection:
         headers: Mapping[str, str] | None = None,
     ) -> urllib3.BaseHTTPResponse:
         """Give the answer or raise its problem. A request is `repeatable` if doing it twice does no more than once."""
+        if self._process != os.getpid():  # On a socket that they inherited, processes read each other's answers.
+            self._open()
         target = self._prefix + path + (f"?{urlencode(query, doseq=True)}" if query else "")
         kind = {"Content-Type": "application/json"} if isinstance(body, bytes) else {}
         try:

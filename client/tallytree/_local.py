@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
+from multiprocessing.util import register_after_fork
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,18 +37,21 @@ class Local:
             self._engine = Engine(ServiceSettings.given(data_dir=data_dir, **options), durable=folder is not None)
             undo.callback(self._engine.close)
             self._closing = weakref.finalize(self, undo.pop_all().close)
+        # A fork has none of the engine's threads, nor those of Polars, so a query there would wait for ever.
+        register_after_fork(self, lambda local: vars(local).pop("_engine", None))
 
     @cached_property
     def _engine(self) -> Engine:
-        """Reached only once `close` has dropped the attribute, so that an open client pays for no check."""
+        """Reached only once the attribute has been dropped, so that an open client pays for no check."""
+        if self._closing.alive:
+            raise Unavailable("A forked process cannot use this store. Run `tallytree serve`, and `connect` to it.")
         raise Unavailable("This client has been closed.")
 
     def __str__(self) -> str:
         return self._where
 
     def close(self) -> None:
-        if self._closing.alive:
-            del self._engine
+        if vars(self).pop("_engine", None):
             self._closing()
 
     def datasets(self) -> DatasetList:

@@ -13,12 +13,13 @@ from tallytree_core.adtree.budget import Budget
 from tallytree_core.adtree.tree import ADTree
 from tallytree_core.crosstab.cells import Crosstab
 from tallytree_core.crosstab.tabulator import Tabulator
+from tallytree_core.table.table import Column, Table
 from tallytree_schemas import limits
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeOptions, ADTreeRequest
 from tallytree_schemas.base import Where
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult, ValuesQuery
 from tallytree_schemas.datasets import ReadOptions
-from tallytree_schemas.errors import Conflict, UnknownDataset
+from tallytree_schemas.errors import Conflict, InvalidValue, UnknownDataset
 from tallytree_service.datasets import Dataset, Datasets, no_redis_for_sites
 from tallytree_service.unstored import load_unstored
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from tallytree_service.cluster.site_counts import SiteCounts
 
 log = logging.getLogger(__name__)
+
+_NESTED = r'^(\[("|-?\d|null|\])|\{")'
 
 
 class Counting:
@@ -60,7 +63,8 @@ class Counting:
     def counts_table(self, name: str, source: Path | Any) -> tuple[NDArray[np.int64], int]:
         """Each row of a file or data frame is a query, and an empty cell is no condition."""
         counter = self._counter(name)
-        queries = load_unstored(source, ReadOptions(), [], limits.BATCH_CELLS)
+        queries = load_unstored(source, ReadOptions(keep_empty_rows=True), [], limits.BATCH_CELLS)
+        _check_plain_cells(queries.table, self._datasets.get(name).table)
         return counter.counts_table(pl.concat(queries.as_written()))
 
     def crosstab(self, name: str, query: CrosstabQuery) -> Crosstab:
@@ -131,3 +135,18 @@ class Counting:
         if old:
             old.close()
         return new
+
+
+def _check_plain_cells(queries: Table, table: Table) -> None:
+    """A list or an object in a cell is read as its JSON text, which would count 0 among any other text."""
+
+    def is_nested(column: Column) -> bool:
+        texts = (piece.values.alias("") for piece in column.pieces if column.spec.type == "text")
+        return any(each.str.contains(_NESTED).any() for each in texts)
+
+    for name, column in queries.columns.items():
+        if is_nested(column) and not is_nested(table.column(name)):
+            advice = 'Give such filters as a list or, over HTTP, as {"queries": [...]}.'
+            raise InvalidValue(
+                f"In a table of queries a cell is one value, but {name!r} has more. {advice}", column=name
+            )

@@ -226,3 +226,72 @@ def test_a_column_whose_name_looks_like_a_pattern_is_only_that_column(client, na
     assert (table.categories, table.to_numpy().tolist()) == ({"^a.*$": ["x", "y"], "*": ["p", "q"]}, [[1, 1], [0, 1]])
     assert "total" in table.to_text()
     assert dataset.counts(b"^a.*$,*\nx,\nx,q\n") == [2, 1]
+
+
+def test_values_of_pandas_own_types_find_their_rows(client, name):
+    waits = pd.to_timedelta([1, 1, 1500], unit="ms").as_unit("ns")
+    frame = pd.DataFrame(
+        {
+            "band": pd.cut([1, 2, 9], 2),
+            "month": pd.PeriodIndex(["2024-01", "2024-01", "2024-02"], freq="M"),
+            "wait": waits,
+        }
+    )
+    dataset = client.upload(name, frame)
+    for column in frame:
+        for values in (frame[column], frame[column].to_numpy()):
+            assert [dataset.count({column: value}) for value in values] == [2, 2, 1]
+
+
+def test_a_range_of_long_whole_numbers_may_have_any_other_bound(client, name):
+    dataset = client.upload(name, {"id": [0, 2**60, 2**60 + 1]})
+    ranges = [{"gt": 2**60, "lt": math.inf}, {"gt": 0.5, "le": 2**60}, {"ge": 2**60, "lt": 2**63}]
+    assert dataset.counts([{"id": each} for each in ranges]) == [1, 1, 2]
+
+
+def test_a_misshapen_condition_is_told_the_grammar(small):
+    with pytest.raises(tallytree.InvalidRequest, match=r"where\.size: give a value, a list"):
+        small.count({"size": {"not": {"gt": 1}}})
+
+
+def test_an_empty_row_of_queries_keeps_its_place(small):
+    assert small.counts(b"colour,size\nred,\n,\n,3\n\n") == small.counts(b"colour\nred\n\nblue\n") == [2, 4, 1]
+
+
+def test_a_list_in_a_table_of_queries_is_refused_unless_the_column_holds_such_text(client, name):
+    dataset = client.upload(name, pl.DataFrame({"colour": ["red", "blue"], "tags": [["a", "b"], ["c"]]}))
+    for queries in (
+        b'[{"colour": ["red", "blue"]}]',
+        b'{"colour": {"not": "red"}}\n',
+        pl.DataFrame({"colour": [["red"]]}),
+    ):
+        with pytest.raises(tallytree.InvalidValue, match="a cell is one value"):
+            dataset.counts(queries)
+    assert dataset.counts(pl.DataFrame({"tags": [["c"], ["d"], None], "colour": [None, None, "[deleted]"]})) == [
+        1,
+        0,
+        0,
+    ]
+
+
+FORKS = """
+import multiprocessing, tallytree
+dataset = {client}.upload({name!r}, {{"a": range(200)}})
+def below(bound):
+    try:
+        return dataset.count({{"a": {{"lt": bound}}}})
+    except tallytree.Unavailable as error:
+        return error.detail
+with multiprocessing.get_context("fork").Pool(4) as pool:
+    print(pool.map_async(below, range(200)).get(60), below(7))
+"""
+
+
+def test_forked_processes_get_their_own_answers_from_a_service_and_a_refusal_from_a_store(service, name):
+    def printed(client):
+        script = FORKS.format(client=client, name=name)
+        return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+
+    assert printed(f"tallytree.connect({service.url!r})") == f"{list(range(200))} 7\n"
+    refusals = printed("tallytree.open()")
+    assert (refusals.count("A forked process cannot"), refusals[-3:]) == (200, " 7\n")
