@@ -12,6 +12,7 @@ from tallytree_core.chaid.growing.levels import show_level
 from tallytree_core.chaid.growing.sapling import Sapling
 from tallytree_core.chaid.offers import Offers
 from tallytree_core.chaid.planning.checks import check_settings
+from tallytree_core.chaid.reducing.halt import Halt
 from tallytree_core.table.table import Table
 from tallytree_schemas import limits
 from tallytree_schemas.errors import Conflict, NotFound, TooManyTrainings
@@ -155,11 +156,13 @@ class Controller:
             raise no_redis_for_sites()
         return None
 
-    def _open_runner(self, table: Table, held_up: Callable[[str | None], None]) -> AbstractContextManager[Runner]:
+    def _open_runner(
+        self, table: Table, held_up: Callable[[str | None], None], halt: Halt
+    ) -> AbstractContextManager[Runner]:
         if self._cluster:
             return self._cluster.runner(table, held_up)
         held_up(self._hindrance(table))
-        return ThreadRunner(table, self._threads)
+        return ThreadRunner(table, self._threads, halt)
 
     def _enrol(self, training: Training, table: Table) -> Run:
         run = self._runs[training.id] = Run(training, table, self._records, self._open_runner, self._forget)

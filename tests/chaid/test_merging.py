@@ -9,6 +9,7 @@ from scipy import optimize, special
 
 from tallytree_core.chaid.offers import OFFER, Ballot, Offers
 from tallytree_core.chaid.reducing.fitting import bracket
+from tallytree_core.chaid.reducing.halt import new_halt
 from tallytree_core.chaid.reducing.merging import Groupings, Rules, _test_for, group_categories
 from tallytree_core.chaid.reducing.pairs import bounds
 from tallytree_core.chaid.reducing.resplit import EVERY_SUBSET_UP_TO, _best_division, new_divider
@@ -126,7 +127,7 @@ def test_cuts_of_a_large_group_find_the_best_subset(target):
     rng, rules, count = np.random.default_rng(2), Rules(**TARGETS[target]), EVERY_SUBSET_UP_TO + 1
     key = [[(y, rng.uniform(2, 9), 1.0) for y in (0, 1)] for _ in range(count)]
     test = _test_for(rules, count)
-    divider = new_divider(count, len(test.totals))
+    divider = new_divider(count, len(test.totals), new_halt())
     divider.parts[:] = [[*table_row(rows, rules), size(rows)] for rows in key]
     found = _best_division(test, divider, count, False)
     twin = Grouper([*key, []], False, rules)

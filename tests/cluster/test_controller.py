@@ -1,6 +1,7 @@
 """Trainings on the thread runner: the routes, steering, and what a restart keeps."""
 
 import asyncio
+import gc
 import json
 import shutil
 import subprocess
@@ -22,8 +23,21 @@ from tallytree_service.settings import ServiceSettings
 from tallytree_service.training import run
 from tallytree_service.training.records import Records
 from tallytree_service.training.status import LiveStatus
-from tests.support.cluster import SLOW, comparable, expected, grown, metric, reached, settled, shoppers, start, upload
-from tests.support.processes import free_port, wait_until
+from tests.support.cluster import (
+    ENDLESS,
+    SLOW,
+    comparable,
+    crowded,
+    expected,
+    grown,
+    metric,
+    reached,
+    settled,
+    shoppers,
+    start,
+    upload,
+)
+from tests.support.processes import Redis, Worker, free_port, wait_until
 
 FRAME = shoppers()
 
@@ -120,6 +134,16 @@ def test_a_merge_may_choose_another_predictor_or_none_and_is_idempotent(http, da
     assert (root["split_predictor"], root["forced"], first_child["split_predictor"]) == (second, True, None)
 
 
+def test_folds_do_not_vouch_for_a_steered_tree(http, dataset):
+    id = start(http, dataset, step=True, max_depth=1, validation={"folds": 2})
+    settled(http, id)
+    best, second, *_ = http.get(f"/v1/trainings/{id}/levels/0").json()["nodes"][0]["competitors"]
+    for choice in (None, second["predictor"]):
+        assert "use a holdout" in merge(http, id, 0, {0: choice}).json()["detail"]
+    merge(http, id, 0, {0: best["predictor"]}).raise_for_status()
+    assert grown(http, id)["validation"] == expected(FRAME, max_depth=1, validation={"folds": 2})["validation"]
+
+
 def test_the_levels_of_a_training_that_merged_by_itself_can_be_read(http, dataset):
     id = start(http, dataset)
     nodes = grown(http, id)["nodes"]
@@ -178,6 +202,15 @@ def test_a_small_training_overtakes_a_large_one_which_can_be_canceled(http, data
     assert http.get(f"/v1/trees/{large}").status_code == 404
 
 
+@pytest.mark.parametrize("settings", [{}, {"method": "exhaustive"}])
+def test_a_cancel_ends_a_long_merge(http, name, settings):
+    upload(http, name, crowded())
+    id = start(http, name, **ENDLESS, **settings)
+    reached(http, id, lambda training: training["progress"]["stage"] == "merging categories", "the merge")
+    http.post(f"/v1/trainings/{id}/cancel")
+    wait_until(lambda: metric(http, "tallytree_queue_depth") == 0, "the task to stop")
+
+
 def test_metrics_count_levels_tasks_and_trainings(http, dataset):
     def read():
         return (
@@ -208,6 +241,23 @@ def test_a_waiting_training_outlives_its_dataset_and_a_restart(tmp_path):
             engine.trainings.merge(id, training.progress.depth, MergeRequest())
         assert comparable(engine.trees.get(id).model_dump(mode="json")) == expected(FRAME)
         wait_until(lambda: not list(engine.store.shard_folder.iterdir()), "the shards to go", seconds=15)
+
+
+def test_a_failed_training_lets_go_of_its_shards_without_the_collector(tmp_path):
+    with (
+        Redis() as server,
+        opened(tmp_path, redis_url=server.url) as engine,
+        Worker(server.url, "--data-dir", tmp_path),
+    ):
+        engine.datasets.create("d", FRAME.with_columns(w=-1), ReadOptions())
+        gc.disable()
+        try:
+            id = engine.trainings.start(TrainingRequest(dataset="d", target="y", frequency="w")).id
+            assert engine.trainings.get(id, 180).status == "failed"
+            engine.datasets.delete("d")
+            wait_until(lambda: not list(engine.store.shard_folder.iterdir()), "the shards to go", seconds=15)
+        finally:
+            gc.enable()
 
 
 def test_the_queue_is_limited_but_not_by_waiting_trainings_and_resumes_after_closing(tmp_path):

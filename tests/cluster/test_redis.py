@@ -15,8 +15,21 @@ from tallytree_workers.cluster import keys
 from tallytree_workers.cluster.broker import Broker
 from tallytree_workers.cluster.messages import Order, Report
 from tests.growth.tables import reduced_keys
-from tests.support.cluster import SLOW, Cluster, expected, grown, metric, reached, settled, shoppers, start, upload
-from tests.support.processes import Redis, wait_until
+from tests.support.cluster import (
+    ENDLESS,
+    SLOW,
+    Cluster,
+    crowded,
+    expected,
+    grown,
+    metric,
+    reached,
+    settled,
+    shoppers,
+    start,
+    upload,
+)
+from tests.support.processes import Redis, another_release, wait_until
 from tests.support.shared import shared_path
 
 FRAME = shoppers()
@@ -149,6 +162,21 @@ def test_canceling_stops_the_workers_and_a_small_training_overtakes(cluster):
     assert grown(cluster.http, start(cluster.http, "d", max_depth=1)) == expected(FRAME, max_depth=1)
     assert cluster.http.post(f"/v1/trainings/{large}/cancel").json()["status"] == "canceled"
     wait_until(lambda: metric(cluster.http, "tallytree_queue_depth") == 0, "the tasks to stop")
+
+
+def test_a_cancel_ends_a_long_merge(cluster, name):
+    upload(cluster.http, name, crowded())
+    id = start(cluster.http, name, **ENDLESS)
+    reached(cluster.http, id, lambda training: training["progress"]["stage"] == "merging categories", "the merge")
+    cluster.http.get(f"/v1/trainings/{id}?wait=0.3")
+    cluster.http.post(f"/v1/trainings/{id}/cancel")
+    cluster.wait_until_tidy()  # An order stays in Redis until its task ends.
+
+
+def test_a_worker_of_another_release_says_so(cluster, tmp_path):
+    with cluster.worker(**another_release(tmp_path)) as worker:
+        assert "this worker 0.0.1" in worker.output
+        assert len(cluster.listed()) == 2
 
 
 def test_a_frozen_workers_tasks_are_taken_over_and_it_rejoins(cluster):

@@ -2,11 +2,22 @@
 
 import uuid
 
+import pytest
+
+from tallytree_core.table.manifest import PartRef
 from tallytree_schemas.base import Problem
 from tallytree_schemas.errors import InvalidValue, TallytreeError, TrainingFailed
 from tallytree_workers.cluster.homes import find_homes
 from tallytree_workers.cluster.messages import Heartbeat, Report
-from tallytree_workers.cluster.schedule import LEASE_SECONDS, MOST_FAILURES, MOST_LAPSES, Batch, Schedule, Ticket
+from tallytree_workers.cluster.schedule import (
+    LEASE_SECONDS,
+    MOST_FAILURES,
+    MOST_LAPSES,
+    STALL_SECONDS,
+    Batch,
+    Schedule,
+    Ticket,
+)
 from tallytree_workers.runner import Task
 
 A, B = (Heartbeat(id=uuid.uuid4().hex, host="h", threads=1) for _ in range(2))
@@ -65,6 +76,39 @@ def test_a_lease_lasts_while_heartbeats_name_it_and_a_late_report_counts_for_not
     for lease in (first, second, second):
         schedule.settle(Report(order=lease.order), 0)
     assert batch.done == 1
+
+
+def overdue(parts, *others):
+    """A schedule in which A has long held a task, and still names it."""
+    schedule = scheduled(A)
+    batch = add(schedule, [None])
+    (lease,) = assign(schedule)
+    lease.ticket.parts = [PartRef(shard="s", rows=1, checksum="")] * parts
+    stuck = A.model_copy(update={"orders": [lease.order], "threads": 2})
+    for _ in range(2):
+        schedule.review({worker.id: worker for worker in (stuck, *others)}, STALL_SECONDS + 1)
+    return schedule, batch, lease
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_stalled_task_also_goes_to_another_worker_and_counts_once(step):
+    schedule, batch, first = overdue(1, B.model_copy(update={"threads": 2}))
+    (second,) = assign(schedule)
+    assert (second.worker, second.ticket) == (B.id, first.ticket)
+    for lease in (first, second)[::step]:
+        schedule.settle(Report(order=lease.order), 0)
+        assert (batch.done, assign(schedule)) == (1, [])
+
+
+def test_a_stalled_worker_gets_more_tasks_only_if_there_is_no_other():
+    for others, takers in (((B,), [B.id]), ((), [A.id])):
+        schedule, *_ = overdue(1, *others)
+        add(schedule, [A.id] * 3)
+        assert [lease.worker for lease in assign(schedule)] == takers
+
+
+def test_a_long_merge_is_not_taken_for_stalled():
+    assert assign(overdue(0, B)[0]) == []
 
 
 def test_a_failing_task_tries_another_worker_and_then_fails_with_the_cause():

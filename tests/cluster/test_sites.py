@@ -19,7 +19,7 @@ from tallytree_workers.settings import WorkerSettings
 from tallytree_workers.sites.reconcile import reconcile
 from tallytree_workers.sites.source import Source
 from tests.support.cluster import Cluster, expected, grown, settled, shoppers, start, upload
-from tests.support.processes import TALLYTREE, clean_environment, wait_until
+from tests.support.processes import TALLYTREE, another_release, clean_environment, wait_until
 
 # The sites differ in their categories, in the order of their columns, and in whether `spend` has fractions.
 NORTH = shoppers(3000, seed=1).filter(pl.col("region") != "south").with_columns(pl.col("spend").cast(pl.Int64))
@@ -142,6 +142,15 @@ def test_a_site_that_cannot_join_stops_the_dataset_until_it_leaves(cluster):
         assert "no column in common" in note
         assert ask(cluster, "count").json()["detail"] == note
         west.popen.terminate()
+        wait_until(lambda: ask(cluster, "count").json().get("count") == JOINED.height, "the dataset to be whole")
+
+
+def test_a_site_of_another_release_is_named_and_not_left_out(cluster, tmp_path):
+    options = "--source", f"sales={cluster.folder}/north-1.csv", "--site", "east", *SHARE
+    with cluster.worker(*options, **another_release(tmp_path)) as east:
+        detail = wait_until(lambda: ask(cluster, "count").json().get("detail"), "a refusal")
+        assert "'east' of dataset 'sales' runs release 0.0.1" in detail
+        east.popen.terminate()
         wait_until(lambda: ask(cluster, "count").json().get("count") == JOINED.height, "the dataset to be whole")
 
 

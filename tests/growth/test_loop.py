@@ -58,7 +58,7 @@ class Sites(ThreadRunner):
         super().run(tasks, tick)
         self.stages.append(tasks)
         for task in tasks:
-            for key, value in execute(task, self._through_redis, self._open_shard, Cache(0)).items():
+            for key, value in execute(task, self._through_redis, self._open_shard, Cache(0), self._halt).items():
                 assert encode(key, value) == encode(key, self._values[key])
                 self._values[key] = decode(key, encode(key, value))
 

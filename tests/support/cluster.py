@@ -44,6 +44,16 @@ def shoppers(rows=6000, seed=0):
     )
 
 
+ENDLESS = {"predictors": ["x"], "statistic": "likelihood_ratio"}
+"""Settings under which the root of `crowded` is one merge of many minutes."""
+
+
+def crowded():
+    random = np.random.default_rng(0)
+    codes = {"x": random.integers(0, 9000, 500_000), "y": random.integers(0, 200, 500_000)}
+    return pl.DataFrame(codes).select(pl.all().cast(str).add("v"))
+
+
 def upload(http, name, frame, shards=1):
     """Store `frame` as this many shards; at most 7, or they are compacted."""
     for number, block in enumerate(frame.iter_slices(-(-frame.height // shards))):

@@ -23,6 +23,13 @@ def clean_environment(**extra):
     return {name: value for name, value in os.environ.items() if not name.startswith("TALLYTREE_")} | extra
 
 
+def another_release(folder):
+    """The environment in which a process takes itself for release 0.0.1."""
+    (info := folder / "tallytree-0.0.1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: tallytree\nVersion: 0.0.1\n")
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
+
+
 def wait_until(condition, what, seconds=90):
     deadline = time.monotonic() + seconds
     while not (result := condition()):

@@ -15,6 +15,7 @@ from tallytree_core.chaid.offers import Offers
 from tallytree_core.chaid.plan import Plan
 from tallytree_core.chaid.planning.sample import Chosen, Sample
 from tallytree_core.chaid.planning.survey import Census, Questions
+from tallytree_core.chaid.reducing.halt import Halt, check_halt
 from tallytree_core.chaid.reducing.merging import Rules
 from tallytree_core.chaid.reducing.reducer import reduce_keys
 from tallytree_core.chaid.shuffle import Keys, add_up
@@ -70,6 +71,11 @@ class _Context:
     fetch: Callable[[Sequence[str]], list[Value]]
     open_shard: Callable[[str], Table]
     cache: Cache
+    halt: Halt
+
+    def shard(self, span: Span) -> Table:
+        check_halt(self.halt)  # Fetching all of a task's shards may take long.
+        return self.open_shard(span.shard)
 
     def plan(self) -> Plan:
         plan: Plan | None = self.cache.get(self.task.job, self.task.inputs[0])
@@ -92,7 +98,7 @@ class _Context:
         for span in spans:
             mapper: ShardMapper | None = self.cache.get(job, (plan_key, span.shard))
             if mapper is None:
-                shard = self.open_shard(span.shard)
+                shard = self.shard(span)
                 mapper = ShardMapper(plan, shard, self.chosen(plan.sample, shard, span).mask)
                 self.cache.put(job, (plan_key, span.shard), mapper, mapper.nbytes)
             placed = mapper.place(frontier, span.start, span.stop, self.cache.take(job, (plan_key, span)))
@@ -101,16 +107,20 @@ class _Context:
 
 
 def execute(
-    task: Task, fetch: Callable[[Sequence[str]], list[Value]], open_shard: Callable[[str], Table], cache: Cache
+    task: Task,
+    fetch: Callable[[Sequence[str]], list[Value]],
+    open_shard: Callable[[str], Table],
+    cache: Cache,
+    halt: Halt,
 ) -> dict[str, Value]:
     """Run `task`, and give its outputs by key. `open_shard` gives a shard as a table of its own."""
-    return dict(zip(task.outputs, TASKS[task.name](_Context(task, fetch, open_shard, cache)), strict=True))
+    return dict(zip(task.outputs, TASKS[task.name](_Context(task, fetch, open_shard, cache, halt)), strict=True))
 
 
 def _survey(context: _Context) -> list[Census]:
     order, census = SurveyOrder.model_validate_json(context.task.arguments), Census()
     for span in order.spans:
-        shard = context.open_shard(span.shard)
+        shard = context.shard(span)
         census.take(order.questions, shard, context.chosen(order.questions.sample, shard, span))
     return [census]
 
@@ -138,7 +148,7 @@ def _map(context: _Context) -> list[Sums]:
 def _reduce(context: _Context) -> list[Offers]:
     order, plan = ReduceOrder.model_validate_json(context.task.arguments), context.plan()
     tables = add_up(context.fetch(context.task.inputs[1:]))
-    return [reduce_keys(plan, order.rules, order.keys, tables, order.competitors)]
+    return [reduce_keys(plan, order.rules, order.keys, tables, order.competitors, context.halt)]
 
 
 def _spread(context: _Context) -> list[Floats]:
@@ -153,7 +163,7 @@ def _evaluate(context: _Context) -> list[Floats]:
     order, (tree,) = EvaluateOrder.model_validate_json(context.task.arguments), context.fetch(context.task.inputs)
     router, tallies = Router(tree), []
     for span in order.spans:
-        shard = context.open_shard(span.shard)
+        shard = context.shard(span)
         tallies.append(tally(tree, shard, order.sample.test_rows(shard, span.first_row), router))
     return [np.array(tallies)]
 

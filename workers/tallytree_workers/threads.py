@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
+from tallytree_core.chaid.reducing.halt import Halt, new_halt
 from tallytree_core.table.table import Table
 from tallytree_workers.cache import Cache
 from tallytree_workers.runner import Task, Value
@@ -15,11 +16,12 @@ from tallytree_workers.tasks import execute
 class ThreadRunner:
     """Serves one training on `table`. Its threads are its own, so a long training cannot starve a short one."""
 
-    def __init__(self, table: Table, threads: int | None = None) -> None:
+    def __init__(self, table: Table, threads: int | None = None, halt: Halt | None = None) -> None:
         self.slots = threads or os.cpu_count() or 1
         self._open_shard = {shard.parts[0].shard.id: shard for _, shard in table.shards()}.__getitem__
         self._values: dict[str, Value] = {}
         self._cache = Cache()
+        self._halt = new_halt() if halt is None else halt
         self._pool = ThreadPoolExecutor(self.slots, "tallytree-task")
 
     def __enter__(self) -> Self:
@@ -42,7 +44,7 @@ class ThreadRunner:
         def work(tick: Callable[[int], None]) -> None:
             try:
                 for task in waiting:
-                    self._values.update(execute(task, self.get, self._open_shard, self._cache))
+                    self._values.update(execute(task, self.get, self._open_shard, self._cache, self._halt))
                     done.append(task)
                     tick(len(done))
             finally:

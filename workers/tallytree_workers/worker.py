@@ -13,7 +13,7 @@ from redis import AuthenticationError, Redis, RedisError
 from tallytree_schemas.errors import InvalidRequest, TallytreeError, Unauthorized
 from tallytree_workers.cluster import keys
 from tallytree_workers.cluster.broker import ACTOR, Broker, connect
-from tallytree_workers.cluster.messages import Heartbeat
+from tallytree_workers.cluster.messages import RELEASE, Heartbeat
 from tallytree_workers.cluster.performer import Performer
 from tallytree_workers.cluster.shards import Fetched, Shards, SharedDisk
 from tallytree_workers.open_files import allow_open_files
@@ -120,17 +120,19 @@ class _Worker:
         return f"Waiting for the service. {waiting}" if waiting else f"Worker {me.id} is ready."
 
     def _find_service(self, shards: Shards) -> str | None:
-        """Learn the service's id, which changes when it restarts. Gives the reason if no service is there."""
-        if self._is_present(self._me.service):
-            return None
-        try:
-            self._me.service = shards.owner()
-        except TallytreeError as error:
-            return error.detail
-        return None if self._is_present(self._me.service) else "It is not running, or uses another Redis."
+        """Learn the service's id, which changes when it restarts. Gives the reason if it cannot use this worker."""
+        if not (release := self._service_release()):
+            try:
+                self._me.service = shards.owner()
+            except TallytreeError as error:
+                return error.detail
+            if not (release := self._service_release()):
+                return "It is not running, or uses another Redis."
+        return None if release == RELEASE else f"It runs release {release}, and this worker {RELEASE}."
 
-    def _is_present(self, service: str | None) -> bool:
-        return bool(service and self._redis.exists(keys.presence(service)))
+    def _service_release(self) -> str | None:
+        found = self._me.service and self._redis.get(keys.presence(self._me.service))
+        return found.decode(errors="replace") if isinstance(found, bytes) else None
 
     def _sign_off(self) -> None:
         """The service gives this worker's tasks to others at once."""

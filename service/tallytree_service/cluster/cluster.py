@@ -1,7 +1,7 @@
 """All that the service does through Redis. This is imported only when there is a Redis URL."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from tallytree_core.table.manifest import Manifest
@@ -17,6 +17,8 @@ from tallytree_workers.cluster.dispatcher import Dispatcher
 from tallytree_workers.cluster.messages import OWNER_FILE, Owner
 from tallytree_workers.cluster.runner import RedisRunner, redis_runner
 
+_SHOWN = {"id", "host", "threads", "site", "shards"}
+
 
 class Cluster:
     def __init__(self, store: Store, datasets: Datasets, redis_url: str) -> None:
@@ -31,10 +33,8 @@ class Cluster:
         self._dispatcher.start()
         self._sites.start()
 
-    @contextmanager
-    def runner(self, table: Table, held_up: Callable[[str | None], None]) -> Iterator[RedisRunner]:
-        with redis_runner(self._dispatcher, Manifest.of(table), held_up) as runner:
-            yield runner
+    def runner(self, table: Table, held_up: Callable[[str | None], None]) -> AbstractContextManager[RedisRunner]:
+        return redis_runner(self._dispatcher, Manifest.of(table), held_up)
 
     def hindrance(self, table: Table) -> str | None:
         """Why a training on this table could not run now. Raises if a site is missing, or cannot join."""
@@ -50,15 +50,7 @@ class Cluster:
     def workers(self) -> WorkerList:
         """A site is listed only once its rows are part of their dataset, or it is known why they cannot be."""
         workers = [
-            Worker(
-                id=worker.id,
-                host=worker.host,
-                threads=worker.threads,
-                site=worker.site,
-                sources=list(worker.sources),
-                shards=worker.shards,
-                notes=notes,
-            )
+            Worker(**worker.model_dump(include=_SHOWN), sources=list(worker.sources), notes=notes)
             for worker in self._dispatcher.workers.values()
             if (notes := self._sites.refusals(worker)) is not None
         ]

@@ -10,12 +10,15 @@ from typing import Any, TypeAlias
 
 from prometheus_client import Counter, Gauge
 
+from tallytree_core.chaid.growing.levels import show_level
 from tallytree_core.chaid.growing.sapling import Sapling
 from tallytree_core.chaid.offers import Offers
+from tallytree_core.chaid.planning.checks import refuse
+from tallytree_core.chaid.reducing.halt import Halt, check_halt, new_halt
 from tallytree_core.table.table import Table
 from tallytree_schemas import limits
 from tallytree_schemas.base import Problem
-from tallytree_schemas.errors import Conflict, DiskFull, TallytreeError, TrainingCanceled, TrainingFailed
+from tallytree_schemas.errors import Conflict, DiskFull, TallytreeError, TrainingFailed
 from tallytree_schemas.trainings import ENDED, Progress, Status, Training
 from tallytree_schemas.trees import Tree
 from tallytree_service.training.records import Records
@@ -23,7 +26,7 @@ from tallytree_service.training.status import LiveStatus
 from tallytree_workers.runner import Runner
 from tallytree_workers.training import Growth
 
-OpenRunner: TypeAlias = Callable[[Table, Callable[[str | None], None]], AbstractContextManager[Runner]]
+OpenRunner: TypeAlias = Callable[[Table, Callable[[str | None], None], Halt], AbstractContextManager[Runner]]
 """Gives a runner for a table. The runner tells the callback why its tasks cannot run, and None when they can."""
 
 CHECKPOINT_SECONDS = 2.0
@@ -47,7 +50,7 @@ class Run:
         self._open_runner = open_runner
         self._ended = ended
         self._lock = threading.RLock()  # Orders the merges, the changes of status, and their records.
-        self._stopped = False  # It has ended, or the engine is closing.
+        self._stopped = new_halt()  # It has ended, or the engine is closing.
         self._thread: threading.Thread | None = None
         self._sapling: Sapling | None = None  # Only while its thread runs.
         self._unsaved: dict[int, bytes] = {}
@@ -92,10 +95,14 @@ class Run:
             if training.status != "waiting" or training.progress.depth != depth:
                 return False
             stored = self._records.level(training.id, depth)
-            if self._stopped or stored is None:
+            if self._stopped[0] or stored is None:
                 raise Conflict("The training has been stopped.")
-            sapling = Sapling.from_bytes(stored[0])
-            sapling.merge(Offers.from_bytes(stored[1]), choose)
+            sapling, offers = Sapling.from_bytes(stored[0]), Offers.from_bytes(stored[1])
+            if choose and training.request.validation and training.request.validation.folds:
+                contests = show_level(sapling, depth, offers).nodes
+                if any(choose.get(contest.node, contest.chosen) != contest.chosen for contest in contests):
+                    refuse("choose", "folds cannot validate a steered tree. Keep the best splits, or use a holdout.")
+            sapling.merge(offers, choose)
             checkpoint = sapling.to_bytes()
             self._save(checkpoint=checkpoint, status="running", progress=Progress(depth=depth + 1))
             self.start(checkpoint)
@@ -103,7 +110,7 @@ class Run:
 
     def save_levels(self) -> None:
         with self._lock:
-            if self._unsaved and not self._stopped:
+            if self._unsaved and not self._stopped[0]:
                 self._save()
 
     def cancel(self) -> None:
@@ -124,14 +131,16 @@ class Run:
         try:
             self._grow(Sapling.from_bytes(checkpoint) if checkpoint else None)
         except TallytreeError as error:
-            self._fail(error)
+            # Its frames hold the error and the table: a cycle that would keep a deleted dataset's shards on disk.
+            self._fail(error.with_traceback(None))
         except BaseException as error:  # A panic in Polars is no Exception.
             log.exception("Training %s failed.", self.status.training.id)
+            error.__traceback__ = None
             self._fail(TrainingFailed(f"The training failed: {error!r}. The service's log has more."))
 
     def _grow(self, sapling: Sapling | None) -> None:
         training = self.status.training
-        with self._open_runner(self._table, self._held_up) as runner:
+        with self._open_runner(self._table, self._held_up, self._stopped) as runner:
             growth = Growth(self._table, training.request, runner, report=self._report, sapling=sapling)
             sapling = self._sapling = growth.sapling
             while (offers := growth.count_level()) and not training.request.step:
@@ -164,8 +173,7 @@ class Run:
     def _going(self) -> Iterator[None]:
         """Hold the lock, or end the training's thread if it has been stopped."""
         with self._lock:
-            if self._stopped:
-                raise TrainingCanceled("The training was canceled.")
+            check_halt(self._stopped)
             yield
 
     def _fail(self, error: TallytreeError) -> None:
@@ -182,13 +190,13 @@ class Run:
 
     def _end(self, status: Status, tree: Tree | None = None, error: Problem | None = None) -> None:
         with self._lock:
-            if not self._stopped:
+            if not self._stopped[0]:
                 seconds = (datetime.now(UTC) - self.status.training.created).total_seconds()
                 self._save(tree, status=status, seconds=seconds, reason=None, error=error)
 
     def _halt(self) -> bool:
         """Stop, and tell whether it was still going. The caller holds the lock."""
-        going, self._stopped = not self._stopped, True
+        going, self._stopped[0] = not self._stopped[0], True
         _UNFINISHED.dec(going)
         return going
 

@@ -33,6 +33,10 @@ class Crew:
         namesakes: defaultdict[str | None, list[Heartbeat]] = defaultdict(list)
         for worker in workers if self._sites else ():
             namesakes[worker.site].append(worker)
+        datasets = {site.dataset for site in self._sites.values()}
+        for release, site in ((other.release, site) for other in dispatcher.strangers for site in other.sites):
+            if site.dataset in datasets and not any(site.dataset in w.sources for w in namesakes[site.name]):
+                raise _missing(site, f"runs release {release}, and the service {RELEASE}. Give both the same one.")
         for site in self._sites.values():
             offered = {w.sources[site.dataset] for w in namesakes[site.name] if site.dataset in w.sources}
             if offered - {site.fingerprint}:

@@ -40,7 +40,7 @@ class Dispatcher:
         self.redis = connect(redis_url)
         self.trouble: str | None = "The service has yet to reach Redis."
         """Why Redis cannot be used at present."""
-        self.strangers = 0
+        self.strangers: list[Heartbeat] = []
         """Live workers that run another release, or read another service's store."""
         self._former_id = former_id
         self._broker = Broker(self.redis, self.id)
@@ -165,14 +165,15 @@ class Dispatcher:
         remembered, listed = self._renew()
         everyone = self._heartbeats(listed)
         workers = {w.id: w for w in everyone if w.release == RELEASE and (w.service == self.id or w.site)}
+        self.strangers = [worker for worker in everyone if worker.id not in workers]
+        if self.trouble or not remembered:  # Before anyone sees the workers gone, and takes them for dead.
+            self._steady_since = time.monotonic()
         with self._lock:
             if not remembered:
                 for batch in self._schedule.batches:
                     batch.fail(ValuesLost())
             _RETRIES.labels("silence").inc(self._schedule.review(workers, time.monotonic()))
-        if self.trouble or not remembered:
-            self._steady_since = time.monotonic()
-        self.trouble, self.strangers = None, len(everyone) - len(workers)
+        self.trouble = None
         _WORKERS.set(len(workers))
         self._looked.set()
         self._send(workers)

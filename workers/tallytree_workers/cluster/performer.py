@@ -1,7 +1,6 @@
 """A worker's part in one order: read its inputs, run its task, write its outputs, and report."""
 
 import logging
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 from redis import Redis, RedisError, ResponseError
 
+from tallytree_core.chaid.reducing.halt import Halt, new_halt
 from tallytree_core.table.manifest import Manifest, PartRef
 from tallytree_core.table.table import Site, Table
 from tallytree_schemas.base import Problem
@@ -49,8 +49,8 @@ class Performer:
         self._sources = sources
         self._cache = Cache()
         self._specs: dict[str, list[ColumnSpec]] = {}
-        self._cached_jobs: dict[str, set[str]] = {}
-        self._lock = threading.Lock()
+        self._jobs: dict[tuple[str, str], Halt] = {}
+        """By a job's key in Redis and its name in the cache."""
 
     def perform(self, text: str) -> None:
         """If Redis is lost on the way, the order is dropped: its lease lapses, and the service sends another."""
@@ -67,20 +67,20 @@ class Performer:
                 self._report(order, _failed(order, TallytreeError(f"Redis refused the outputs: {error}")), {})
 
     def forget_ended_jobs(self) -> None:
-        with self._lock:
-            known = list(self._cached_jobs)
-        for key in known:
+        """Halt their tasks, and free what those have cached."""
+        for key, name in self._jobs.copy():
             if not self._redis.exists(key):
-                with self._lock:
-                    self._specs.pop(key, None)
-                    jobs = self._cached_jobs.pop(key)
-                for job in jobs:
-                    self._cache.forget(job)
+                self._jobs.pop((key, name))[0] = True
+                self._specs.pop(key, None)
+                self._cache.forget(name)
+
+    def _enrol(self, order: Order) -> Halt:
+        return self._jobs.setdefault((keys.job(order.service, order.job), order.task.job), new_halt())
 
     def _attempt(self, order: Order) -> tuple[Report, Mapping[str, Packed]]:
         start = time.perf_counter()
         try:
-            outputs = {key: encode(key, value) for key, value in self._execute(order).items()}
+            outputs = {key: encode(key, value) for key, value in self._execute(order, self._enrol(order)).items()}
         except RedisError:
             raise
         except ValuesLost:
@@ -93,18 +93,17 @@ class Performer:
             cause = f"{type(error).__name__}; the site's log has more." if self._sources else repr(error)
             return _failed(order, TallytreeError(cause)), {}
         finally:
-            with self._lock:
-                self._cached_jobs.setdefault(keys.job(order.service, order.job), set()).add(order.task.job)
+            self._enrol(order)  # If the job has been forgotten, the task may have cached more since.
         written = sum(map(len, outputs.values()))
         return Report(order=order.id, seconds=time.perf_counter() - start, written=written), outputs
 
-    def _execute(self, order: Order) -> Mapping[str, Value]:
+    def _execute(self, order: Order, halt: Halt) -> Mapping[str, Value]:
         task, job = order.task, keys.job(order.service, order.job)
         fetch, refs = partial(self._fetch, job), {ref.shard: ref for ref in order.parts}
         if (specs := self._specs.get(job)) is None:
             specs = self._specs[job] = _read_specs(fetch([keys.SPECS])[0])
         if task.name in tasks.TASKS:
-            return tasks.execute(task, fetch, lambda shard: self._open(refs[shard], specs), self._cache)
+            return tasks.execute(task, fetch, lambda shard: self._open(refs[shard], specs), self._cache, halt)
         if task.name in questions.ANSWERS and (site := order.parts[0].site):
             return questions.answer(task, fetch(task.inputs)[0], self._source(site), specs, site.part)
         raise InvalidRequest(f"There is no task {task.name!r}.")

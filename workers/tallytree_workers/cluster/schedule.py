@@ -4,6 +4,7 @@ A worker is given a task only when it has room for it. So the queues in Redis st
 canceled job has next to nothing to take back.
 """
 
+import math
 import threading
 import uuid
 from collections import defaultdict, deque
@@ -20,6 +21,8 @@ from tallytree_workers.runner import Task, ValuesLost
 LEASE_SECONDS = keys.ALIVE_SECONDS + keys.BEAT_SECONDS
 MOST_FAILURES = 4
 MOST_LAPSES = 10
+STALL_SECONDS = 60
+"""Reading a task's rows takes seconds. After this long, the worker's disk or link may hang while its heart beats on."""
 
 _PATIENCE_SECONDS = 0.25
 """How long a task waits for the worker that holds its shard before an idle one may take it."""
@@ -39,7 +42,7 @@ class Ticket:
     failed_on: list[str] = field(default_factory=list)
     lapses: int = 0
     due: float = 0
-    """When it may be tried again."""
+    """When it may be tried again. Never, once it is done."""
 
 
 class Batch:
@@ -60,7 +63,7 @@ class Batch:
         self.changed.set()
 
     def put_back(self, ticket: Ticket) -> None:
-        self._waiting[None].appendleft(ticket)
+        self._waiting[None].append(ticket)
 
     def take(self, worker: Heartbeat, workers: Mapping[str, Heartbeat], now: float) -> Ticket | None:
         """The worker's own next task, else one that is nobody's, else the last of a worker that is gone or behind."""
@@ -98,7 +101,9 @@ class Lease:
     worker: str
     batch: Batch
     ticket: Ticket
+    begun: float
     renewed: float
+    stalled: bool = False
 
 
 class Schedule:
@@ -107,10 +112,12 @@ class Schedule:
         self.batches: deque[Batch] = deque()
         self._leases: dict[str, Lease] = {}
         self._load: dict[str, int] = {}
+        self._moving: dict[str, Heartbeat] = {}
+        """The workers that have no stalled task. Only they get more."""
 
     def assign(self, workers: Iterable[str], now: float) -> Iterator[Lease]:
         """Fill the free threads of these workers."""
-        for worker in [self.workers[id] for id in workers if id in self.workers]:
+        for worker in filter(None, map(self._moving.get, workers)):
             while self._load.get(worker.id, 0) < worker.threads and (lease := self._next(worker, now)):
                 self._leases[lease.order] = lease
                 self._load[worker.id] = self._load.get(worker.id, 0) + 1
@@ -119,14 +126,14 @@ class Schedule:
     def settle(self, report: Report, now: float) -> Lease | None:
         """Take in a report. One that comes late or twice has no lease, and changes nothing."""
         lease = self._release(report.order)
-        if lease is None:
-            return None
+        if lease is None or lease.ticket.due == math.inf:
+            return lease
         if report.lost:
             lease.batch.fail(ValuesLost())
         elif report.problem:
             self._retry(lease, report.problem, now)
         else:
-            lease.ticket.worker = lease.worker
+            lease.ticket.worker, lease.ticket.due = lease.worker, math.inf
             lease.batch.done += 1
             lease.batch.changed.set()
         return lease
@@ -150,14 +157,26 @@ class Schedule:
             if lease.ticket.lapses >= MOST_LAPSES:
                 cause = "each time, its worker died or fell silent. Look at the workers' logs and memory."
                 lease.batch.fail(_kept_failing(lease.ticket, MOST_LAPSES, cause))
+        self._share_stalled(now)
         return len(lapsed)
+
+    def _share_stalled(self, now: float) -> None:
+        """Offer overdue tasks to other workers too. The first to finish counts, so one that is only slow is no loss."""
+        self._moving = dict(self.workers)
+        for lease in self._leases.values():
+            if lease.ticket.parts and now - lease.begun > STALL_SECONDS:
+                others = {id: worker for id, worker in self._moving.items() if id != lease.worker}
+                if any(map(lease.ticket.suits, others.values())):
+                    if not lease.stalled:
+                        lease.batch.put_back(lease.ticket)
+                    self._moving, lease.stalled = others, True
 
     def _next(self, worker: Heartbeat, now: float) -> Lease | None:
         for batch in self.batches:
-            if not batch.error and (ticket := batch.take(worker, self.workers, now)):
+            if not batch.error and (ticket := batch.take(worker, self._moving, now)):
                 self.batches.remove(batch)
                 self.batches.append(batch)
-                return Lease(uuid.uuid4().hex, worker.id, batch, ticket, now)
+                return Lease(uuid.uuid4().hex, worker.id, batch, ticket, now, now)
         return None
 
     def _release(self, order: str) -> Lease | None:

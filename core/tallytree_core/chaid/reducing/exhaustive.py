@@ -2,6 +2,7 @@
 
 from tallytree_core.chaid.exact import Floats
 from tallytree_core.chaid.reducing.groups import NOBODY, Groups, gather, list_groups
+from tallytree_core.chaid.reducing.halt import Halt
 from tallytree_core.chaid.reducing.line import Line
 from tallytree_core.chaid.reducing.statistics import ANOVA, Outcome, Test, compare_groups, log_p, most_explained
 from tallytree_core.chaid.ties import exceeds
@@ -9,7 +10,7 @@ from tallytree_core.kernel import subkernel
 
 
 @subkernel
-def best_grouping(test: Test, table: Floats, groups: Groups, line: Line, steps: int) -> int:
+def best_grouping(test: Test, table: Floats, groups: Groups, line: Line, steps: int, halt: Halt) -> int:
     """Go back to the best grouping of all `steps` merges, the earliest of equals, and count its groups."""
     for category in range(len(table)):
         groups.joined[category] = groups.leader[category]
@@ -21,6 +22,8 @@ def best_grouping(test: Test, table: Floats, groups: Groups, line: Line, steps: 
         if not exceeds(best, found):
             best, chosen = max(best, found), step
         elif _out_of_reach(test, best, unmerged, outcome):
+            break
+        if halt[0]:
             break
     return _go_back(test, table, groups, line, chosen)
 

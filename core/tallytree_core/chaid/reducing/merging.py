@@ -12,6 +12,7 @@ from tallytree_core.chaid.exact import Floats
 from tallytree_core.chaid.reducing.bonferroni import FLOATING, FREE, MONOTONIC, log_multipliers
 from tallytree_core.chaid.reducing.exhaustive import best_grouping
 from tallytree_core.chaid.reducing.groups import NOBODY, Groups, gather, list_groups, load, new_groups
+from tallytree_core.chaid.reducing.halt import Halt, check_halt, new_halt
 from tallytree_core.chaid.reducing.pairs import Pair, surprise_of
 from tallytree_core.chaid.reducing.resplit import new_divider, resplit
 from tallytree_core.chaid.reducing.search import (
@@ -70,7 +71,9 @@ class _Limits(NamedTuple):
     min_child: float
 
 
-def group_categories(tables: Floats, starts: NDArray[np.int64], ordinal: NDArray[np.bool_], rules: Rules) -> Groupings:
+def group_categories(
+    tables: Floats, starts: NDArray[np.int64], ordinal: NDArray[np.bool_], rules: Rules, halt: Halt | None = None
+) -> Groupings:
     """Merge the categories of many keys, and test each key's groups.
 
     `tables` is categories by nodes by columns. Predictor k owns the categories `starts[k]:starts[k + 1]`: its own in
@@ -90,9 +93,11 @@ def group_categories(tables: Floats, starts: NDArray[np.int64], ordinal: NDArray
         raise ValueError("a predictor has more categories than 16 bits can name")
 
     groups, keys = new_groups(longest, len(test.totals)), (len(ordinal), tables.shape[1])
-    divider = new_divider(longest, len(test.totals)) if rules.resplit and rules.method == "chaid" else None
+    search = new_search(longest, new_halt() if halt is None else halt)
+    divider = new_divider(longest, len(test.totals), search.halt) if rules.resplit and rules.method == "chaid" else None
     found = Groupings(np.empty(tables.shape[:2], np.int16), *np.empty((2, *keys), np.int64), *np.empty((5, *keys)))
-    _group_keys(test, tables, starts, ordinal, _limits_for(rules), groups, new_search(longest), divider, found)
+    _group_keys(test, tables, starts, ordinal, _limits_for(rules), groups, search, divider, found)
+    check_halt(halt)
 
     found.log_adj_p[:] = found.log_p
     if rules.bonferroni:
@@ -137,6 +142,8 @@ def _group_keys(
                 count -= 1
             if count > 2:
                 count = _merge(test, table, groups, search, count, ordered, math.inf, limits, divider)
+            if search.halt[0]:
+                return
             if floats:
                 count = _place_missing(test, table, groups, count)
             if count > 1 and exceeds(limits.min_child, _least_size(groups, count)):
@@ -194,7 +201,9 @@ def _merge(
             if offshoot != NOBODY:
                 step, count = step + 1, count + 1
                 divided(test, groups, search, scope, count, group, offshoot, step)
-    return best_grouping(test, table, groups, search.line, step) if exhaustive else list_groups(groups, len(table))
+    if exhaustive and not search.halt[0]:
+        return best_grouping(test, table, groups, search.line, step, search.halt)
+    return list_groups(groups, len(table))
 
 
 @inlined

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from tallytree_core.chaid.exact import Sums
 from tallytree_core.chaid.offers import OFFER, Offers, rank_of
 from tallytree_core.chaid.plan import Plan
+from tallytree_core.chaid.reducing.halt import Halt
 from tallytree_core.chaid.reducing.merging import Rules, group_categories
 from tallytree_core.chaid.reducing.moments import as_floats
 from tallytree_core.chaid.shuffle import Keys
@@ -13,11 +14,11 @@ from tallytree_core.kernel import kernel
 from tallytree_core.packing import starts_of
 
 
-def reduce_keys(plan: Plan, rules: Rules, keys: Keys, tables: Sums, competitors: int) -> Offers:
+def reduce_keys(plan: Plan, rules: Rules, keys: Keys, tables: Sums, competitors: int, halt: Halt) -> Offers:
     """Node by node, the `competitors` most significant offers first."""
     sizes = plan.sizes[keys.predictors]
     starts = starts_of(sizes)
-    found = group_categories(as_floats(tables, starts, plan.layout), starts, plan.ordinal[keys.predictors], rules)
+    found = group_categories(as_floats(tables, starts, plan.layout), starts, plan.ordinal[keys.predictors], rules, halt)
 
     offered = found.groups > 1
     log_adj_p = np.where(offered, found.log_adj_p, np.inf)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from tallytree_core.chaid.exact import Floats
 from tallytree_core.chaid.reducing.fitting import Names, mean_score
 from tallytree_core.chaid.reducing.groups import NOBODY, Groups, gather, list_groups, load
+from tallytree_core.chaid.reducing.halt import Halt
 from tallytree_core.chaid.reducing.statistics import ANOVA, MEAN, ROW_EFFECTS, Test, pool, surprise
 from tallytree_core.chaid.ties import exceeds
 from tallytree_core.kernel import subkernel
@@ -32,9 +33,10 @@ class Divider(NamedTuple):
     moves: NDArray[np.bool_]
     """One side of the best division so far."""
     both: Names
+    halt: Halt
 
 
-def new_divider(categories: int, width: int) -> Divider:
+def new_divider(categories: int, width: int, halt: Halt) -> Divider:
     return Divider(
         history=np.empty(3 * categories + _SPARE_STEPS + 1, np.uint64),
         members=np.empty(categories, np.uint16),
@@ -44,6 +46,7 @@ def new_divider(categories: int, width: int) -> Divider:
         sides=np.empty((categories + 1, 2, width)),
         moves=np.empty(categories, np.bool_),
         both=np.arange(2, dtype=np.uint16),
+        halt=halt,
     )
 
 
@@ -101,6 +104,8 @@ def _best_division(test: Test, divider: Divider, size: int, ordinal: bool) -> fl
     # known to be a cut of that order (Fisher, 1958; Breiman and others, 1984).
     best = 0.0
     for j in range(1 if ordinal or test.kind == ROW_EFFECTS or test.classes <= 2 else test.classes):
+        if divider.halt[0]:
+            break
         for at in range(size):
             divider.rank[at] = at if ordinal else _position(test, divider.parts[at], j)
         _sort(divider.rank, divider.order[:size])

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from tallytree_core.chaid.exact import Floats
 from tallytree_core.chaid.reducing.fitting import Names
 from tallytree_core.chaid.reducing.groups import NOBODY, Groups
+from tallytree_core.chaid.reducing.halt import Halt
 from tallytree_core.chaid.reducing.line import EXTREMES, PLACE, Line, find_extremes, gap_variance, leave, line_up, move
 from tallytree_core.chaid.reducing.pairs import PAIR, Pair, bounds, comes_first, note, rate
 from tallytree_core.chaid.reducing.statistics import ANOVA, COUNT, ROW_EFFECTS, SQUARES, Test, compare_pair, surely_over
@@ -39,6 +40,7 @@ class Search(NamedTuple):
     waiting: Names
     """The groups that must search."""
     state: NDArray[Any]
+    halt: Halt
 
 
 class Scope(NamedTuple):
@@ -57,9 +59,9 @@ class Scope(NamedTuple):
     """Whether chi-squares may differ in df."""
 
 
-def new_search(categories: int) -> Search:
+def new_search(categories: int, halt: Halt) -> Search:
     line, pairs, waiting = (np.empty(categories + 2, kind) for kind in (PLACE, PAIR, np.uint16))
-    return Search(line, pairs, np.empty(4 * categories), np.empty(categories), waiting, np.empty(1, _STATE))
+    return Search(line, pairs, np.empty(4 * categories), np.empty(categories), waiting, np.empty(1, _STATE), halt)
 
 
 @inlined
@@ -93,13 +95,15 @@ def _line_up(test: Test, groups: Groups, search: Search, scope: Scope, count: in
 
 @inlined
 def most_similar_pair(test: Test, groups: Groups, search: Search, scope: Scope, count: int, step: int) -> int:
-    """The group that holds the pair with the largest p, the first of equals. NOBODY if no pair is allowed."""
+    """The group that holds the pair with the largest p, the first of equals. NOBODY if there is none, or on a halt."""
     line, state, tournament = search.line, search.state[0], search.tournament[: search.state[0].matches]
     if not scope.neighbours and 8 * count < 7 * state.measured:
         find_extremes(test, groups.sums, line, scope.end, state)
         state.measured = count
     while True:
         for group in search.waiting[: state.waiting]:
+            if search.halt[0]:
+                return NOBODY
             pair = search.pairs[group]
             _find_pair(test, groups, search, scope, group)
             rate(test.kind, pair, scope.mixed)
