@@ -9,6 +9,7 @@ from tallytree_schemas.errors import InvalidRequest
 from tallytree_workers.cluster import keys
 from tallytree_workers.cluster.broker import Broker, connect
 from tallytree_workers.cluster.messages import Order
+from tallytree_workers.cluster.performer import Performer
 from tallytree_workers.runner import Task
 from tests.support.cluster import Cluster, expected, grown, shoppers, start, upload
 from tests.support.processes import TALLYTREE, Redis, Service, clean_environment, free_port
@@ -54,6 +55,18 @@ def test_a_malformed_url_is_refused_without_being_shown(url):
     with pytest.raises(InvalidRequest) as caught:
         connect(url)
     assert "s3cret" not in str(caught.value)
+
+
+def test_ended_jobs_are_looked_up_together_so_that_a_distant_workers_heartbeat_is_not_late():
+    with Redis() as server, connect(server.url) as client:
+        performer, task = Performer(client, None, {}), Task("", "counts", "", (), ("out",))
+        for id in (f"{number:032x}" for number in range(100)):
+            performer.perform(Order(id=id, service=id, job=id, task=task).model_dump_json())
+        client.config_resetstat()
+        for _ in range(2):
+            performer.forget_ended_jobs()
+        assert client.info("commandstats")["cmdstat_exists"]["calls"] == 100
+        assert client.info("stats")["total_reads_processed"] < 20
 
 
 def test_many_orders_sent_together_each_reach_their_own_queue():

@@ -68,8 +68,12 @@ class Performer:
 
     def forget_ended_jobs(self) -> None:
         """Halt their tasks, and free what those have cached."""
-        for key, name in self._jobs.copy():
-            if not self._redis.exists(key):
+        # A round trip for each would hold up a distant site's heartbeat, since every count is a job.
+        jobs, pipe = list(self._jobs), self._redis.pipeline(transaction=False)
+        for key, _ in jobs:
+            pipe.exists(key)
+        for (key, name), going in zip(jobs, pipe.execute(), strict=True):
+            if not going:
                 self._jobs.pop((key, name))[0] = True
                 self._specs.pop(key, None)
                 self._cache.forget(name)

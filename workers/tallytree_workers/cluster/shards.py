@@ -29,7 +29,7 @@ _TIMEOUT_SECONDS = 5
 @dataclass
 class _Held:
     part: Part
-    checksum: str
+    ref: PartRef
     size: int
     used: float = 0
 
@@ -55,13 +55,9 @@ class Shards(ABC):
         if not re.fullmatch(ID_PATTERN, ref.shard):
             raise InvalidRequest(f"{ref.shard!r} is not the id of a shard.")
         held = self._held.get(ref.shard)
-        if held is None or (held.checksum, held.part.rows, held.part.spellings) != (
-            ref.checksum,
-            ref.rows,
-            ref.spellings,
-        ):
+        if held is None or held.ref != ref:
             shard, size = self._open(ref)
-            held = _Held(Part(shard, ref.spellings), ref.checksum, size)
+            held = _Held(Part(shard, ref.spellings), ref, size)
         with self._lock:
             held.used = time.monotonic()
             self._held[ref.shard] = held
