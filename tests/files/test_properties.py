@@ -18,6 +18,8 @@ from hypothesis import strategies as st
 
 from tallytree_core.table.dictionary import Dictionary
 from tallytree_core.table.encode import encode_column
+from tallytree_core.table.load import load
+from tallytree_core.table.read.source import InLine
 from tallytree_core.table.text import delimited, lines, rows
 from tallytree_core.table.text.cells import padded, run_starts
 from tallytree_core.table.text.kernels import unquote
@@ -90,6 +92,16 @@ def test_what_is_written_is_read_back_across_blocks_and_shards(read, monkeypatch
     if table:
         records = "\n".join(json.dumps({"a": a, "b": b}) for a, b in table)
         assert cells(read(records, text=["a", "b"], shard_rows=7)) == expected
+
+
+@given(st.lists(st.sampled_from([None, None, "x", "x\n,"]), max_size=12), st.sampled_from(["\n", "\r\n"]))
+def test_rows_in_line_lose_only_the_empty_ones_at_the_end(tmp_path, monkeypatch, column, end):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 4)
+    monkeypatch.setattr(lines, "HEAD_BYTES", 4)
+    written = ["a,b", *(f',"{cell}\n"' if cell else "," for cell in column), ""]
+    (tmp_path / "rows").write_bytes(end.join(written).encode())
+    last = max((place for place, cell in enumerate(column, 1) if cell), default=0)
+    assert cells(load(tmp_path / "rows", InLine(header_row=1)))["b"] == column[:last]
 
 
 @pytest.mark.parametrize("distinct", [1, 256, 257, 70_000, 140_000])

@@ -9,6 +9,7 @@ import pytest
 
 from tallytree_core.export import export
 from tallytree_core.scoring.saved import load_tree
+from tallytree_core.scoring.scorer import Scorer
 from tallytree_schemas.trees import ExportFormat, Predictions
 from tests.trees.planted import counted
 
@@ -80,6 +81,19 @@ def test_a_body_is_told_from_its_start_however_it_is_cut(http, tree):
         pieces = (body[at : at + 5].encode() for at in range(0, len(body), 5))
         answer = http.post(f"{tree}/predict?format=json", content=pieces)
         assert answer.json()["node"] == [1] * body.count("a")
+
+
+@pytest.mark.parametrize("rows", [b"id,x\n1,a\n,\n\n2,a\n,\n", b"x\na\n\na\n\n", "workbook"])
+def test_answers_without_the_files_columns_line_up_with_its_rows(http, tree, tmp_path, rows):
+    if rows == "workbook":
+        pl.DataFrame({"x": ["a", None, "a", " "]}).write_excel(file := io.BytesIO())
+        rows = file.getvalue()
+    assert http.post(f"{tree}/predict?format=json", content=rows).json()["unseen"] == [False, True, False]
+    assert http.post(f"{tree}/predict?only=node", content=rows).text == "node\n1\n2\n1\n"
+    assert http.post(f"{tree}/predict?only=node&keep_empty_rows=true", content=rows).text == "node\n1\n2\n1\n2\n"
+    assert pl.read_csv(http.post(f"{tree}/predict", content=rows).content)["node"].to_list() == [1, 1]
+    (tmp_path / "rows").write_bytes(rows)
+    assert Scorer(load_tree(http.get(tree).content)).score(tmp_path / "rows").to_wire()["node"].tolist() == [1, 2, 1]
 
 
 def test_the_options_of_scoring_are_checked_and_described(http, tree):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from tallytree_core.table.load import load
+from tallytree_core.table.read.source import InLine
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Part, Table
 from tallytree_core.table.types.faults import first_fault
@@ -29,7 +30,7 @@ def read_needed(source: Any, options: ReadOptions | None, specs: Sequence[Column
     elif specs and hasattr(source, "dtypes") and hasattr(source, "__len__"):
         names = [find_column(spec.name, list(source.columns)) for spec in specs]
         source = source if None in names else source[names]
-    return load(source, options, like=specs, keep_extra=True).table
+    return load(source, InLine.of(options), like=specs, keep_extra=True).table
 
 
 def _columns_of(rows: list[Mapping[str, Any]], specs: Sequence[ColumnSpec]) -> dict[str, list[Any]]:

@@ -14,6 +14,7 @@ from tallytree_core.export.files import write_frame
 from tallytree_core.scoring.scored_csv import scored_csv
 from tallytree_core.scoring.scores import Scores
 from tallytree_core.table.load import Loaded
+from tallytree_core.table.read.source import InLine
 from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadQuery
 from tallytree_schemas.errors import (
@@ -69,16 +70,16 @@ def _predict(engine: Engine, id: str, body: bytearray | Path, options: PredictOp
     streamed = options.format is None and ARROW_STREAM in accept
     format = options.format or ("arrow" if streamed else next(accepted, "csv" if isinstance(body, Path) else "json"))
     only = options.only or PREDICTION_FIELDS
-    given = None
+    given, packed = None, options.format is None and accept == PACKED
     if not isinstance(body, Path):
         scores = engine.trees.predict(id, PredictRequest.parse(loads(body)))
     else:
-        scorer = engine.trees.scorer(id)
-        loaded = load_unstored(body, options, scorer.specs, limits.FILE_PREDICTIONS)
-        scores = scorer.score(loaded.table)
-        if format != "json" and not options.only:
-            given = loaded
-    if options.format is None and accept == PACKED:
+        scorer, with_columns = engine.trees.scorer(id), format != "json" and not options.only and not packed
+        loaded = load_unstored(
+            body, options if with_columns else InLine.of(options), scorer.specs, limits.FILE_PREDICTIONS
+        )
+        scores, given = scorer.score(loaded.table), loaded if with_columns else None
+    if packed:
         _check_size(scores, 0, ["node", "unseen"], as_json=False)
         return Response(scores.packed(), media_type=PACKED)
     _check_size(scores, len(given.written_names) if given else 0, only, as_json=format == "json")

@@ -8,7 +8,7 @@ import polars as pl
 
 from tallytree_core.prose import counted
 from tallytree_schemas import limits
-from tallytree_schemas.datasets import ColumnSpec
+from tallytree_schemas.datasets import ColumnSpec, ReadOptions
 from tallytree_schemas.errors import LimitExceeded, UnreadableFile
 
 if TYPE_CHECKING:  # A client that only sends data frames has no use for numba.
@@ -19,6 +19,14 @@ _SHARD_ROWS = 1 << 21
 SHARD_DICTIONARY_BYTES = 48 << 20
 """A shard ends early when its dictionaries reach this, at ENTRY_BYTES for each value beside its text."""
 ENTRY_BYTES = 16
+
+
+class InLine(ReadOptions):
+    """For answers that are matched to a file's rows by position: an empty row is kept if another row follows it."""
+
+    @classmethod
+    def of(cls, options: ReadOptions | None) -> ReadOptions:
+        return cls(**options.model_dump(include=set(cls.model_fields))) if options else cls()
 
 
 @dataclass

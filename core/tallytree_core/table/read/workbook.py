@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,7 +17,7 @@ from tallytree_core.table.encode import encode, encode_column
 from tallytree_core.table.read.coding import joined
 from tallytree_core.table.read.header import HEAD_ROWS, find_header, header_notes, tidy_heading
 from tallytree_core.table.read.objects import series_of, text_of, texts_of
-from tallytree_core.table.read.source import Source, shown
+from tallytree_core.table.read.source import InLine, Source, shown
 from tallytree_core.table.read.totals import without_totals
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.text.cells import tidy_cells
@@ -134,13 +134,22 @@ def _blocks(
     rows: Iterator[list[Any]], source: Source, options: ReadOptions, shard_rows: int | None
 ) -> Iterator[list[list[Any]]]:
     width = len(source.names)
-    step, empty = min(shard_rows or _BLOCK_CELLS, _BLOCK_CELLS // width), 0
+    step, kept = min(shard_rows or _BLOCK_CELLS, _BLOCK_CELLS // width), _kept(rows, source, options)
     yield [[]] * width
-    while block := list(islice(rows, step)):
-        kept = [row for row in block if options.keep_empty_rows or any(str(cell).strip() for cell in row)]
-        empty += len(block) - len(kept)
-        if kept:
-            yield [[None if cell == "" else cell for cell in column] for column in zip(*kept, strict=True)]
+    while block := list(islice(kept, step)):
+        yield [[None if cell == "" else cell for cell in column] for column in zip(*block, strict=True)]
+
+
+def _kept(rows: Iterator[list[Any]], source: Source, options: ReadOptions) -> Iterator[list[Any]]:
+    empty = 0
+    for row in rows:
+        if not (options.keep_empty_rows or any(str(cell).strip() for cell in row)):
+            empty += 1
+            continue
+        if empty and isinstance(options, InLine):
+            yield from repeat([""] * len(row), empty)
+            empty = 0
+        yield row
     source.note_empty_rows(empty)
 
 

@@ -1,13 +1,14 @@
 """CSV, TSV and their kin, read as text."""
 
+import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, repeat
 
 import numpy as np
 import polars as pl
 
 from tallytree_core.prose import counted
-from tallytree_core.table.read.source import Source
+from tallytree_core.table.read.source import InLine, Source
 from tallytree_core.table.read.totals import without_totals
 from tallytree_core.table.text.blocks import code_splits
 from tallytree_core.table.text.cells import Cells, Split, empty_as_null, padded, tidy_cells
@@ -18,6 +19,9 @@ from tallytree_schemas import limits
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import LimitExceeded, UnreadableFile
 
+_LINE_END = re.compile(rb"\r\n?|\n")
+_MOST_EMPTY_BLOCKS = 32
+
 
 def read_delimited(
     text: Text, head: bytes, blocks: Iterator[bytes], options: ReadOptions, shard_rows: int | None
@@ -25,7 +29,9 @@ def read_delimited(
     """`head` is the first block of `text`, and `blocks` are the rest."""
     layout = find_layout(head, options)
     source = Source(layout.headings, semicolons=layout.delimiter == b";", notes=layout.notes)
-    splits = _splits(text, chain([head[layout.start :]], blocks), layout, source, options.keep_empty_rows)
+    body, keep_empty = chain([head[layout.start :]], blocks), options.keep_empty_rows
+    in_line = isinstance(options, InLine) and not keep_empty
+    splits = _splits(text, _end_apart(body, layout) if in_line else zip(body, repeat(keep_empty)), layout, source)
     source.shards = without_totals(code_splits(splits, source.names, shard_rows, _decoded), source.notes)
     return source
 
@@ -37,10 +43,22 @@ def split(block: bytes, delimiter: bytes, width: int, keep_empty: bool) -> tuple
     return Split(text, spans[: rows * width].reshape(rows, width)), used, empty, ragged
 
 
-def _splits(text: Text, blocks: Iterable[bytes], layout: Layout, source: Source, keep_empty: bool) -> Iterator[Split]:
+def _end_apart(blocks: Iterable[bytes], layout: Layout) -> Iterator[tuple[bytes, bool]]:
+    """The same lines in blocks, each with whether a line that holds something is in it or follows it."""
+    held: list[bytes] = []
+    for block in blocks:
+        filled = len(block.rstrip(b' \t\r\n"' + layout.delimiter))
+        if (filled or len(held) > _MOST_EMPTY_BLOCKS) and (end := _LINE_END.search(block, filled)):
+            yield b"".join([*held, block[: end.end()]]), True
+            held, block = [], block[end.end() :]
+        held.append(block)
+    yield from zip(held, repeat(False))
+
+
+def _splits(text: Text, blocks: Iterable[tuple[bytes, bool]], layout: Layout, source: Source) -> Iterator[Split]:
     """A block ends a line, but that may be within quotes: such a row is split again with the next block."""
     rest, offset, all_empty = b"", layout.start, 0
-    for block in blocks:
+    for block, keep_empty in blocks:
         block = rest + block
         rows, used, empty, ragged = split(block, layout.delimiter, len(layout.headings), keep_empty)
         rest, offset, all_empty = block[used:], offset + used, all_empty + empty
