@@ -87,6 +87,13 @@ def test_user_missing_codes_can_be_kept_and_codes_brought_back(survey):
     assert cells(retype(load(survey).table, {"trust": "integer"}))["trust"] == [0, 4, 10, None]
 
 
+def test_a_label_can_be_named_as_missing(survey):
+    options = ReadOptions(missing=["Clerk", "95 or more", "0"])
+    for like in None, load(survey).table.specs:
+        found = cells(load(survey, options, like=like))
+        assert (found["job"][2:], found["age"], found["children"][0]) == ([None, None], [30, None, 41, None], "0")
+
+
 def test_a_csv_of_codes_or_of_labels_reads_alike(survey, tmp_path):
     specs = load(survey).table.specs[:5]
     header = "vote,trust,age,job,children\n"
@@ -175,6 +182,11 @@ def test_labels_that_are_numbers_stay_labels_through_compaction_and_retyping(tmp
     for kind in "text", "integer", "text":
         table = retype(table, {"x": kind})
         assert cells(table)["x"] == list(CHILDREN.values() if kind == "text" else CHILDREN) * (appends + 1)
+
+
+def test_a_decimal_comma_leaves_the_typed_numbers_of_a_labelled_column_alone(tmp_path):
+    specs = load(wave(tmp_path / "first", [0.5], TRUST, measure="scale")).table.specs
+    assert cells(load({"x": [7.5, 1.234]}, ReadOptions(decimal=","), like=specs)) == {"x": [7.5, 1.234]}
 
 
 def test_a_column_that_is_retyped_as_text_is_ordered_by_code(tmp_path):

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
+import polars as pl
+
 from tallytree_core.table.encode import join_columns
 from tallytree_core.table.shard import Coded, Shard
 from tallytree_core.table.table import Part
 from tallytree_core.table.types import convert
+from tallytree_core.table.types.survey import Reading
 from tallytree_core.table.values import PLAIN, Spelling, parse, without_missing
 from tallytree_schemas.datasets import ColumnSpec
 
@@ -40,25 +43,26 @@ def _merged(parts: Sequence[Part], specs: Sequence[ColumnSpec], keep: Callable[[
     columns, spellings = {}, {}
     for spec in specs:
         coded = [part.shard.columns[spec.name] for part in parts]
-        ways = [part.spelling(spec.name) for part in parts]
+        ways, dtypes = [part.spelling(spec.name) for part in parts], {each.written.dtype for each in coded}
         spelling = ways[0]
-        if len(set(ways)) > 1 or len({each.written.dtype for each in coded}) > 1:
+        if len(set(ways)) > 1 or len(dtypes) > 1:
             # The last mark that a file showed is kept, since it settles what later files leave open.
-            marks = (Spelling(decimal=way.decimal, date_order=way.date_order) for way in reversed(ways))
-            spelling = next((each for each in marks if each != PLAIN and spec.type != "text"), PLAIN)
-            coded = [_respelled(part, spec, spelling) for part in parts]
+            marks = [way.mark for way in ways if way.mark and spec.type != "text"]
+            spelling = Reading(spec.type, marks[-1]).spelling() if marks else PLAIN
+            typed = spec.type in ("number", "datetime") and dtypes != {pl.String()}  # Those are slow to write out.
+            values = [part.piece(spec).values if typed else _respelled(part, spec, spelling) for part in parts]
+            coded = [Coded(written, each.counts, each.codes) for written, each in zip(values, coded, strict=True)]
         if spelling != PLAIN:
             spellings[spec.name] = spelling
         columns[spec.name] = join_columns(coded)
     return Part(keep(Shard(sum(part.rows for part in parts), columns)), spellings)
 
 
-def _respelled(part: Part, spec: ColumnSpec, spelling: Spelling) -> Coded:
+def _respelled(part: Part, spec: ColumnSpec, spelling: Spelling) -> pl.Series:
     """As text. A value stays as it was written, for a later retype, unless `spelling` would misread it."""
     column, values = part.shard.columns[spec.name], part.piece(spec).values
     texts = convert.to_text(without_missing(column.written, spec, part.spelling(spec.name)))
     misread = parse(texts, spec, spelling).ne_missing(values).arg_true()
     anew = convert.to_text(values[misread])
-    if spec.type == "number":
-        anew = anew.str.replace(".", spelling.decimal, literal=True)
-    return Coded(texts.clone().scatter(misread, anew), column.counts, column.codes)
+    anew = anew.str.replace(".", spelling.decimal, literal=True) if spec.type == "number" else anew
+    return texts.clone().scatter(misread, anew)

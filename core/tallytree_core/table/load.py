@@ -17,7 +17,7 @@ from tallytree_core.table.read.formats import open_source
 from tallytree_core.table.read.source import Source, check_cell_bytes, listed
 from tallytree_core.table.shard import Coded, Shard
 from tallytree_core.table.table import Column, Part, Table
-from tallytree_core.table.types.joining import decoded, for_appending, for_scoring
+from tallytree_core.table.types.joining import decoded, for_appending, for_scoring, with_codes
 from tallytree_core.table.types.matching import match_columns, unexpected
 from tallytree_core.table.types.scalars import NO_VALUE, means_missing
 from tallytree_core.table.types.survey import Survey, readings_of
@@ -99,18 +99,20 @@ def _surveys(
     known = {spec.name: spec for spec in like or ()}
     as_text, inferred = set(options.text), readings_of(_INFERRED, options)
     readings = cache(lambda kind: readings_of(_WIDER.get(kind, [kind]), options))
-    spelling = Spelling(missing=tuple(options.missing)) if options.missing else PLAIN
 
     def survey(written: str, name: str) -> Survey:
         declared = source.declared.get(written)
-        if name in known and not (earlier and _is_untyped(earlier.columns[name])):
+        named = options.missing and with_codes(options.missing, declared, known.get(name))
+        if name in known and not (earlier and _is_untyped(earlier.columns[name], declared)):
             spec = (for_appending if earlier else for_scoring)(known[name], declared) if declared else known[name]
-            return Survey(spec, readings(spec.type), known=True, spelling=spelling)
+            return Survey(
+                spec, readings(spec.type), known=True, spelling=Spelling(missing=tuple(named)) if named else PLAIN
+            )
         is_extra = like is not None and name not in known and name.casefold() not in typed
         is_text = bool(as_text & {name, written}) or (is_extra and declared is None)
         spec = declared or ColumnSpec(name=name, type="text")
         if is_text or options.missing or name != written or name in known:
-            missing = dict.fromkeys([*spec.missing_values, *options.missing, *known.get(name, spec).missing_values])
+            missing = dict.fromkeys([*spec.missing_values, *named, *known.get(name, spec).missing_values])
             kind = "text" if is_text else spec.type
             spec = spec.model_copy(update={"name": name, "type": kind, "missing_values": list(missing)})
         return Survey(spec, () if declared or is_text else inferred, known=False)
@@ -118,12 +120,11 @@ def _surveys(
     return {written: survey(written, name) for written, name in names.items()}
 
 
-def _is_untyped(column: Column) -> bool:
-    """Whether it is text only for want of a value other than "NA" and the like."""
-    spec = column.spec
-    if spec.type != "text" or spec.order is not None or spec.labels or len(column.dictionary) > len(NO_VALUE):
-        return False
-    return all(map(means_missing, column.dictionary.values.to_list()[1:]))
+def _is_untyped(column: Column, own: ColumnSpec | None) -> bool:
+    """Whether it is text only for want of a value. To a source that declares no type, "NA" and the like are none."""
+    spec, most = column.spec, 1 if own else len(NO_VALUE)
+    is_open = spec.type == "text" and spec.order is None and not spec.labels and len(column.dictionary) <= most
+    return is_open and all(map(means_missing, column.dictionary.values.to_list()[1:]))
 
 
 def _keep_shards(source: Source, surveys: dict[str, Survey], keep: Callable[[Shard], Shard]) -> list[Shard]:

@@ -62,7 +62,5 @@ def _respelled(parts: list[Part], spec: ColumnSpec, options: ReadOptions) -> lis
 
 def _spelled(part: Part, name: str, reading: Reading) -> Part:
     """A file whose own mark was once decided keeps it."""
-    own, marks = part.spelling(name), reading.spelling()
-    if own.decimal == "," or own.date_order:
-        return part
-    return part.spelled(name, decimal=marks.decimal, date_order=marks.date_order)
+    way = reading.spelling()
+    return part if part.spelling(name).mark else part.spelled(name, decimal=way.decimal, date_order=way.date_order)

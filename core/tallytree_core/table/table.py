@@ -52,11 +52,11 @@ class Piece:
 
     shard: Shard
     spec: ColumnSpec
-    spelling: Spelling | None
+    spelling: Spelling
 
     @lazy
     def values(self) -> pl.Series:
-        column, spelling = self.shard.columns[self.spec.name], self.spelling or PLAIN
+        column, spelling = self.shard.columns[self.spec.name], self.spelling
         stored, spec = column.stored, self.spec
         if isinstance(stored, Numerals) and spec.type in NUMBERS and spelling.decimal == "." and not spec.labels:
             return stored.completed(parse(stored.numbers(), spec, spelling), parse(stored.others, spec, spelling))
@@ -135,16 +135,14 @@ class Part:
 
     def spelled(self, name: str, **changes: object) -> "Part":
         """The same rows, with one column read another way."""
-        spelling = self.spelling(name).model_copy(update=changes)
-        if spelling == self.spelling(name):
-            return self
-        return Part(self.shard, {**self.spellings, name: spelling}, self.site)
+        new = self.spelling(name).model_copy(update=changes)
+        return self if new == self.spelling(name) else Part(self.shard, {**self.spellings, name: new}, self.site)
 
     def piece(self, spec: ColumnSpec) -> Piece:
         """The column that `spec` names, read as its type."""
         piece = self._pieces.get(spec.name)
         if piece is None or (piece.spec is not spec and piece.spec != spec):
-            piece = self._pieces[spec.name] = Piece(self.shard, spec, self.spellings.get(spec.name))
+            piece = self._pieces[spec.name] = Piece(self.shard, spec, self.spelling(spec.name))
         return piece
 
 

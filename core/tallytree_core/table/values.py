@@ -42,6 +42,11 @@ class Spelling(Answer):
     missing: tuple[str, ...] = ()
     """What this file means as missing, beyond the column's own `missing_values`."""
 
+    @property
+    def mark(self) -> str | None:
+        """The date order or the decimal comma that the file showed."""
+        return self.date_order or ("," if self.decimal == "," else None)
+
     def has_codes(self, kind: ColumnType) -> bool:
         return self.codes or (kind != "text" and not self.labels)
 
@@ -49,15 +54,19 @@ class Spelling(Answer):
 PLAIN = Spelling()
 
 
-def parse(written: pl.Series, spec: ColumnSpec, spelling: Spelling | None = None) -> pl.Series:
+def parse(written: pl.Series, spec: ColumnSpec, spelling: Spelling = PLAIN) -> pl.Series:
     """Read a dictionary as the column's type, position for position. What is missing or does not fit becomes null."""
-    spelling = spelling or PLAIN
     return as_declared(converted(without_missing(written, spec, spelling), spec.type, spelling), spec)
 
 
 def as_declared(values: pl.Series, spec: ColumnSpec) -> pl.Series:
-    """Typed values, with no more digits than the column was declared to have."""
-    return convert.shortest(values) if spec.float32 and values.dtype == pl.Float64 else values
+    """In a float32 column, a double that is exactly a float32 has its shortest digits: 0.10000000149011612 is 0.1."""
+    if not spec.float32 or values.dtype != pl.Float64:
+        return values
+    narrow, numbers = values.cast(pl.Float32), values.to_numpy()
+    short_already = numbers == numbers.clip(-(2**24), 2**24).round()
+    (places,) = ((narrow.to_numpy() == numbers) & ~short_already).nonzero()
+    return values.clone().scatter(places, narrow[places].cast(pl.String).cast(pl.Float64)) if places.size else values
 
 
 def converted(written: pl.Series, kind: ColumnType, spelling: Spelling) -> pl.Series:
@@ -85,7 +94,7 @@ def without_missing(written: pl.Series, spec: ColumnSpec, spelling: Spelling = P
     missing = [*spec.missing_values, *spelling.missing]
     ranges = [(number, number) for text in missing if (number := scalars.read_float(text)) is not None]
     ranges += spec.missing_ranges
-    if spec.labels:
+    if spec.labels and (written.dtype == pl.String or spec.type == "text"):
         return _labelled(written, spec, spelling, set(missing), ranges)
     gone = written.is_in(missing).to_numpy() == 1 if written.dtype == pl.String else np.zeros(len(written), np.bool_)
     if ranges and (written.dtype.is_numeric() or spec.type in NUMBERS):
@@ -103,7 +112,7 @@ def _labelled(
         codes = {label: code for label, code in codes.items() if not (label in spec.labels or label_is_number(label))}
 
     def read(text: str) -> str | None:
-        code = codes.get(text) or code_in(text, spec, spelling.decimal)
+        code = codes.get(text) or code_in(text, spec, spelling.decimal if written.dtype == pl.String else ".")
         number = scalars.read_float(code) if ranges else None
         if code in missing or (number is not None and any(low <= number <= high for low, high in ranges)):
             return None

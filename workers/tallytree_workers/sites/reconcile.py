@@ -1,16 +1,15 @@
 """One set of columns for tables that were read apart: a site's files, or a dataset's sites."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from tallytree_core.table.orders import merged_order
 from tallytree_core.table.table import Column, Table
 from tallytree_core.table.types.convert import stay_exact
-from tallytree_core.table.types.joining import holds_codes, order_under, with_places
-from tallytree_core.table.values import PLAIN, Spelling, misfits, parse, without_missing
+from tallytree_core.table.types.joining import order_under, with_places
+from tallytree_core.table.values import Spelling, misfits, parse, without_missing
 from tallytree_schemas.datasets import ColumnSpec, ColumnType
-from tallytree_schemas.errors import AmbiguousFile, DoesNotFit
+from tallytree_schemas.errors import DoesNotFit
 
 _WIDER: dict[frozenset[ColumnType], ColumnType] = {
     frozenset({"integer", "number"}): "number",
@@ -34,7 +33,7 @@ def _holds(column: Column, codes: bool) -> bool:
     """Whether it has more than empty cells and "NA". Its own missing codes count only as `codes`."""
     for piece in column.pieces:
         written = piece.shard.columns[column.name].written
-        values = written if codes else without_missing(written, column.spec, piece.spelling or PLAIN)
+        values = written if codes else without_missing(written, column.spec, piece.spelling)
         if misfits(values, values.clear(len(values))):
             return True
     return False
@@ -69,8 +68,9 @@ def _joined(columns: Sequence[Column], notes: list[str]) -> ColumnSpec:
     )
     if joined.type != "text":
         return joined
-    for column in columns if labels else ():
-        _check_codes(column, joined)
+    if labels and any(_may_hold_either(column, joined) for column in columns):
+        detail = f"Column {first.name!r} has codes that are also labels, and a text file that could hold either."
+        raise DoesNotFit(f"{detail} Save it as .sav or Parquet.", column=first.name)
     orders = [order_under(labels, spec) for spec in specs]
     if any(len(set(order)) < len(order) for order in orders):
         raise DoesNotFit(f"Column {first.name!r} has one label for two codes of one source.", column=first.name)
@@ -81,14 +81,7 @@ def _joined(columns: Sequence[Column], notes: list[str]) -> ColumnSpec:
     return with_places(joined.model_copy(update={"order": order}), held)[0] if order else joined
 
 
-def _check_codes(column: Column, joined: ColumnSpec) -> None:
-    """A text file that was read without the labels is taken to hold them, so its codes must not look like any."""
-    written = [piece.shard.columns[column.name].written for piece in column.pieces]
-    with suppress(AmbiguousFile):
-        if column.spec.labels or not holds_codes(written, joined):
-            return
-    if not all(parse(each, joined).equals(parse(each, joined, Spelling(codes=True))) for each in written):
-        detail = (
-            f"Column {column.name!r} has codes that are also labels, and a source that does not say which it holds."
-        )
-        raise DoesNotFit(f"{detail} Save that one as .sav or Parquet.", column=column.name)
+def _may_hold_either(column: Column, joined: ColumnSpec) -> bool:
+    """Whether it has bare numbers that mean one thing as codes, and another as labels."""
+    written = (piece.shard.columns[column.name].written for piece in column.pieces if column.spec.type != "text")
+    return not all(parse(each, joined).equals(parse(each, joined, Spelling(codes=True))) for each in written)

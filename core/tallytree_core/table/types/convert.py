@@ -67,16 +67,6 @@ def plain_floats(values: pl.Series) -> pl.Series:
     return pl.Series(np.where(numbers == 0, 0.0, numbers), nan_to_null=True)
 
 
-def shortest(values: pl.Series) -> pl.Series:
-    """Each double that is exactly a float32, as that float32's shortest digits: 0.10000000149011612 is 0.1.
-
-    Whole numbers up to 2^24 have those digits already.
-    """
-    narrow, numbers = values.cast(pl.Float32), values.to_numpy()
-    (places,) = ((narrow.to_numpy() == numbers) & (numbers != numbers.clip(-(2**24), 2**24).round())).nonzero()
-    return values.clone().scatter(places, narrow[places].cast(pl.String).cast(pl.Float64)) if places.size else values
-
-
 def to_booleans(written: pl.Series) -> pl.Series:
     return read_each(to_text(written), scalars.read_boolean, pl.Boolean())
 

@@ -10,7 +10,7 @@ from tallytree_core.table.read.source import shown
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Part
 from tallytree_core.table.types import scalars
-from tallytree_core.table.values import PLAIN, Spelling, code_in, parse, without_missing
+from tallytree_core.table.values import PLAIN, Spelling, code_in, label_is_number, parse, without_missing
 from tallytree_schemas.datasets import ColumnSpec, DecimalMark
 from tallytree_schemas.errors import AmbiguousFile, DoesNotFit
 
@@ -30,6 +30,12 @@ def missing_of_either(one: ColumnSpec, other: ColumnSpec) -> dict[str, object]:
         "missing_values": list(dict.fromkeys(one.missing_values + other.missing_values)),
         "missing_ranges": list(dict.fromkeys(one.missing_ranges + other.missing_ranges)),
     }
+
+
+def with_codes(missing: list[str], *specs: ColumnSpec | None) -> list[str]:
+    """Values that are to be missing, and the codes that they label. A number is always a code."""
+    labels = (pair for spec in specs if spec for pair in spec.labels.items())
+    return missing + [code for code, label in labels if label in missing and not label_is_number(label)]
 
 
 def for_appending(known: ColumnSpec, own: ColumnSpec) -> ColumnSpec:

@@ -156,9 +156,8 @@ class Verdicts:
         if self.earlier is None:
             return set()
         for part in reversed(self.earlier.parts):
-            spelling = part.spellings.get(spec.name)
-            if spelling and (spelling.date_order or spelling.decimal == ","):
-                return {spelling.date_order or ","}
+            if mark := part.spelling(spec.name).mark:
+                return {mark}
         others = [spelling for part in self.earlier.parts for spelling in part.spellings.values()]
         decimal = "," if spec.type == "integer" and any(each.decimal == "," for each in others) else "."
         return {decimal, *(each.date_order for each in others)}
