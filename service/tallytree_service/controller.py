@@ -3,7 +3,6 @@
 import threading
 import uuid
 import weakref
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -23,7 +22,7 @@ from tallytree_service.training.records import Records
 from tallytree_service.training.run import Run
 from tallytree_service.training.status import LiveStatus
 from tallytree_service.trees import Trees
-from tallytree_workers.runner import Runner
+from tallytree_workers.runner import HeldUp, Runner
 from tallytree_workers.threads import ThreadRunner
 
 if TYPE_CHECKING:
@@ -156,9 +155,7 @@ class Controller:
             raise no_redis_for_sites()
         return None
 
-    def _open_runner(
-        self, table: Table, held_up: Callable[[str | None], None], halt: Halt
-    ) -> AbstractContextManager[Runner]:
+    def _open_runner(self, table: Table, held_up: HeldUp, halt: Halt) -> AbstractContextManager[Runner]:
         if self._cluster:
             return self._cluster.runner(table, held_up)
         held_up(self._hindrance(table))

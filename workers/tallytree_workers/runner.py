@@ -6,6 +6,8 @@ from typing import Any, Protocol, TypeAlias
 
 Value: TypeAlias = Any
 """What passes between tasks, and nobody changes. `cluster/codec.py` lists the kinds."""
+HeldUp: TypeAlias = Callable[[str | None], None]
+"""Hears from a runner why its tasks cannot run, and None when they can. It may raise to end the wait."""
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,8 @@ from tallytree_workers.cache import Cache
 from tallytree_workers.runner import Task, Value
 from tallytree_workers.spans import Span
 
+_Fetch = Callable[[Sequence[str]], list[Value]]
+
 
 class SurveyOrder(Record):
     spans: list[Span]
@@ -68,7 +70,7 @@ class _Context:
     """A task, and what the process that runs it has at hand."""
 
     task: Task
-    fetch: Callable[[Sequence[str]], list[Value]]
+    fetch: _Fetch
     open_shard: Callable[[str], Table]
     cache: Cache
     halt: Halt
@@ -107,11 +109,7 @@ class _Context:
 
 
 def execute(
-    task: Task,
-    fetch: Callable[[Sequence[str]], list[Value]],
-    open_shard: Callable[[str], Table],
-    cache: Cache,
-    halt: Halt,
+    task: Task, fetch: _Fetch, open_shard: Callable[[str], Table], cache: Cache, halt: Halt
 ) -> dict[str, Value]:
     """Run `task`, and give its outputs by key. `open_shard` gives a shard as a table of its own."""
     return dict(zip(task.outputs, TASKS[task.name](_Context(task, fetch, open_shard, cache, halt)), strict=True))

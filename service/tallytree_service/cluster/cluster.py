@@ -1,6 +1,5 @@
 """All that the service does through Redis. This is imported only when there is a Redis URL."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from tallytree_workers.cluster.crew import Crew
 from tallytree_workers.cluster.dispatcher import Dispatcher
 from tallytree_workers.cluster.messages import OWNER_FILE, Owner
 from tallytree_workers.cluster.runner import RedisRunner, redis_runner
+from tallytree_workers.runner import HeldUp
 
 _SHOWN = {"id", "host", "threads", "site", "shards"}
 
@@ -33,7 +33,7 @@ class Cluster:
         self._dispatcher.start()
         self._sites.start()
 
-    def runner(self, table: Table, held_up: Callable[[str | None], None]) -> AbstractContextManager[RedisRunner]:
+    def runner(self, table: Table, held_up: HeldUp) -> AbstractContextManager[RedisRunner]:
         return redis_runner(self._dispatcher, Manifest.of(table), held_up)
 
     def hindrance(self, table: Table) -> str | None:

@@ -47,7 +47,7 @@ class Sites:
 
     def refusals(self, worker: Heartbeat) -> list[str] | None:
         """Why some of this worker's sources are not in their datasets; None while that is still open."""
-        outside = [site.dataset for site in worker.sites if site not in self._known(site.dataset)]
+        outside = [site.dataset for site in worker.sites if site not in self._stored(site.dataset).sites]
         refusals = self._refusals.copy()
         return [refusals[name] for name in outside] if all(name in refusals for name in outside) else None
 
@@ -72,7 +72,7 @@ class Sites:
     def _consider(self, name: str, live: set[Site]) -> str | None:
         """Make the dataset anew if a site is new to it or has changed. Gives the reason if that cannot be done."""
         try:
-            if not live <= self._known(name):
+            if not live.issubset(self._stored(name).sites):
                 self._adopt(name, live)
         except BaseException as error:  # A panic in Polars is no Exception.
             ours = error if isinstance(error, TallytreeError) else None
@@ -88,7 +88,7 @@ class Sites:
         self._datasets.check_adoptable(name)
         if twice := [each for each in names if names.count(each) > 1]:
             raise Conflict(f"Two workers with different files are both named {twice[0]!r}. Rename one with --site.")
-        if away := {site.name for site in self._known(name)} - set(names):
+        if away := {site.name for site in self._stored(name).sites} - set(names):
             raise Conflict(f"Site {min(away)!r} is not running. Start it, or delete the dataset to forget the site.")
         manifests = map(Manifest.model_validate_json, ask(self._dispatcher, "manifest", sites))
         tables = {site.name: self._table(site, manifest) for site, manifest in zip(sites, manifests, strict=True)}
@@ -99,8 +99,7 @@ class Sites:
 
     def _table(self, site: Site, manifest: Manifest) -> Table:
         """The site's outlines: those that the store has, else fresh ones."""
-        stored = self._stored(site.dataset)
-        parts = [part for part in stored.parts if part.site and part.site.whole == site] if stored else []
+        parts = [part for part in self._stored(site.dataset).parts if part.site and part.site.whole == site]
         if not parts:
             places = [site.model_copy(update={"part": number}) for number in range(len(manifest.parts))]
             outlines = ask(self._dispatcher, "outline", places)
@@ -110,14 +109,10 @@ class Sites:
             ]
         return Table(manifest.specs, parts)
 
-    def _stored(self, name: str) -> Table | None:
+    def _stored(self, name: str) -> Table:
         with suppress(UnknownDataset):
             return self._datasets.get(name).table
-        return None
-
-    def _known(self, name: str) -> set[Site]:
-        stored = self._stored(name)
-        return set(stored.sites if stored else [])
+        return Table([], [])
 
 
 def _columns(outline: bytes) -> Mapping[str, Coded]:

@@ -23,11 +23,10 @@ from tallytree_schemas.trainings import ENDED, Progress, Status, Training
 from tallytree_schemas.trees import Tree
 from tallytree_service.training.records import Records
 from tallytree_service.training.status import LiveStatus
-from tallytree_workers.runner import Runner
+from tallytree_workers.runner import HeldUp, Runner
 from tallytree_workers.training import Growth
 
-OpenRunner: TypeAlias = Callable[[Table, Callable[[str | None], None], Halt], AbstractContextManager[Runner]]
-"""Gives a runner for a table. The runner tells the callback why its tasks cannot run, and None when they can."""
+OpenRunner: TypeAlias = Callable[[Table, HeldUp, Halt], AbstractContextManager[Runner]]
 
 CHECKPOINT_SECONDS = 2.0
 """Levels are stored this often, so a crash costs about this much besides the level in hand."""

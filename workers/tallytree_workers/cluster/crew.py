@@ -19,9 +19,7 @@ class Crew:
 
     def suited(self, site: Site | None) -> Callable[[Heartbeat], bool]:
         """The test of whether a worker may run a task on this site's rows, or on none."""
-        if site:
-            return lambda worker: worker.serves(site)
-        return self._belongs
+        return (lambda worker: worker.serves(site)) if site else self._belongs
 
     def hindrance(self) -> str | None:
         """Why tasks cannot run at present. A site that is truly gone is not waited for: that raises SiteMissing."""

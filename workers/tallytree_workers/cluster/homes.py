@@ -22,7 +22,6 @@ def find_homes(rows: Mapping[str, int], workers: Sequence[Heartbeat]) -> dict[st
     for shard in sorted(rows, key=lambda shard: (len(holders[shard]), -rows[shard])):
         if roomy := [holder for holder in holders[shard] if room[holder] >= rows[shard] / 2]:
             settle(shard, roomy)
-    for shard in sorted(rows, key=lambda shard: -rows[shard]):
-        if shard not in homes:
-            settle(shard, list(room))
+    for shard in sorted((shard for shard in rows if shard not in homes), key=lambda shard: -rows[shard]):
+        settle(shard, list(room))
     return homes

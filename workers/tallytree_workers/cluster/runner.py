@@ -19,26 +19,22 @@ from tallytree_workers.cluster.dispatcher import Dispatcher
 from tallytree_workers.cluster.homes import find_homes
 from tallytree_workers.cluster.messages import Heartbeat
 from tallytree_workers.cluster.schedule import Ticket
-from tallytree_workers.runner import Task, Value, ValuesLost
+from tallytree_workers.runner import HeldUp, Task, Value, ValuesLost
 
 T = TypeVar("T")
 
 
 @contextmanager
-def redis_runner(
-    dispatcher: Dispatcher, manifest: Manifest, held_up: Callable[[str | None], None]
-) -> Iterator["RedisRunner"]:
+def redis_runner(dispatcher: Dispatcher, manifest: Manifest, held_up: HeldUp) -> Iterator["RedisRunner"]:
     """A runner for the length of the block. Afterwards, nothing of its job is left in Redis."""
     with dispatcher.job() as job:
         yield RedisRunner(dispatcher, job, manifest, held_up)
 
 
 class RedisRunner:
-    """While Redis or the workers are away it waits, and keeps telling `held_up` why. That may raise to end the wait."""
+    """While Redis or the workers are away it waits, and keeps telling `held_up` why."""
 
-    def __init__(
-        self, dispatcher: Dispatcher, job: str, manifest: Manifest, held_up: Callable[[str | None], None]
-    ) -> None:
+    def __init__(self, dispatcher: Dispatcher, job: str, manifest: Manifest, held_up: HeldUp) -> None:
         self._dispatcher = dispatcher
         self._redis = dispatcher.redis
         self._job = job
@@ -135,8 +131,7 @@ class RedisRunner:
         return members
 
     def _ticket(self, task: Task) -> Ticket:
-        parts = [self._parts[shard] for shard in task.shards]
-        if not parts:
+        if not (parts := [self._parts[shard] for shard in task.shards]):
             return Ticket(task, self._crew.suited(None))
         worker = self._last_ran.get((task.place, task.shards)) or self._homes.get(task.shards[0])
         return Ticket(task, self._crew.suited(parts[0].site), parts, worker)

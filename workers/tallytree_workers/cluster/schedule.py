@@ -7,7 +7,7 @@ canceled job has next to nothing to take back.
 import math
 import threading
 import uuid
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -111,16 +111,16 @@ class Schedule:
         self.workers: Mapping[str, Heartbeat] = {}
         self.batches: deque[Batch] = deque()
         self._leases: dict[str, Lease] = {}
-        self._load: dict[str, int] = {}
+        self._load = Counter[str]()
         self._moving: dict[str, Heartbeat] = {}
         """The workers that have no stalled task. Only they get more."""
 
     def assign(self, workers: Iterable[str], now: float) -> Iterator[Lease]:
         """Fill the free threads of these workers."""
         for worker in filter(None, map(self._moving.get, workers)):
-            while self._load.get(worker.id, 0) < worker.threads and (lease := self._next(worker, now)):
+            while self._load[worker.id] < worker.threads and (lease := self._next(worker, now)):
                 self._leases[lease.order] = lease
-                self._load[worker.id] = self._load.get(worker.id, 0) + 1
+                self._load[worker.id] += 1
                 yield lease
 
     def settle(self, report: Report, now: float) -> Lease | None:
@@ -140,16 +140,13 @@ class Schedule:
 
     def review(self, workers: Mapping[str, Heartbeat], now: float) -> int:
         """Take in the latest heartbeats, and take back the tasks whose leases have lapsed. Gives how many did."""
-        self.workers = workers
+        self.workers, self._load = workers, +self._load  # The plus forgets idle workers, who may be gone.
         for worker in workers.values():
             for order in worker.orders:
                 if lease := self._leases.get(order):
                     lease.renewed = now
-        lapsed = [
-            lease
-            for lease in self._leases.values()
-            if lease.worker not in workers or now - lease.renewed > LEASE_SECONDS
-        ]
+        leases = self._leases.values()
+        lapsed = [lease for lease in leases if lease.worker not in workers or now - lease.renewed > LEASE_SECONDS]
         for lease in lapsed:
             self._release(lease.order)
             lease.ticket.lapses += 1
@@ -182,8 +179,6 @@ class Schedule:
     def _release(self, order: str) -> Lease | None:
         if lease := self._leases.pop(order, None):
             self._load[lease.worker] -= 1
-            if not self._load[lease.worker]:
-                del self._load[lease.worker]
         return lease
 
     def _retry(self, lease: Lease, problem: Problem, now: float) -> None:
