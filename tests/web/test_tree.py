@@ -3,6 +3,8 @@
 import re
 from itertools import combinations
 
+import polars as pl
+import pyreadstat
 import pytest
 from playwright.sync_api import expect
 
@@ -161,3 +163,17 @@ def test_every_export_downloads(page, http, show):
         query = {"format": format} | ({"dialect": "mysql"} if format == "sql" else {})
         expected = http.get(f"/v1/trees/{id}/export", params=query).content.decode("utf-8-sig")
         assert steps.downloaded(page, button(page, f"Download {title}").click).splitlines() == expected.splitlines()
+
+
+def test_a_node_opens_its_own_rows_when_the_trainings_filter_gave_codes_for_labels(page, http, name, tmp_path):
+    answers = pl.DataFrame({"q": [1.0] * 100 + [2.0] * 120 + [3.0] * 50, "y": ["a"] * 100 + ["b"] * 170})
+    labels = {"q": {1: "Agree", 2: "Disagree", 3: "Refused"}}
+    pyreadstat.write_sav(answers.to_pandas(), tmp_path / "survey.sav", variable_value_labels=labels)
+    http.put(f"/v1/datasets/{name}", content=(tmp_path / "survey.sav").read_bytes()).raise_for_status()
+    request = {"dataset": name, "target": "y", "where": {"q": [1, "2"]}}
+    training = http.post("/v1/trainings", params={"wait": 180}, json=request).raise_for_status().json()
+    for id, rows in ((1, 100), (2, 120)):
+        page.goto(f"/#/tree?id={training['id']}")
+        node(page, id).click()
+        page.get_by_role("link", name="Explore these rows").click()
+        steps.expect_rows(page, rows)

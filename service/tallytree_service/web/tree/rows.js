@@ -1,6 +1,6 @@
 // The way from a node to its rows in the explorer.
 
-import { narrowed } from "../explore/filter.js";
+import { labelled, narrowed } from "../explore/filter.js";
 import { toMap } from "../lib/json.js";
 import { href } from "../lib/route.js";
 
@@ -10,7 +10,8 @@ export const columnOf = (tree, name) => tree.predictors.find((predictor) => pred
 export function rowsLink(tree, node) {
   const where = toMap(tree.settings.where);
   for (const [name, condition] of toMap(node.where)) {
-    where.set(name, where.has(name) ? narrowed(condition, where.get(name), columnOf(tree, name)) : condition);
+    const column = columnOf(tree, name);
+    where.set(name, where.has(name) ? narrowed(condition, labelled(where.get(name), column), column) : condition);
   }
   return href("explore", { dataset: tree.dataset, where });
 }
