@@ -76,4 +76,4 @@ def test_mistakes(people, words, message):
 
 def test_spaces_after_the_commas_of_an_option_are_no_part_of_its_values():
     nothing = dict.fromkeys(Reading.__dataclass_fields__.keys() - {"heading"})
-    assert Reading(**nothing | {"missing": ["NA, ?, a\\, b"]}).options() == {"missing": ["NA", "?", "a, b"]}
+    assert Reading(**nothing | {"missing": ["NA, ?, a\\, b", " x"]}).options() == {"missing": ["NA", "?", "a, b", " x"]}

@@ -51,8 +51,8 @@ def read_json(text: str | bytes, option: str, kind: type = dict) -> Any:
 
 
 def listed(text: str) -> list[str]:
-    r"""The parts between commas, less the spaces around them; \, is a comma within one."""
-    return [part.replace("\\,", ",").strip() for part in re.split(r"(?<!\\),", text)]
+    r"""The parts between commas, less the spaces after a comma; \, is a comma within one."""
+    return [part.replace("\\,", ",") for part in re.split(r"(?<!\\),\s*", text)]
 
 
 def read_columns(words: Iterable[str], columns: Collection[str]) -> list[str]:
@@ -94,7 +94,7 @@ def _divided(word: str, columns: Collection[str]) -> tuple[str, str, str] | None
 def _condition(dataset: "Dataset", column: str, kind: str | None, operator: str, text: str) -> Any:
     if operator in _BOUNDS:
         return {_BOUNDS[operator]: text}
-    values: list[str | None] = [part or None for part in listed(text.removeprefix("="))]
+    values: list[str | None] = [part.strip() or None for part in listed(text.removeprefix("="))]
     # A category such as "Smith, John" or "=1+1" means itself, with no need to escape it.
     if text and values != [text] and kind == "text" and dataset.count({column: text}):
         values = [text]
