@@ -7,6 +7,7 @@ import pytest
 from tallytree_core.chaid import shuffle
 from tallytree_core.chaid.mapping import mapper
 from tallytree_core.chaid.planning import planner
+from tallytree_core.hashing import hash_values
 from tallytree_core.table.load import load
 from tallytree_core.table.where import matching_rows
 from tallytree_schemas.errors import LimitExceeded
@@ -54,6 +55,19 @@ def test_frequencies_are_repeated_rows(target):
     ours, theirs = grow(frame, target, frequency="times", **SMALL), grow(expanded, target, **SMALL)
     assert len(ours.nodes) > 5
     assert (ours.nodes, ours.predictors, ours.risk) == (theirs.nodes, theirs.predictors, theirs.risk)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [lambda row: row, lambda row: row / 4, lambda row: row.cast(str), lambda row: "customer no. " + row.cast(str)],
+)
+def test_hashes_tell_values_apart_and_sample_them_evenly(spell):
+    values = spell(pl.int_range(100_000, eager=True))
+    hashes = hash_values(values)
+    assert len(set(hashes.tolist())) == len(values)
+    assert np.array_equal(hash_values(values[::-7]), hashes[::-7])
+    assert np.mean(hashes < 2**64 // 10) == pytest.approx(0.1, abs=0.005)
+    assert not len(hash_values(values[:0]))
 
 
 @pytest.mark.parametrize("hashes", [1 << 22, 2000])

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tallytree_core.adtree.arrays import NONE, Bytes, Ints, Records, record
 from tallytree_core.adtree.budget import Account, Holder
+from tallytree_core.hashing import hash_bytes
 from tallytree_core.intrinsics import word_at
 from tallytree_core.kernel import kernel, step
 
@@ -15,7 +16,6 @@ _ENTRY = record(end=np.int64, value=np.int64, used=np.int64)
 """Entry e's key is `text[entries[e - 1].end : entries[e].end]`. Entry 0 is a blank, and an empty slot holds 0."""
 _SLOTS_PER_ENTRY = 2
 _BYTES_PER_ENTRY = _ENTRY.itemsize + 4 * _SLOTS_PER_ENTRY
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 
 
@@ -132,25 +132,6 @@ class KeyTable(Holder):
 
 
 @step
-def _mix(state: np.uint64, word: np.uint64) -> np.uint64:
-    state = (state ^ word) * _MULTIPLIER
-    return state ^ (state >> _HALF)
-
-
-@step
-def _hash(text: Bytes, start: int, end: int) -> np.uint64:
-    state = np.uint64(end - start)
-    if end - start < 8:
-        for at in range(start, end):
-            state = (state << np.uint64(8)) | np.uint64(text[at])
-    else:
-        for at in range(start, end - 8, 8):
-            state = _mix(state, word_at(text, at))
-        state = _mix(state, word_at(text, end - 8))
-    return state * _MULTIPLIER
-
-
-@step
 def _same(one: Bytes, start: int, other: Bytes, other_start: int, size: int) -> bool:
     differences = np.uint64(0)
     if size < 8:
@@ -166,7 +147,7 @@ def _same(one: Bytes, start: int, other: Bytes, other_start: int, size: int) -> 
 @step
 def _slot(slots: NDArray[np.int32], entries: Records, held: Bytes, text: Bytes, start: int, end: int) -> int:
     """The slot that holds the key `text[start:end]`, or the empty one where it belongs."""
-    slot = np.int64(((_hash(text, start, end) >> _HALF) * np.uint64(slots.size)) >> _HALF)
+    slot = np.int64(((hash_bytes(text, start, end) >> _HALF) * np.uint64(slots.size)) >> _HALF)
     while slots[slot]:
         entry = slots[slot]
         at = entries[entry - 1].end

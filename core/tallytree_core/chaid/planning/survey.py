@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tallytree_core.chaid.exact import Extent, Grid
 from tallytree_core.chaid.planning.binning import Bins, Bracket, Ints, Runs, ranking, summarize
 from tallytree_core.chaid.planning.sample import Chosen, Mask, Sample, piece_of
+from tallytree_core.hashing import hash_values
 from tallytree_core.kernel import kernel
 from tallytree_core.packing import Record, pack, unpack
 from tallytree_core.table.shard import Codes
@@ -91,8 +92,8 @@ class Found:
             self.runs.append(summarize(values, weights, brackets, questions.runs, questions.bins))
             self.unlisted += len(values) - len(self.runs[-1].single_values())
 
-    def hash_values(self, piece: Piece, counts: Ints, one_in: int) -> None:
-        hashes = piece.physical.hash().to_numpy()[_present(piece, counts)]
+    def sample_hashes(self, piece: Piece, counts: Ints, one_in: int) -> None:
+        hashes = hash_values(piece.physical[_present(piece, counts)])
         self.hashes.append(hashes[hashes <= (2**64 - 1) // one_in])
         self.unlisted += len(hashes) - len(self.hashes[-1])
 
@@ -130,7 +131,7 @@ class Census:
             elif name in questions.ranked:
                 found.rank_values(piece, counts, questions.ranked[name], questions)
             else:
-                found.hash_values(piece, counts, questions.hashed[name])
+                found.sample_hashes(piece, counts, questions.hashed[name])
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
