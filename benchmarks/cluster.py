@@ -15,6 +15,7 @@ import polars as pl
 from benchmarks import synthetic
 from benchmarks.cluster_jobs import add_reference, timed_training, train
 from benchmarks.harness import Line, report
+from tallytree_workers.cluster.keys import BROKERS
 from tests.support.cluster import Cluster, comparable, metric, reached, start, upload
 from tests.support.processes import wait_until
 
@@ -104,7 +105,7 @@ def beside_a_large_one(cluster):
     yield Line("Train on 10,000 rows while a large training runs", TWO, seconds, "A bound", 5, 1)
     begun = time.perf_counter()
     assert cluster.http.post(f"/v1/trainings/{large}/cancel").json()["status"] == "canceled"
-    wait_until(lambda: not cluster.leftovers(), "the workers to finish their tasks")
+    wait_until(lambda: set(cluster.leftovers()) <= {BROKERS}, "the workers to finish their tasks")
     yield Line("From canceling to idle workers", TWO, time.perf_counter() - begun, "The promise", 2, 1)
 
 

@@ -54,7 +54,7 @@ class TreeSettings(Request):
     """Round frequencies to whole numbers first, as SPSS does."""
     influence: str | None = None
     """SPSS's case weight: it enters the tests but changes no size or rate."""
-    costs: dict[str, dict[str, Annotated[float, Field(ge=0)]]] = {}
+    costs: dict[str, dict[str, Annotated[float, Field(ge=0, le=limits.TARGET)]]] = {}
     """Actual class to predicted class to the cost of that mistake; 1 unless given."""
     method: Literal["chaid", "exhaustive"] = "chaid"
     statistic: Statistic | None = None

@@ -14,6 +14,7 @@ from tallytree_core.scoring.tally import tally
 from tallytree_core.table.load import load
 from tallytree_schemas import limits
 from tallytree_schemas.errors import InvalidRequest, InvalidValue
+from tallytree_schemas.settings import TreeSettings
 from tests.trees.planted import CLASSES, counted, frame_of, grow, plant, walk, wire_rows
 
 pytestmark = pytest.mark.kernels
@@ -133,6 +134,21 @@ def test_unknown_classes_are_mistakes_and_rows_that_training_would_drop_are_drop
     assert (found.n, found.unseen_classes, found.risk.estimate) == (3, 1, pytest.approx(1 / 3))
     assert found.confusion == [[2, 0], [0, 0]]
     assert [note.rsplit(": ", 1)[1][:2] for note in found.notes] == ["1."] * 3
+
+
+def test_an_evaluation_tells_what_was_guessed_about_its_file(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("Report of May\n\nx,y\na,no\n,\nb,yes\n")
+    found = Scorer(grow(THREE)).evaluate(path)
+    assert found.n == 2
+    assert ["line 3" in found.notes[0], "1 empty row" in found.notes[1]] == [True, True]
+
+
+def test_the_largest_cost_has_a_risk_and_a_larger_is_refused():
+    costs = {"no": {"yes": limits.TARGET}, "yes": {"no": limits.TARGET}}
+    plain, costly = grow(THREE).risk, grow(THREE, costs=costs).risk
+    assert costly.std_error == pytest.approx(plain.std_error * limits.TARGET)
+    with pytest.raises(InvalidRequest, match="costs"):
+        TreeSettings.parse({"target": "y", "costs": {"no": {"yes": 1e308}}})
 
 
 def test_frequencies_count_as_they_did_in_training():

@@ -58,16 +58,17 @@ class Scorer:
         """Judge the tree on the rows from `start` on that match `where`."""
         tree, specs = self.tree, [*self.specs, self.tree.target.column]
         weights = [ColumnSpec(name=tree.settings.frequency, type="number")] if tree.settings.frequency else []
-        table = source
+        table, notes = source, list[str]()
         if not isinstance(source, Table):
             filtered = [
                 each.column for each in tree.predictors if each.name in (where or {}) and each.column not in specs
             ]
             like, typed = specs + weights + filtered, [*(each.name for each in tree.predictors), *(where or ())]
-            table = load(source, options, like=like, keep_extra=True, typed=typed, partial=True).table
+            loaded = load(source, options, like=like, keep_extra=True, typed=typed, partial=True)
+            table, notes = loaded.table, [note for note in loaded.notes if note.startswith(("Check:", "Left out"))]
         chosen = matching_rows(table, where or {})
         chosen[:start] = False
-        notes = _drop_blank_rows(tree, table, chosen)
+        notes += _drop_blank_rows(tree, table, chosen)
         if weights and find_column(weights[0].name, table.columns):
             specs += weights
         elif weights:
