@@ -2,7 +2,7 @@
 
 import math
 from itertools import repeat
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 from tallytree_core.chaid.exact import Layout, Ratio, Sums
 from tallytree_core.chaid.offers import Offer
@@ -11,8 +11,16 @@ from tallytree_core.chaid.ties import exceeds
 from tallytree_core.scoring.structure import whole
 from tallytree_schemas.trees import Weight
 
-Figures: TypeAlias = tuple[Weight, bool, list[Weight] | None, float | None, float | None, float | None]
-"""The size, and whether the target is constant. Then counts by class; or mean, deviation and squares about the mean."""
+
+class Figures(NamedTuple):
+    n: Weight
+    pure: bool
+    """Whether the target is constant."""
+    counts: list[Weight] | None = None
+    mean: float | None = None
+    std_dev: float | None = None
+    squares: float | None = None
+    """About the mean."""
 
 
 class Describer:
@@ -30,7 +38,7 @@ class Describer:
 
     def _of_classes(self, sizes: list[int]) -> Figures:
         size = sum(sizes)
-        return self._weight(size), size in sizes, list(map(self._weight, sizes)), None, None, None
+        return Figures(self._weight(size), size in sizes, list(map(self._weight, sizes)))
 
     def _of_numbers(self, size: int, total: int, squares: int, step: Ratio) -> Figures:
         n, (each, per), (rise, run) = self._weight(size), self._frequency_step, step
@@ -38,7 +46,8 @@ class Describer:
         std_dev = None if spread else 0.0
         if exceeds(n, 1):
             std_dev = math.sqrt(spread / (size * run * run * (size * each - per)))
-        return n, not spread, None, total * rise / (size * run), std_dev, spread / (size * run * run * per)
+        mean, about_mean = total * rise / (size * run), spread / (size * run * run * per)
+        return Figures(n, not spread, mean=mean, std_dev=std_dev, squares=about_mean)
 
     def _weight(self, steps: int) -> Weight:
         each, per = self._frequency_step

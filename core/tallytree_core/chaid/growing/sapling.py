@@ -81,7 +81,7 @@ class Sapling(Record):
     def plant(self, cells: Sums) -> None:
         """Add the root, given its sums."""
         groups = self._describer.figures(cells[None])
-        self.total = float(groups[0][0])
+        self.total = float(groups[0].n)
         self._add_nodes(None, [None], groups)
         self.contested.append([node.id for node in self.nodes if not node.stop_reason])
 
@@ -193,9 +193,10 @@ class Sapling(Record):
     def _add_nodes(self, parent: Node | None, branches: Sequence[Condition | None], groups: list[Figures]) -> None:
         nodes, why_stop = self.nodes, self._stopping.before_counting
         above, depth = (parent.id, parent.depth + 1) if parent else (None, 0)
-        for condition, (n, pure, counts, mean, std_dev, squares) in zip(branches, groups, strict=True):
-            node = Node(len(nodes), above, depth, condition, None, n, None, counts, mean, std_dev)
-            node.stop_reason = why_stop(n, depth, pure)
+        for condition, group in zip(branches, groups, strict=True):
+            node = Node(len(nodes), above, depth, condition, default_child=None, n=group.n, predicted=None)
+            node.counts, node.mean, node.std_dev = group.counts, group.mean, group.std_dev
+            node.stop_reason = why_stop(group.n, depth, group.pure)
             nodes.append(node)
-            if squares is not None:
-                self.squares.append(squares)
+            if group.squares is not None:
+                self.squares.append(group.squares)
