@@ -1,11 +1,12 @@
 """The transport to an engine in this process."""
 
+import os
+import shutil
 import tempfile
 import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
-from multiprocessing.util import register_after_fork
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,25 +26,40 @@ from tallytree_service.settings import ServiceSettings
 if TYPE_CHECKING:
     from tallytree_core.scoring.scores import Scores
 
+_OPENED = weakref.WeakSet["Local"]()
+_INHERITED: list[object] = []
+
+
+def _disown_stores() -> None:
+    """A fork has none of the threads of Polars, so a query could wait for ever. And closing is the parent's affair."""
+    for local in _OPENED:
+        vars(local).pop("_engine", None)
+        _INHERITED.append(local._closing.detach())  # Were the engine collected, it would close the catalogue.
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(after_in_child=_disown_stores)
+
 
 class Local:
     def __init__(self, folder: Path | None, **options: Any) -> None:
         """With no folder, the store is a temporary one that goes when this does."""
-        self._where = str(folder or "a scratch store")
+        self._where, self._process = str(folder or "a scratch store"), os.getpid()
         if watched():
             announce_compiling()
         with ExitStack() as undo:
-            data_dir = folder or undo.enter_context(tempfile.TemporaryDirectory(prefix="tallytree-"))
+            data_dir = folder or tempfile.mkdtemp(prefix="tallytree-")
+            if folder is None:  # A TemporaryDirectory would also be deleted by a forked child's exit.
+                undo.callback(shutil.rmtree, data_dir, ignore_errors=True)
             self._engine = Engine(ServiceSettings.given(data_dir=data_dir, **options), durable=folder is not None)
             undo.callback(self._engine.close)
             self._closing = weakref.finalize(self, undo.pop_all().close)
-        # A fork has none of the engine's threads, nor those of Polars, so a query there would wait for ever.
-        register_after_fork(self, lambda local: vars(local).pop("_engine", None))
+        _OPENED.add(self)
 
     @cached_property
     def _engine(self) -> Engine:
         """Reached only once the attribute has been dropped, so that an open client pays for no check."""
-        if self._closing.alive:
+        if self._process != os.getpid():
             raise Unavailable("A forked process cannot use this store. Run `tallytree serve`, and `connect` to it.")
         raise Unavailable("This client has been closed.")
 
@@ -51,8 +67,8 @@ class Local:
         return self._where
 
     def close(self) -> None:
-        if vars(self).pop("_engine", None):
-            self._closing()
+        vars(self).pop("_engine", None)
+        self._closing()
 
     def datasets(self) -> DatasetList:
         return self._engine.datasets.all()

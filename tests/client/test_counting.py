@@ -274,6 +274,14 @@ def test_a_list_in_a_table_of_queries_is_refused_unless_the_column_holds_such_te
     ]
 
 
+def test_bands_in_a_table_of_queries_are_values_but_a_list_of_them_is_not(client, name):
+    dataset = client.upload(name, {"band": ["(25,35]", "(25,35]", "[5, 9)"], "word": ["1", "2", "a"]})
+    assert dataset.counts(b'band,word\n"[18,25]",\n"(25,35]",\n,"[1, 5)"\n') == [0, 2, 0]
+    for queries in b'[{"band": ["(25,35]", "[5, 9)"]}]', b'[{"word": [1, 2]}]', b"word\n\"['a', '1']\"\n":
+        with pytest.raises(tallytree.InvalidValue, match="a cell is one value"):
+            dataset.counts(queries)
+
+
 FORKS = """
 import multiprocessing, tallytree
 dataset = {client}.upload({name!r}, {{"a": range(200)}})
@@ -295,3 +303,21 @@ def test_forked_processes_get_their_own_answers_from_a_service_and_a_refusal_fro
     assert printed(f"tallytree.connect({service.url!r})") == f"{list(range(200))} 7\n"
     refusals = printed("tallytree.open()")
     assert (refusals.count("A forked process cannot"), refusals[-3:]) == (200, " 7\n")
+
+
+EXITS = """
+import os, sys, tallytree
+dataset = tallytree.open().upload("d", {"a": [1]})
+if not os.fork():
+    try:
+        dataset.count()
+    except tallytree.Unavailable:
+        sys.exit(7)
+status = os.waitstatus_to_exitcode(os.wait()[1])
+dataset.append({"a": [1]})
+print(status, dataset.count({"a": 1}))
+"""
+
+
+def test_a_forked_childs_exit_leaves_its_parents_store_alone():
+    assert subprocess.run([sys.executable, "-c", EXITS], capture_output=True, text=True).stdout == "7 2\n"

@@ -77,3 +77,13 @@ def test_mistakes(people, words, message):
 def test_spaces_after_the_commas_of_an_option_are_no_part_of_its_values():
     nothing = dict.fromkeys(Reading.__dataclass_fields__.keys() - {"heading"})
     assert Reading(**nothing | {"missing": ["NA, ?, a\\, b", " x"]}).options() == {"missing": ["NA", "?", "a, b", " x"]}
+
+
+def test_a_number_with_a_comma_is_not_taken_for_a_list():
+    with tallytree.open() as client:
+        sales = client.upload("sales", {"price": [0, 1, 7.25, 500, 1500, -2500], "status": [200, 404, 500] * 2})
+        for word in "price=1,500", "price!=9,000", "price=-2,500", "price=7,25", "price=1,499.5", "status=1,000":
+            with pytest.raises(tallytree.InvalidRequest, match="one number or a list"):
+                read_filter([word], sales)
+        lists = "price=1, 500", "price=0,1", "price=500,1500", "status=200,404"
+        assert [sales.count(read_filter([word], sales)) for word in lists] == [2, 2, 2, 4]

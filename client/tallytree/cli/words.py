@@ -98,8 +98,24 @@ def _condition(dataset: "Dataset", column: str, kind: str | None, operator: str,
     # A category such as "Smith, John" or "=1+1" means itself, with no need to escape it.
     if text and values != [text] and kind == "text" and dataset.count({column: text}):
         values = [text]
+    if kind in ("integer", "number") and _may_be_one_number(dataset, column, kind, text):
+        raise InvalidRequest(
+            f"{text!r} could be one number or a list. Write a number as in 1234.5, "
+            f"and a list with a space after each comma: '{column}{operator}{text.replace(',', ', ')}'.",
+            column=column,
+        )
     wanted = values[0] if len(values) == 1 else values
     return {"not": wanted} if operator == "!=" else wanted
+
+
+def _may_be_one_number(dataset: "Dataset", column: str, kind: str, text: str) -> bool:
+    """Such as 1,500 in a column that reaches 1500, or 7,25 in one that holds 7.25."""
+    if re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", text):
+        reaching = {"le" if text[0] == "-" else "ge": text.replace(",", "")}
+        if ",0" in text or dataset.count({column: reaching}):
+            return True
+    is_decimal = kind == "number" and re.fullmatch(r"-?\d+,\d+", text)
+    return bool(is_decimal and dataset.count({column: text.replace(",", ".")}))
 
 
 def _both(column: str, first: Any, second: Any) -> Any:
