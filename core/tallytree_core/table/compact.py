@@ -9,7 +9,7 @@ from tallytree_core.table.shard import Coded, Shard
 from tallytree_core.table.table import Part
 from tallytree_core.table.types import convert
 from tallytree_core.table.types.survey import Reading
-from tallytree_core.table.values import PLAIN, Spelling, parse, without_missing
+from tallytree_core.table.values import DTYPES, PLAIN, Spelling, parse, without_missing
 from tallytree_schemas.datasets import ColumnSpec
 
 _FAN_IN = 8
@@ -60,8 +60,13 @@ def _merged(parts: Sequence[Part], specs: Sequence[ColumnSpec], keep: Callable[[
 
 def _respelled(part: Part, spec: ColumnSpec, spelling: Spelling) -> pl.Series:
     """As text. A value stays as it was written, for a later retype, unless `spelling` would misread it."""
-    column, values = part.shard.columns[spec.name], part.piece(spec).values
-    texts = convert.to_text(without_missing(column.written, spec, part.spelling(spec.name)))
+    written, own = part.shard.columns[spec.name].written, part.spelling(spec.name)
+    if written.dtype == pl.String and own == spelling:
+        return written
+    texts = convert.to_text(without_missing(written, spec, own))
+    if written.dtype == DTYPES[spec.type] and not (spec.labels or spec.missing_values):
+        return texts  # Text, whole numbers, truths and ISO dates read alike in every spelling.
+    values = part.piece(spec).values
     misread = parse(texts, spec, spelling).ne_missing(values).arg_true()
     anew = convert.to_text(values[misread])
     anew = anew.str.replace(".", spelling.decimal, literal=True) if spec.type == "number" else anew

@@ -1,6 +1,6 @@
 """A column's distinct values across all shards, numbered so that an append renumbers nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any, Self
 
@@ -52,6 +52,9 @@ class Dictionary:
 
     def __len__(self) -> int:
         return self._size
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._codes)
 
     @property
     def ascending(self) -> NDArray[np.int64]:

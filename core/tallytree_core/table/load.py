@@ -124,7 +124,7 @@ def _is_untyped(column: Column, own: ColumnSpec | None) -> bool:
     """Whether it is text only for want of a value. To a source that declares no type, "NA" and the like are none."""
     spec, most = column.spec, 1 if own else len(NO_VALUE)
     is_open = spec.type == "text" and spec.order is None and not spec.labels and len(column.dictionary) <= most
-    return is_open and all(map(means_missing, column.dictionary.values.to_list()[1:]))
+    return is_open and all(map(means_missing, filter(None, column.dictionary)))
 
 
 def _keep_shards(source: Source, surveys: dict[str, Survey], keep: Callable[[Shard], Shard]) -> list[Shard]:

@@ -9,6 +9,7 @@ from tallytree_core.table.types import scalars
 HEAD_ROWS = 60
 """How many rows are looked at."""
 _UNITS_COLUMNS = 100
+_DAY_AND_YEAR = re.compile(r"\d\D+\d")
 NO_BREAK_SPACE = "[\u00a0\u202f]"
 
 Cells = Sequence[str]
@@ -36,7 +37,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_moment(cell: str) -> bool:
-    return any(scalars.read_datetime(cell, order) for order in ("dmy", "mdy"))
+    return bool(_DAY_AND_YEAR.search(cell)) and any(scalars.read_datetime(cell, order) for order in ("dmy", "mdy"))
 
 
 def _is_value(cell: str) -> bool:
@@ -90,8 +91,9 @@ def header_notes(rows: Sequence[Cells], header: int, place: str) -> list[str]:
 
 def _may_be_units(row: Cells, later: Cells) -> bool:
     """Whether it has words or dashes where a later row has values. A row of answers such as "refused" has too."""
-    if any(map(_is_value, row)):
+    if any(map(_is_value, dict.fromkeys(row))):
         return False
-    marks = [cell for cell, other in zip(row, later, strict=False) if cell and _is_value(other)]
+    values = set(filter(_is_value, set(later[: len(row)])))
+    marks = [cell for cell, other in zip(row, later, strict=False) if cell and other in values]
     units = [cell for cell in marks if not scalars.means_missing(cell)]
     return len(units) > 1 or (bool(marks) and set(row) <= {"", "-", *units})
