@@ -2,6 +2,8 @@ import gzip
 
 import pytest
 
+from tallytree_core.table.load import load
+from tallytree_core.table.read.source import InLine
 from tallytree_core.table.text.lines import Text
 from tallytree_schemas.errors import AmbiguousFile, InvalidRequest, UnreadableFile
 from tests.files.tables import cells, notes, types
@@ -233,3 +235,9 @@ def test_only_a_row_of_several_empty_quotes_is_left_out(read):
 def test_what_may_be_a_row_of_units_is_kept_and_pointed_out(read, row, noted):
     loaded = read(f"name,weight,height\n{row}\nBo,60,170\nCy,80,180\n")
     assert (loaded.table.rows, "row of units" in " ".join(loaded.notes)) == (3, noted)
+
+
+def test_a_last_row_of_sums_stays_where_every_row_needs_an_answer(tmp_path):
+    (path := tmp_path / "rows").write_text("shop,n\nA,1\nB,2\nTotal,3\n")
+    assert load(path, InLine()).table.rows == 2
+    assert cells(load(path, InLine(keep_empty_rows=True))) == {"shop": ["A", "B", "Total"], "n": [1, 2, 3]}

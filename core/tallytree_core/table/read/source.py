@@ -22,7 +22,10 @@ ENTRY_BYTES = 16
 
 
 class InLine(ReadOptions):
-    """For answers that are matched to a file's rows by position: an empty row is kept if another row follows it."""
+    """For answers that are matched to a file's rows by position: an empty row is kept if another row follows it.
+
+    With `keep_empty_rows`, no row at all is left out, not even one of totals.
+    """
 
     @classmethod
     def of(cls, options: ReadOptions | None) -> ReadOptions:

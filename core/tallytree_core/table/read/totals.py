@@ -9,26 +9,26 @@ import numpy as np
 import polars as pl
 
 from tallytree_core.table.encode import encode
-from tallytree_core.table.read.source import shown
+from tallytree_core.table.read.source import InLine, shown
 from tallytree_core.table.shard import Coded, Shard
 from tallytree_core.table.types import convert
-from tallytree_schemas.datasets import DecimalMark
+from tallytree_schemas.datasets import DecimalMark, ReadOptions
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
 
 
-def without_totals(shards: Iterable[Shard], notes: list[str]) -> Iterator[Shard]:
+def without_totals(shards: Iterable[Shard], notes: list[str], options: ReadOptions) -> Iterator[Shard]:
     """Total is also a company and a word, so the row goes only if its numbers are the sums of those above."""
-    label, first = None, True
+    label, may_go = None, not (isinstance(options, InLine) and options.keep_empty_rows)
     for shard in shards:
         label = _last_label(shard)
-        if label and first and _sums_up(shard):
+        if label and may_go and _sums_up(shard):
             notes.append(f"Check: the last row, {shown(label)}, holds the sums of the others and was left out.")
             label, rows = None, {name: each.cells()[:-1] for name, each in shard.columns.items()}
             shard = encode(pl.DataFrame(rows))
         yield shard
         del shard  # Or it would stay in memory while the next is built.
-        first = False
+        may_go = False
     if label:
         notes.append(f"Check: the last row, {shown(label)}, was read as data. If it is a row of totals, remove it.")
 

@@ -54,7 +54,7 @@ def read_workbook(path: Path, options: ReadOptions, shard_rows: int | None) -> S
     unnamed = options.header_row == 0
     source = Source([""] * len(cells[0]) if unnamed else cells[header], own_numbers=True, notes=notes)
     blocks = _blocks(chain(head if unnamed else head[header + 1 :], rows), source, options, shard_rows)
-    source.shards = without_totals(_code_cells(blocks, source, shard_rows), notes)
+    source.shards = without_totals(_code_cells(blocks, source, shard_rows), notes, options)
     return source
 
 

@@ -32,7 +32,7 @@ def read_delimited(
     body, keep_empty = chain([head[layout.start :]], blocks), options.keep_empty_rows
     in_line = isinstance(options, InLine) and not keep_empty
     splits = _splits(text, _end_apart(body, layout) if in_line else zip(body, repeat(keep_empty)), layout, source)
-    source.shards = without_totals(code_splits(splits, source.names, shard_rows, _decoded), source.notes)
+    source.shards = without_totals(code_splits(splits, source.names, shard_rows, _decoded), source.notes, options)
     return source
 
 
