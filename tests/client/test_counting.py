@@ -258,6 +258,11 @@ def test_an_empty_row_of_queries_keeps_its_place(small):
     assert small.counts(b"colour,size\nred,\n,\n,3\n\n") == small.counts(b"colour\nred\n\nblue\n") == [2, 4, 1]
 
 
+def test_a_last_query_that_looks_like_a_row_of_totals_is_counted(client, name):
+    stations = b"brand,pumps\nShell,1\nEsso,2\nTotal,3\n"
+    assert client.upload(name, stations + b"Total,3\nEsso,2\n").counts(stations) == [1, 2, 2]
+
+
 def test_a_list_in_a_table_of_queries_is_refused_unless_the_column_holds_such_text(client, name):
     dataset = client.upload(name, pl.DataFrame({"colour": ["red", "blue"], "tags": [["a", "b"], ["c"]]}))
     for queries in (

@@ -126,6 +126,7 @@ def _both(column: str, first: Any, second: Any) -> Any:
         if "not" not in first | second and first.keys() & second.keys() <= {"missing"}:
             return first | second | {"missing": first.get("missing", False) and second.get("missing", False)}
     raise InvalidRequest(
-        f"Column {column!r} has two conditions that cannot be joined. For either of two values, write {column}=a,b.",
+        f"Column {column!r} has two conditions that cannot be joined: only a lower and an upper bound can, or two !=. "
+        f"For either of two values, write {column}=a,b.",
         column=column,
     )
