@@ -107,6 +107,15 @@ def test_a_stalled_worker_gets_more_tasks_only_if_there_is_no_other():
         assert [lease.worker for lease in assign(schedule)] == takers
 
 
+def test_a_broken_worker_does_not_fail_the_task_of_one_that_is_only_slow():
+    schedule, batch, slow = overdue(1, B)
+    for now in range(100, 200, 10):
+        for lease in assign(schedule, now):
+            schedule.settle(failure(lease, TallytreeError("No disk.")), now)
+    schedule.settle(Report(order=slow.order), 200)
+    assert (batch.done, batch.error, set(slow.ticket.failed_on)) == (1, None, {B.id})
+
+
 def test_a_long_merge_is_not_taken_for_stalled():
     assert assign(overdue(0, B)[0]) == []
 

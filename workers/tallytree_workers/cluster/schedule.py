@@ -29,6 +29,8 @@ _PATIENCE_SECONDS = 0.25
 _PAUSE_SECONDS = 0.5
 """The wait after a first failure. It doubles with each further one."""
 
+_Workers = Mapping[str, Heartbeat]
+
 
 @dataclass(eq=False)
 class Ticket:
@@ -65,19 +67,19 @@ class Batch:
     def put_back(self, ticket: Ticket) -> None:
         self._waiting[None].append(ticket)
 
-    def take(self, worker: Heartbeat, workers: Mapping[str, Heartbeat], now: float) -> Ticket | None:
+    def take(self, worker: Heartbeat, moving: _Workers, alive: _Workers, now: float) -> Ticket | None:
         """The worker's own next task, else one that is nobody's, else the last of a worker that is gone or behind."""
-        for owner, ticket in self._candidates(worker, workers, now):
-            if ticket.due <= now and ticket.suits(worker) and not _better_elsewhere(ticket, worker, workers):
+        for owner, ticket in self._candidates(worker, moving, now):
+            # A last try is worth the wait for a stalled worker, which may only be slow.
+            others = moving if len(ticket.failed_on) < MOST_FAILURES - 1 else alive
+            if ticket.due <= now and ticket.suits(worker) and not _better_elsewhere(ticket, worker, others):
                 self._waiting[owner].remove(ticket)
                 if not self._waiting[owner]:
                     del self._waiting[owner]
                 return ticket
         return None
 
-    def _candidates(
-        self, worker: Heartbeat, workers: Mapping[str, Heartbeat], now: float
-    ) -> Iterator[tuple[str | None, Ticket]]:
+    def _candidates(self, worker: Heartbeat, workers: _Workers, now: float) -> Iterator[tuple[str | None, Ticket]]:
         for owner in (worker.id, None):
             yield from ((owner, ticket) for ticket in self._waiting.get(owner, ()))
         overdue = now - self._since > _PATIENCE_SECONDS
@@ -86,7 +88,7 @@ class Batch:
                 yield from ((owner, ticket) for ticket in reversed(self._waiting[owner]))
 
 
-def _better_elsewhere(ticket: Ticket, worker: Heartbeat, workers: Mapping[str, Heartbeat]) -> bool:
+def _better_elsewhere(ticket: Ticket, worker: Heartbeat, workers: _Workers) -> bool:
     """Whether the task has failed on this worker, while there is another that it has not failed on."""
     return worker.id in ticket.failed_on and any(
         other.id not in ticket.failed_on and ticket.suits(other) for other in workers.values()
@@ -108,7 +110,7 @@ class Lease:
 
 class Schedule:
     def __init__(self) -> None:
-        self.workers: Mapping[str, Heartbeat] = {}
+        self.workers: _Workers = {}
         self.batches: deque[Batch] = deque()
         self._leases: dict[str, Lease] = {}
         self._load = Counter[str]()
@@ -138,7 +140,7 @@ class Schedule:
             lease.batch.changed.set()
         return lease
 
-    def review(self, workers: Mapping[str, Heartbeat], now: float) -> int:
+    def review(self, workers: _Workers, now: float) -> int:
         """Take in the latest heartbeats, and take back the tasks whose leases have lapsed. Gives how many did."""
         self.workers, self._load = workers, +self._load  # The plus forgets idle workers, who may be gone.
         for worker in workers.values():
@@ -170,7 +172,7 @@ class Schedule:
 
     def _next(self, worker: Heartbeat, now: float) -> Lease | None:
         for batch in self.batches:
-            if not batch.error and (ticket := batch.take(worker, self._moving, now)):
+            if not batch.error and (ticket := batch.take(worker, self._moving, self.workers, now)):
                 self.batches.remove(batch)
                 self.batches.append(batch)
                 return Lease(uuid.uuid4().hex, worker.id, batch, ticket, now, now)
