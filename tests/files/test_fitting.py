@@ -1,6 +1,7 @@
 """Rows read into columns that exist already: appends, scoring and retyping."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -9,7 +10,7 @@ from tallytree_core.table.load import load
 from tallytree_core.table.retype import retype
 from tallytree_core.table.shard_file import write_shard
 from tallytree_schemas.datasets import ReadOptions
-from tallytree_schemas.errors import AmbiguousFile, DoesNotFit
+from tallytree_schemas.errors import AmbiguousFile, DoesNotFit, InvalidRequest
 from tests.files.tables import cells, types
 
 pytestmark = pytest.mark.kernels
@@ -168,3 +169,24 @@ def test_a_retype_that_shows_no_date_order_settles_none(read):
     table = retype(load({"day": ["2020-01-31"]}).table, {"day": "date"})
     with pytest.raises(AmbiguousFile, match="date_order"):
         read("day\n03/04/2020\n", like=table.specs, earlier=table)
+
+
+@pytest.mark.parametrize(
+    ("written", "kind", "option", "first", "second", "value"),
+    [("1,234", "number", "decimal", ",", ".", 1.234), ("03/04/2020", "date", "date_order", "dmy", "mdy", "2020-04-03")],
+)
+def test_retyping_refuses_an_option_that_it_would_ignore(read, written, kind, option, first, second, value):
+    stored = read(f'x\n"{written}"\n', **{option: first}).table
+    for table in stored, retype(stored, {"x": "text"}):
+        assert cells(retype(table, {"x": kind}, ReadOptions(**{option: first}))) == {"x": [value]}
+        with pytest.raises(InvalidRequest, match=f"another `{option}`"):
+            retype(table, {"x": kind}, ReadOptions(**{option: second}))
+
+
+@pytest.mark.parametrize(("later", "kind"), [("a", "text"), (0.5, "number")])
+def test_a_pandas_column_of_nothing_but_nan_takes_any_type(later, kind):
+    table = load(pd.DataFrame({"x": [np.nan, np.nan]})).table
+    for value in np.nan, later, np.nan:
+        added = load(pd.DataFrame({"x": [value]}), like=table.specs, earlier=table).table
+        table = table.with_parts(table.parts + added.parts, added.specs)
+    assert (table.specs[0].type, cells(table)["x"]) == (kind, [None, None, None, later, None])

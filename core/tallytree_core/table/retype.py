@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from tallytree_core.table.read.source import shown
 from tallytree_core.table.table import Part, Table
 from tallytree_core.table.types.faults import Fault, ambiguous, first_fault
 from tallytree_core.table.types.joining import as_meant, with_places
 from tallytree_core.table.types.survey import Reading, readings_of
 from tallytree_core.table.values import MOMENTS, NUMBERS, parse
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, ReadOptions
+from tallytree_schemas.errors import InvalidRequest
 
 
 def retype(table: Table, types: dict[str, ColumnType], options: ReadOptions | None = None) -> Table:
@@ -18,19 +20,37 @@ def retype(table: Table, types: dict[str, ColumnType], options: ReadOptions | No
 
     Of `options`, `decimal` and `date_order` settle what the values of a text column leave open.
     """
-    specs, parts = {spec.name: spec for spec in table.specs}, table.parts
+    specs, parts, options = {spec.name: spec for spec in table.specs}, table.parts, options or ReadOptions()
     for name, kind in types.items():
         old = table.column(name).spec
+        spec = old.model_copy(update={"type": kind, "order": None, "scale": None})
+        _check_unsettled(parts, old, spec, options)
         if old.type == kind:
             continue
-        spec = old.model_copy(update={"type": kind, "order": None, "scale": None})
         parts = as_meant(parts, old, spec)
         if old.type == "text" and not old.labels and kind in NUMBERS + MOMENTS:
-            parts = _respelled(parts, spec, options or ReadOptions())
+            parts = _respelled(parts, spec, options)
         if fault := _fault(parts, spec):
             raise fault.error(spec, "The column is unchanged.")
         specs[name] = _ordered_by_code(parts, spec) if kind == "text" and spec.labels else spec
     return table.with_parts(parts, list(specs.values()))
+
+
+def _check_unsettled(parts: Sequence[Part], old: ColumnSpec, spec: ColumnSpec, options: ReadOptions) -> None:
+    """An option cannot overrule a file's own mark: compaction may have respelled the values since."""
+    option, kind = ("decimal", "number") if spec.type in NUMBERS else ("date_order", "datetime")
+    if spec.type not in NUMBERS + MOMENTS or not (given := getattr(options, option)):
+        return
+    wide = spec.model_copy(update={"type": kind})
+    for part in (part for part in parts if old.type != "text" or old.labels or part.spelling(spec.name).mark):
+        if cell := _first_difference(part, part.spelled(spec.name, **{option: given}), wide):
+            detail = f"In column {shown(spec.name)}, {shown(cell)} was read with another `{option}` when it was stored."
+            raise InvalidRequest(f"{detail} To change that, upload the file again with this one.", field=option)
+
+
+def _first_difference(one: Part, other: Part, spec: ColumnSpec) -> str | None:
+    differs = one.piece(spec).values != other.piece(spec).values
+    return next(iter(one.shard.columns[spec.name].written.filter(differs)), None)
 
 
 def _ordered_by_code(parts: Sequence[Part], spec: ColumnSpec) -> ColumnSpec:
@@ -53,9 +73,8 @@ def _respelled(parts: list[Part], spec: ColumnSpec, options: ReadOptions) -> lis
     reaches = [fault.row if (fault := _fault(way, wide)) else math.inf for way in ways]
     if reaches == [math.inf, math.inf]:
         for one, other in zip(*ways, strict=True):
-            differs = one.piece(wide).values != other.piece(wide).values
-            if differs.any():
-                raise ambiguous(spec, one.shard.columns[spec.name].written.filter(differs)[0], spec.type in NUMBERS)
+            if cell := _first_difference(one, other, wide):
+                raise ambiguous(spec, cell, spec.type in NUMBERS)
         return parts  # Neither way was shown, so neither may settle a later file.
     return ways[reaches.index(max(reaches))]
 
