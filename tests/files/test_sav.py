@@ -249,3 +249,48 @@ def test_real_files_need_no_options():
     assert (types(ess)["agea"], types(ess)["pspwght"]) == ("integer", "number")
     bank = shared_path("data/bank-additional-full.csv")
     assert cells(load(bank)) == pd.read_csv(bank, sep=";").to_dict("list")
+
+
+def test_a_bare_code_does_not_merge_with_a_label_that_is_its_number(tmp_path):
+    table = load(wave(tmp_path / "first", [1, 2, 3], CHILDREN)).table
+    numbers, rows = retype(table, {"x": "integer"}), {"x": [0, 1]}
+    for attempt in (
+        lambda: load(rows, like=table.specs, earlier=table),
+        lambda: load({"x": [0]}, like=table.specs),
+        lambda: load_bytes(tmp_path, "x\n0\n3\n", like=table.specs, labelled_as="codes"),
+        lambda: retype(load(rows, like=numbers.specs).table, {"x": "text"}),
+        lambda: conformed(load(pd.DataFrame(rows)).table, table.specs),
+        lambda: reconcile({"a": table, "b": load(rows).table}),
+    ):
+        with pytest.raises(DoesNotFit, match="code 0 has no label"):
+            attempt()
+    with pytest.raises(InvalidValue, match="only a label"):
+        count(table, x=0)
+    with pytest.raises(AmbiguousFile, match="labelled_as"):
+        load_bytes(tmp_path, "x\n0\n3\n", like=table.specs)
+    assert cells(load(rows, ReadOptions(missing=["0"]), like=table.specs)) == {"x": [None, "0"]}
+
+
+def test_numbers_that_can_only_be_labels_are_labels(tmp_path):
+    table = load(wave(tmp_path / "first", [1, 2], {1: "2019", 2: "2020"})).table
+    assert (cells(load({"x": [2020]}, like=table.specs)), count(table, x=2020)) == ({"x": ["2020"]}, 1)
+
+
+def test_a_rating_has_no_place_for_a_code_that_is_a_label(tmp_path):
+    table = load(wave(tmp_path / "first", [1, 5], {1: "0", 5: "4"})).table
+    assert (table.specs[0].order, count(table, x={"ge": 2})) == (["0", "2", "3", "4"], 1)
+
+
+def test_fractions_as_codes_or_labels_under_a_decimal_comma(tmp_path):
+    specs = load(wave(tmp_path / "first", [1.125], {1.125: "low"})).table.specs
+    table = load_bytes(tmp_path, "sep=;\nx\nlow\n1,5\n", like=specs).table
+    assert cells(table) == {"x": ["low", "1.5"]}
+    numbers = retype(table, {"x": "number"})
+    again = load_bytes(tmp_path, "sep=;\nx\nlow\n1,5\n", like=numbers.specs)
+    assert cells(numbers) == cells(again) == {"x": [1.125, 1.5]}
+
+
+def test_a_bare_code_can_be_named_though_the_file_has_it_as_a_label_too(tmp_path):
+    table = load(wave(tmp_path / "first", [0, 0, 1, 2], CHILDREN)).table
+    assert cells(table) == {"x": ["0", "0", "0 (1)", "1"]}
+    assert [count(table, x=value) for value in (0, "0", 1, "0 (1)")] == [2, 2, 1, 1]

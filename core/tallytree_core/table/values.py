@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from pydantic import ConfigDict
 
+from tallytree_core.table.labels import code_in, label_is_number, without_mark
 from tallytree_core.table.types import convert, scalars
 from tallytree_schemas.base import Answer
 from tallytree_schemas.datasets import ColumnSpec, ColumnType, DateOrder, DecimalMark
@@ -116,21 +117,9 @@ def _labelled(
         number = scalars.read_float(code) if ranges else None
         if code in missing or (number is not None and any(low <= number <= high for low, high in ranges)):
             return None
-        return spec.labels.get(code, code) if spec.type == "text" else codes.get(text, text)
+        return spec.labels.get(code, code) if spec.type == "text" else without_mark(code) if text in codes else text
 
     return convert.read_each(convert.to_text(written), read, pl.String())
-
-
-def label_is_number(label: str) -> bool:
-    return label[-1:].isdigit() and scalars.read_number(label) is not None
-
-
-def code_in(text: str, spec: ColumnSpec, decimal: DecimalMark = ".") -> str:
-    """The code of a labelled column that `text` spells: a CSV may have 1.00 for 1."""
-    if text in spec.labels or (text[:1] == "0" and text[1:2].isdigit()):
-        return text
-    numbers = (scalars.read_number(text, mark) for mark in (decimal, "."))
-    return next((str(number) for number in numbers if number is not None), text)
 
 
 def misfits(written: pl.Series, values: pl.Series) -> list[int]:

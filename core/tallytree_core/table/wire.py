@@ -8,8 +8,9 @@ from typing import Any
 
 import polars as pl
 
+from tallytree_core.table.labels import code_in, has_code_as_label
 from tallytree_core.table.types import scalars
-from tallytree_core.table.values import DTYPES, MOMENTS, NOUNS, as_declared, code_in
+from tallytree_core.table.values import DTYPES, MOMENTS, NOUNS, as_declared
 from tallytree_schemas.base import Value
 from tallytree_schemas.datasets import ColumnSpec, ColumnType
 from tallytree_schemas.errors import InvalidValue
@@ -113,10 +114,16 @@ def _label_reader(spec: ColumnSpec) -> Callable[[Value], Any]:
         if isinstance(value, str) and text in codes:
             return text
         code = code_in(text, spec)
-        if code not in spec.labels and (shared := [c for label, c in codes.items() if label == f"{text} ({c})"]):
+        if code in spec.labels:
+            return spec.labels[code]
+        shared = [c for label, c in codes.items() if label == f"{text} ({c})"]
+        if shared and code not in (spec.order or ()):
             detail = f"In column {spec.name!r}, {text!r} labels the codes {', '.join(shared)}. List the codes you mean."
             raise InvalidValue(detail, column=spec.name)
-        return spec.labels.get(code, code)
+        if code in codes and has_code_as_label(spec):
+            detail = f"In column {spec.name!r}, a number means a code, and {code} is only a label. Give it as a string."
+            raise InvalidValue(detail, column=spec.name)
+        return code
 
     return read
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tallytree_core.table.orders import merged_order
 from tallytree_core.table.table import Column, Table
 from tallytree_core.table.types.convert import stay_exact
-from tallytree_core.table.types.joining import order_under, with_places
+from tallytree_core.table.types.joining import check_bare_codes, order_under, with_places
 from tallytree_core.table.values import Spelling, misfits, parse, without_missing
 from tallytree_schemas.datasets import ColumnSpec, ColumnType
 from tallytree_schemas.errors import DoesNotFit
@@ -71,13 +71,15 @@ def _joined(columns: Sequence[Column], notes: list[str]) -> ColumnSpec:
     if labels and any(_may_hold_either(column, joined) for column in columns):
         detail = f"Column {first.name!r} has codes that are also labels, and a text file that could hold either."
         raise DoesNotFit(f"{detail} Save it as .sav or Parquet.", column=first.name)
+    pieces = [piece for column in columns for piece in column.pieces]
+    check_bare_codes(joined, ((piece.shard.columns[first.name].written, piece.spelling) for piece in pieces))
     orders = [order_under(labels, spec) for spec in specs]
     if any(len(set(order)) < len(order) for order in orders):
         raise DoesNotFit(f"Column {first.name!r} has one label for two codes of one source.", column=first.name)
     order, settled = merged_order(orders, labels)
     if not settled and any(spec.scale == "ordinal" for spec in specs):
         notes.append(f"Check: the sources of column {first.name!r} settle no one order. See its `order`.")
-    held = (replace(piece, spec=joined).values for column in columns for piece in column.pieces)
+    held = (replace(piece, spec=joined).values for piece in pieces)
     return with_places(joined.model_copy(update={"order": order}), held)[0] if order else joined
 
 

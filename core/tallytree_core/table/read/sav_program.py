@@ -89,7 +89,8 @@ def _variable(spec: ColumnSpec, values: pl.Series, meta: Any, heading: str, user
     )
     is_text = spec.type == "text"
     if named and (is_text or scale in ("nominal", "ordinal") or (scale is None and set(seen) <= set(named))):
-        codes = sorted({*named, *seen, *filter(is_valid, _between(named))})
+        free = [code for code in _between(named) if is_valid(code) and text_of(code) not in spec.labels.values()]
+        codes = sorted({*named, *seen, *free})
         order = [spec.labels.get(text, text) for text in map(text_of, codes)]
         return spec.model_copy(
             update={"type": "text", "order": order, "scale": scale if scale == "ordinal" else "nominal"}

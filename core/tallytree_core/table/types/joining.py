@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
+from tallytree_core.table.labels import code_in, has_code_as_label, label_is_number
 from tallytree_core.table.orders import merged_order
 from tallytree_core.table.read.objects import text_of
 from tallytree_core.table.read.source import shown
 from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Part
 from tallytree_core.table.types import scalars
-from tallytree_core.table.values import PLAIN, Spelling, code_in, label_is_number, parse, without_missing
+from tallytree_core.table.values import PLAIN, Spelling, parse, without_missing
 from tallytree_schemas.datasets import ColumnSpec, DecimalMark
 from tallytree_schemas.errors import AmbiguousFile, DoesNotFit
 
@@ -111,11 +112,11 @@ def holds_codes(
     texts = {text for written in dictionaries if written.dtype == pl.String for text in written.drop_nulls().to_list()}
     labels = texts.intersection(spec.labels.values())
     codes = {text for text in texts if code_in(text, spec, decimal) in spec.labels}
-    both = sorted(text for text in labels & codes if spec.labels.get(text) != text)
+    both = sorted(text for text in labels if (text in codes or label_is_number(text)) and spec.labels.get(text) != text)
     if both and said:
         return said == "codes"
     if both and bool(codes - labels) == bool(labels - codes):
-        detail = f"In column {shown(spec.name)}, {shown(both[0])} is both a code and another code's label."
+        detail = f"In column {shown(spec.name)}, {shown(both[0])} could be a code or another code's label."
         advice = "Send the file with `labelled_as` set to codes or labels."
         raise AmbiguousFile(f"{detail} {advice}", column=spec.name, option="labelled_as")
     return bool(codes - labels)
@@ -129,7 +130,23 @@ def as_meant(parts: list[Part], old: ColumnSpec, new: ColumnSpec) -> list[Part]:
         coded = [holds_codes([part.shard.columns[new.name].written for part in parts], new)] * len(parts)
     else:
         return parts
-    return [part.spelled(new.name, codes=each, labels=not each) for part, each in zip(parts, coded, strict=True)]
+    parts = [part.spelled(new.name, codes=each, labels=not each) for part, each in zip(parts, coded, strict=True)]
+    check_bare_codes(new, ((part.shard.columns[new.name].written, part.spelling(new.name)) for part in parts))
+    return parts
+
+
+def check_bare_codes(spec: ColumnSpec, dictionaries: Iterable[tuple[pl.Series, Spelling]]) -> None:
+    """In a text column, a code with no label would merge with the code whose label is that number."""
+    numbers = set(filter(label_is_number, spec.labels.values())).difference(spec.labels)
+    if spec.type != "text" or not numbers:
+        return
+    bare = spec.model_copy(update={"labels": {code: code for code in spec.labels}})
+    coded = (parse(written, bare, way) for written, way in dictionaries if way.codes or written.dtype != pl.String)
+    held = {code for codes in coded for code in codes}
+    # Numbers that cannot be taken for codes, such as the years that label the waves 1 and 2, are labels.
+    if numbers & held and (has_code_as_label(spec) or held.intersection(spec.labels)):
+        detail = f"In column {shown(spec.name)}, code {min(numbers & held)} has no label, but is another code's label."
+        raise DoesNotFit(f"{detail} Recode it or name it in `missing`, and give labels as text.", column=spec.name)
 
 
 def with_places(spec: ColumnSpec, held: Iterable[pl.Series], own: ColumnSpec | None = None) -> tuple[ColumnSpec, bool]:

@@ -12,7 +12,7 @@ from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Table
 from tallytree_core.table.types import convert
 from tallytree_core.table.types.faults import ambiguous, fault_of, last_to_fail, why_text
-from tallytree_core.table.types.joining import check_missing_codes, holds_codes, with_places
+from tallytree_core.table.types.joining import check_bare_codes, check_missing_codes, holds_codes, with_places
 from tallytree_core.table.types.survey import Reading, Survey
 from tallytree_core.table.values import MOMENTS, NUMBERS, Spelling, parse
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
@@ -75,11 +75,7 @@ class Verdicts:
     def _typed(self, survey: Survey, quoted: bool) -> tuple[ColumnSpec, Spelling]:
         spec = survey.spec
         if spec.labels and spec.type == "text":
-            decimal = self.options.decimal or ("," if self.source.semicolons else ".")
-            said = self.options.labelled_as or ("codes" if self.source.coded else None)
-            dictionaries = [shard.columns[spec.name].written for shard in self.shards]
-            update = {"codes": True, "decimal": decimal} if holds_codes(dictionaries, spec, decimal, said) else {}
-            return spec, survey.spelling.model_copy(update=update)
+            return spec, self._codes_or_labels(survey)
         if not survey.tried or (not survey.filled and survey.readings):
             return spec, survey.spelling
         if self.source.own_numbers and not quoted and "," in _marks(survey) and self._has_fractions(spec):
@@ -105,6 +101,17 @@ class Verdicts:
             if spec.type == "integer" and self._are_day_numbers(spec):
                 self._note("Check: the numbers in {} may be dates. If so, format them as dates and save again.", spec)
         return spec, reading.spelling(survey.spelling.missing)
+
+    def _codes_or_labels(self, survey: Survey) -> Spelling:
+        spec, decimal = survey.spec, self.options.decimal or ("," if self.source.semicolons else ".")
+        said = self.options.labelled_as or ("codes" if self.source.coded else None)
+        dictionaries = [shard.columns[spec.name].written for shard in self.shards]
+        codes = holds_codes(dictionaries, spec, decimal, said)
+        bare = (text for written in dictionaries for text in set(written).difference(spec.labels.values()))
+        marked = codes or (decimal == "," and any("," in str(text) for text in bare))
+        spelling = survey.spelling.model_copy(update={"codes": codes, "decimal": decimal} if marked else {})
+        check_bare_codes(spec, [(written, spelling) for written in dictionaries])
+        return spelling
 
     def _note(self, note: str, spec: ColumnSpec) -> None:
         self._columns_by_note.setdefault(note, []).append(spec.name)
