@@ -72,3 +72,31 @@ def test_a_missing_marker_keeps_its_case_whatever_the_collation():
     tree = grow(frame, ReadOptions(missing=["na"]), predictors=["x", "z"])
     nodes = Scorer(tree).score(pl.DataFrame({"x": ["na", "NA", "b"]})).node.tolist()
     assert nodes_in_sqlite(tree, "TEXT COLLATE NOCASE", ["na", "NA", "b"]) == nodes
+
+
+@pytest.fixture(scope="module")
+def rating(tmp_path_factory):
+    """A tree on the codes 1 to 4, labelled "0" to "3", where 0 is missing; and its rows by type, with their nodes."""
+    path, codes = tmp_path_factory.mktemp("rating") / "rating.sav", np.repeat(np.arange(5), [200, 200, 200, 200, 400])
+    frame = pd.DataFrame({"x": codes, "z": 1, "y": [f"k{code}" for code in codes]})
+    labels = {"x": {code: str(code - 1) for code in range(1, 5)}}
+    pyreadstat.write_sav(frame, path, variable_value_labels=labels, missing_ranges={"x": [0]})
+    tree = grow(path, predictors=["x", "z"])
+    nodes = [next(node.id for node in tree.nodes[1:] if node.predicted == f"k{code}") for code in [*range(5), 0]]
+    texts = ["", "0", "1", "2", "3", None]
+    return tree, nodes, {"BIGINT": [*range(5), None], "FLOAT8": [*map(float, range(5)), None], "TEXT": texts}
+
+
+def test_sql_tells_a_code_from_a_label_by_type(rating, database):
+    tree, nodes, rows = rating
+    for kind, values in rows.items():
+        assert nodes_in(database, tree, {"x": kind}, zip(values)) == nodes
+
+
+def test_sqlite_and_python_tell_a_code_from_a_label_by_type(rating):
+    (tree, nodes, rows), module = rating, {}
+    exec(export(tree, "python"), module)
+    for kind, values in rows.items():
+        assert Scorer(tree).score({"x": values}).node.tolist() == nodes
+        assert nodes_in_sqlite(tree, kind, values) == nodes
+        assert [module["find_node"]({"x": value}) for value in values] == nodes

@@ -50,6 +50,15 @@ def test_a_tree_grown_on_a_dump_scores_columns_of_either_width(database, step, s
         assert nodes_in(database, tree, {"x": kind}, zip(printed)) == nodes
 
 
+def test_a_list_of_plain_and_tiny_numbers_is_found_in_a_column_of_4_bytes(database):
+    values = [0.7, 1e-7, 0.3]
+    frame = pl.DataFrame({"x": [0.7, 1e-7, 0.3, 0.3, 0.3] * 100, "y": list("ppqqq") * 100})
+    tree = grow(frame, types={"x": "nominal"})
+    nodes = Scorer(tree).score({"x": values}).node.tolist()
+    assert nodes[0] == nodes[1] != nodes[2]
+    assert nodes_in(database, tree, {"x": "FLOAT4"}, zip(values)) == nodes
+
+
 def test_a_double_just_past_a_short_cut_is_not_taken_for_a_float32(database):
     tree, nodes = alternating([0.1, float(np.float32(0.1))], "continuous")
     assert nodes_in(database, tree, {"x": "FLOAT8"}, [[0.1], [float(np.float32(0.1))]]) == nodes

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from tallytree_core.scoring.regions import Listed, Region, magnitude, stated_regions
+from tallytree_core.table.types.scalars import read_float
 from tallytree_schemas.base import Value
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.trees import Node, Variable
@@ -57,8 +58,16 @@ def _in_every_form(region: Region, column: ColumnSpec) -> Region:
         return region._replace(gt=gt, le=le)
     if column.type != "text":
         return region._replace(values=tuple(_with_widened(region.values, column)))
-    texts = [*map(str, region.values), *(_missing_texts(column) if region.missing else [])]
-    return region._replace(values=tuple(dict.fromkeys(texts + _codes_for(texts, column))))
+    texts = [*map(str, region.values)]
+    if not column.labels:
+        return region._replace(values=(*texts, *column.missing_values * region.missing))
+    code_of = {label: code for code, label in column.labels.items()}
+    codes = [code_of.get(text, text) for text in texts] + (_missing_codes(column) if region.missing else [])
+    labels = [column.labels[code] for code in codes if code in column.labels]
+    # As an integer and as a float would be written. Text that is both a label and a code is the label.
+    forms = codes + [f"{code}.0" for code in codes if code.lstrip("-").isdecimal()]
+    texts += labels + [form for form in forms if form not in code_of]
+    return region._replace(values=tuple(dict.fromkeys(texts)))
 
 
 def _with_widened(values: Iterable[Any], column: ColumnSpec) -> list[Any]:
@@ -67,26 +76,9 @@ def _with_widened(values: Iterable[Any], column: ColumnSpec) -> list[Any]:
     )
 
 
-def _missing_texts(column: ColumnSpec) -> list[str]:
-    """The markers, labels and codes that mean missing."""
+def _missing_codes(column: ColumnSpec) -> list[str]:
     short = [(low, high) for low, high in column.missing_ranges if high - low <= _SHORT_RANGE]
     whole = [str(code) for low, high in short for code in range(math.ceil(low), math.floor(high) + 1)]
-    labels = [label for code, label in column.labels.items() if _is_missing(code, column)]
-    return [*labels, *(code for code in (*column.missing_values, *whole) if code not in column.labels.values())]
-
-
-def _is_missing(code: str, column: ColumnSpec) -> bool:
-    with suppress(ValueError):
-        if any(low <= float(code) <= high for low, high in column.missing_ranges):
-            return True
-    return code in column.missing_values
-
-
-def _codes_for(texts: Sequence[str], column: ColumnSpec) -> list[str]:
-    """As an integer and as a float would be written. Text that is both a label and a code is the label."""
-    if not column.labels:
-        return []
-    code_of = {label: code for code, label in column.labels.items()}
-    codes = [code_of.get(text, text) for text in texts]
-    forms = codes + [f"{code}.0" for code in codes if code.lstrip("-").isdecimal()]
-    return [form for form in forms if form not in code_of]
+    numbers = {code: number for code in column.labels if (number := read_float(code)) is not None}
+    named = [code for low, high in column.missing_ranges for code in numbers if low <= numbers[code] <= high]
+    return [*column.missing_values, *whole, *named]

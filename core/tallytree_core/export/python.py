@@ -7,6 +7,7 @@ from datetime import date, datetime
 from tallytree_core.export.branches import missing_numbers, missing_ranges, native, tests_then_default
 from tallytree_core.scoring.regions import Listed, Region
 from tallytree_core.scoring.structure import children_of, class_shares, leaves_of, splitting_predictors
+from tallytree_core.table.labels import has_code_as_label
 from tallytree_schemas.base import Value
 from tallytree_schemas.trees import Node, Tree, Variable
 
@@ -78,6 +79,9 @@ def _descent(node: Node, children: list[list[Node]], named: dict[str, Variable],
     ranges = [(marker, marker) for marker in missing_numbers(predictor.column)] + missing_ranges(predictor.column)
     missing = f", {ranges!r}" if ranges else ""
     yield f"{indent}value = read(row, {predictor.name!r}, {_READERS[predictor.column.type][0]}{missing})"
+    if predictor.column.type == "text" and has_code_as_label(predictor.column):
+        yield f"{indent}if value and '.' not in value and not isinstance(row[{predictor.name!r}], str):"
+        yield f"{indent}    value += '.0'  # The code 1 is '1.0', since '1' may be another code's label."
     for region, child in tests_then_default(children[node.id], predictor):
         if region:
             yield f"{indent}if {_test(region, predictor)}:"

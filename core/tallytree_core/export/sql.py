@@ -10,6 +10,7 @@ from sqlglot import exp
 from tallytree_core.export.branches import missing_numbers, missing_ranges, native, tests_then_default, widened
 from tallytree_core.scoring.regions import Listed, Region
 from tallytree_core.scoring.structure import children_of, free_names
+from tallytree_core.table.labels import has_code_as_label
 from tallytree_schemas.base import Value
 from tallytree_schemas.errors import InvalidRequest
 from tallytree_schemas.trees import Dialect, Node, Tree, Variable
@@ -18,6 +19,7 @@ _ALIAS = "t"
 _DEEPEST_CASE = 10  # SQLite's parser gives up not far beyond.
 _EXACT_DIGITS = 15
 _TINY, _HUGE = 1e-30, 1e30  # SQLite may misread the digits of a number beyond these.
+_AS_JSON = {"postgres": "TO_JSON", "bigquery": "TO_JSON_STRING", "snowflake": "ARRAY_CONSTRUCT"}
 
 
 def write(tree: Tree, dialect: str = "postgres", table: str | None = None) -> str:
@@ -85,7 +87,12 @@ class _Query:
         tests: list[exp.Expr] = []
         if isinstance(region, Listed):
             blank = [""] if region.missing and predictor.column.type == "text" else []
-            if values := [self._operand(value, predictor) for value in (*region.values, *blank)]:
+            # DuckDB gives a list one type, so one double in it would widen a 4-byte column for all the others.
+            apart = self._dialect == "duckdb" and predictor.column.type == "number"
+            lists: dict[bool, list[exp.Expr]] = {}
+            for operand in (self._operand(value, predictor) for value in (*region.values, *blank)):
+                lists.setdefault(apart and "e" in operand.sql(), []).append(operand)
+            for values in lists.values():
                 column = self._comparable(predictor)
                 tests.append(exp.In(this=column, expressions=values) if values[1:] else column.eq(values[0]))
         else:
@@ -115,13 +122,20 @@ class _Query:
     def _comparable(self, predictor: Variable) -> exp.Expr:
         """The column in a form that compares exactly, whatever its collation or its spelling of dates."""
         column, kind = self._column(predictor), predictor.column.type
+        if kind == "text" and predictor.column.labels:  # It may hold codes.
+            column = self._codes_as_floats(column) if has_code_as_label(predictor.column) else exp.cast(column, "TEXT")
         if kind == "text" and self._dialect == "mysql":
             return exp.cast(exp.cast(column, exp.DataType.build("CHAR CHARACTER SET utf8mb4", "mysql")), "BINARY")
-        if kind == "text" and predictor.column.labels:  # It may hold codes.
-            column = exp.cast(column, "TEXT")
         if kind == "text" and self._dialect == "sqlite":
             return exp.Collate(this=column, expression=exp.var("BINARY"))
         return self._on_time_line(column) if kind in ("date", "datetime") else column
+
+    def _codes_as_floats(self, column: exp.Expr) -> exp.Expr:
+        """The number 1 as '1.0', since '1' may be another code's label. In JSON, only text has quotes."""
+        json = exp.Anonymous(this=_AS_JSON.get(self._dialect, "JSON_ARRAY"), expressions=[column.copy()])
+        text = exp.cast(column, "TEXT")
+        is_done = exp.cast(json, "TEXT").like('%"%').or_(text.like("%.%"))
+        return exp.case().when(is_done, text).else_(exp.DPipe(this=text, expression=exp.convert(".0")))
 
     def _operand(self, value: Value, predictor: Variable) -> exp.Expr:
         if predictor.column.type in ("date", "datetime"):
