@@ -9,6 +9,7 @@ from tallytree_core.table.census import describe_columns
 from tallytree_core.table.load import load
 from tallytree_core.table.retype import retype
 from tallytree_core.table.shard_file import write_shard
+from tallytree_core.table.where import matching_rows
 from tallytree_schemas.datasets import ReadOptions
 from tallytree_schemas.errors import AmbiguousFile, DoesNotFit, InvalidRequest
 from tests.files.tables import cells, types
@@ -190,3 +191,11 @@ def test_a_pandas_column_of_nothing_but_nan_takes_any_type(later, kind):
         added = load(pd.DataFrame({"x": [value]}), like=table.specs, earlier=table).table
         table = table.with_parts(table.parts + added.parts, added.specs)
     assert (table.specs[0].type, cells(table)["x"]) == (kind, [None, None, None, later, None])
+
+
+@pytest.mark.parametrize("edges", [[-1, 18, 40], [-1.0, 18.0, 40.0]])
+def test_a_band_is_found_as_pandas_hands_it_out(edges):
+    frame = pd.DataFrame({"band": pd.cut([1, 2, 30, np.nan], edges)})
+    table = load(frame).table
+    assert matching_rows(table, {"band": "(-1.0, 18.0]"}).sum() == 2
+    assert cells(load(frame.to_dict("records"), like=table.specs)) == cells(table)

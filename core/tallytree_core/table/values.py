@@ -1,5 +1,7 @@
 """Typed values, from what a file wrote."""
 
+import re
+
 import numpy as np
 import polars as pl
 from pydantic import ConfigDict
@@ -27,6 +29,7 @@ NOUNS: dict[ColumnType, str] = {
     "date": "dates",
     "datetime": "dates with times",
 }
+_WHOLE_BAND = re.compile(r"^([(\[]-?\d+)(, -?\d+)([)\]])$")
 
 
 class Spelling(Answer):
@@ -61,7 +64,11 @@ def parse(written: pl.Series, spec: ColumnSpec, spelling: Spelling = PLAIN) -> p
 
 
 def as_declared(values: pl.Series, spec: ColumnSpec) -> pl.Series:
-    """In a float32 column, a double that is exactly a float32 has its shortest digits: 0.10000000149011612 is 0.1."""
+    """Undo a widening on the way here: of the float32 0.1 to 0.10000000149011612, or of (0, 18] to (0.0, 18.0]."""
+    if spec.order and spec.order[0].startswith(("(", "[")) and values.dtype == pl.String:
+        bands = {_WHOLE_BAND.sub(r"\1.0\2.0\3", band): band for band in spec.order}
+        bands |= {band: band for band in spec.order}
+        return convert.read_each(values, lambda text: bands.get(text, text), pl.String())
     if not spec.float32 or values.dtype != pl.Float64:
         return values
     narrow, numbers = values.cast(pl.Float32), values.to_numpy()

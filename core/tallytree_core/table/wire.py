@@ -24,7 +24,7 @@ def read_values(values: Sequence[Any], spec: ColumnSpec) -> pl.Series:
     fraction can be read: the result is then Float64.
     """
     if (as_given := _already_typed(values, spec)) is not None:
-        return as_given
+        return as_declared(as_given, spec)
     read = _label_reader(spec) if spec.labels else _READERS[spec.type]
     typed: list[Any] = []
     for value in values:
