@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from tallytree_core.table.census import describe_columns
+from tallytree_core.table.compact import compacted
 from tallytree_core.table.load import load
 from tallytree_core.table.retype import retype
 from tallytree_core.table.shard_file import write_shard
@@ -199,3 +200,11 @@ def test_a_band_is_found_as_pandas_hands_it_out(edges):
     table = load(frame).table
     assert matching_rows(table, {"band": "(-1.0, 18.0]"}).sum() == 2
     assert cells(load(frame.to_dict("records"), like=table.specs)) == cells(table)
+
+
+def test_a_decimal_comma_outlasts_compaction_as_text(read):
+    table = retype(read('x\n"1,234"\n', decimal=",").table, {"x": "text"})
+    for _ in range(8):
+        parts = table.parts + load({"x": ["1.5"]}, like=table.specs, earlier=table).table.parts
+        table = table.with_parts(compacted(parts, table.specs, lambda shard: shard))
+    assert (len(table.parts), cells(retype(table, {"x": "number"}))["x"]) == (2, [1.234] + [1.5] * 8)

@@ -18,20 +18,22 @@ _MOST_CELLS = 1 << 24
 
 def compacted(parts: list[Part], specs: Sequence[ColumnSpec], keep: Callable[[Shard], Shard]) -> list[Part]:
     """`parts`, with the last ones merged if that is due. `keep` stores the new shard."""
-    tail = _mergeable_tail(parts, len(specs))
+    tail = _mergeable_tail(parts, specs)
     return [*parts[:-tail], _merged(parts[-tail:], specs, keep)] if tail else parts
 
 
-def _mergeable_tail(parts: Sequence[Part], columns: int) -> int:
+def _mergeable_tail(parts: Sequence[Part], specs: Sequence[ColumnSpec]) -> int:
     """How many of the last parts are due to be merged: none, or at least _FAN_IN.
 
-    No part joins a merge that it would dominate, so each row is rewritten only a logarithmic number of times.
+    No part joins a merge that it would dominate, so each row is rewritten only a logarithmic number of times. Nor does one
+    with a mark in a column since retyped as text: it cannot be respelled, and a later retype needs the mark.
     """
+    texts = {spec.name for spec in specs if spec.type == "text" and not spec.labels}
     due = rows = largest = 0
     for count, part in enumerate(reversed(parts), 1):
         rows += part.rows
         largest = max(largest, part.rows)
-        if rows * columns > _MOST_CELLS:
+        if rows * len(specs) > _MOST_CELLS or any(part.spellings[name].mark for name in texts & part.spellings.keys()):
             break
         if count >= _FAN_IN and largest * 4 <= rows:
             due = count
