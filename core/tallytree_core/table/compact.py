@@ -25,8 +25,8 @@ def compacted(parts: list[Part], specs: Sequence[ColumnSpec], keep: Callable[[Sh
 def _mergeable_tail(parts: Sequence[Part], specs: Sequence[ColumnSpec]) -> int:
     """How many of the last parts are due to be merged: none, or at least _FAN_IN.
 
-    No part joins a merge that it would dominate, so each row is rewritten only a logarithmic number of times. Nor does one
-    with a mark in a column since retyped as text: it cannot be respelled, and a later retype needs the mark.
+    No part joins a merge that it would dominate, so each row is rewritten only a logarithmic number of times.
+    A part with a mark in a column since retyped as text joins none: a later retype needs that mark.
     """
     texts = {spec.name for spec in specs if spec.type == "text" and not spec.labels}
     due = rows = largest = 0
