@@ -48,7 +48,7 @@ def forms(tree):
 
 def test_codes_in_sql(survey, database):
     tree, nodes = survey
-    for kind, values in forms(tree):
+    for kind, values in [*forms(tree), ("DECIMAL(8, 2)", CODES)]:
         assert nodes_in(database, tree, {"x": kind}, zip(values)) == nodes
 
 

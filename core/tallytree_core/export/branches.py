@@ -64,8 +64,8 @@ def _in_every_form(region: Region, column: ColumnSpec) -> Region:
     code_of = {label: code for code, label in column.labels.items()}
     codes = [code_of.get(text, text) for text in texts] + (_missing_codes(column) if region.missing else [])
     labels = [column.labels[code] for code in codes if code in column.labels]
-    # As an integer and as a float would be written. Text that is both a label and a code is the label.
-    forms = codes + [f"{code}.0" for code in codes if code.lstrip("-").isdecimal()]
+    # As an integer, a float and SPSS's usual two decimals. Text that is both a label and a code is the label.
+    forms = codes + [code + zeros for code in codes if code.lstrip("-").isdecimal() for zeros in (".0", ".00")]
     texts += labels + [form for form in forms if form not in code_of]
     return region._replace(values=tuple(dict.fromkeys(texts)))
 

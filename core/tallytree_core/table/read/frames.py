@@ -81,10 +81,7 @@ def _from_pandas(column: Any) -> pl.Series:
         codes = pl.Series(column.array.codes).cast(pl.UInt32, strict=False)
         return _categorical([_from_pandas(dtype.categories.to_series())], codes, dtype.ordered)
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        values = column.to_numpy()
-        # pandas makes floats of a column that has no value. That is no reason to refuse text in it later.
-        is_blank = dtype == np.float64 and values.size and np.isnan(values[0]) and np.isnan(values).all()
-        return pl.Series(dtype=pl.String).clear(values.size) if is_blank else _from_values(values)
+        return _from_values(column.to_numpy())
     if dtype.kind in "mM" or hasattr(dtype, "numpy_dtype") or getattr(dtype, "storage", None) == "pyarrow":
         import pyarrow as pa
 
