@@ -185,9 +185,10 @@ def test_retyping_refuses_an_option_that_it_would_ignore(read, written, kind, op
             retype(table, {"x": kind}, ReadOptions(**{option: second}))
 
 
-@pytest.mark.parametrize(("later", "kind"), [("a", "text"), (0.5, "number")])
+@pytest.mark.parametrize(("later", "kind"), [("a", "text"), (0.5, "number"), (True, "boolean"), (7, "number")])
 def test_a_pandas_column_of_nothing_but_nan_takes_any_type(later, kind):
     table = load(pd.DataFrame({"x": [np.nan, np.nan]})).table
+    assert table.specs[0].type == "number"
     for value in np.nan, later, np.nan:
         added = load(pd.DataFrame({"x": [value]}), like=table.specs, earlier=table).table
         table = table.with_parts(table.parts + added.parts, added.specs)
