@@ -6,32 +6,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from tallytree_core.adtree.budget import Budget
 from tallytree_core.adtree.tree import ADTree
 from tallytree_core.crosstab.cells import Crosstab
 from tallytree_core.crosstab.tabulator import Tabulator
-from tallytree_core.table.read.source import InLine
-from tallytree_core.table.table import Column, Table
-from tallytree_schemas import limits
 from tallytree_schemas.adtree import ADTreeInfo, ADTreeOptions, ADTreeRequest
 from tallytree_schemas.base import Where
 from tallytree_schemas.counts import CrosstabQuery, IndependenceQuery, IndependenceResult, ValuesQuery
-from tallytree_schemas.errors import Conflict, InvalidValue, UnknownDataset
+from tallytree_schemas.errors import Conflict, UnknownDataset
 from tallytree_service.datasets import Dataset, Datasets, no_redis_for_sites
-from tallytree_service.unstored import load_unstored
+from tallytree_service.query_tables import read_queries
 
 if TYPE_CHECKING:
     from tallytree_service.cluster.cluster import Cluster
     from tallytree_service.cluster.site_counts import SiteCounts
 
 log = logging.getLogger(__name__)
-
-_QUOTED = r"""^(\[+(["'{]|null|\])|\{["'])"""
-_NESTED = {_QUOTED: _QUOTED, r"^\[-?\d[-\d.,e nul]*\]$": r"^[\[(]-?\d"}
-"""What a list or an object looks like as text; and the text in a column, such as bands, among which that is a value."""
 
 
 class Counting:
@@ -65,9 +57,7 @@ class Counting:
     def counts_table(self, name: str, source: Path | Any) -> tuple[NDArray[np.int64], int]:
         """Each row of a file or data frame is a query, and an empty cell is no condition."""
         counter = self._counter(name)
-        queries = load_unstored(source, InLine(keep_empty_rows=True), [], limits.BATCH_CELLS)
-        _check_plain_cells(queries.table, self._datasets.get(name).table)
-        return counter.counts_table(pl.concat(queries.as_written()))
+        return counter.counts_table(read_queries(source, self._datasets.get(name).table))
 
     def crosstab(self, name: str, query: CrosstabQuery) -> Crosstab:
         return self._tabulator(name).crosstab(query)
@@ -137,18 +127,3 @@ class Counting:
         if old:
             old.close()
         return new
-
-
-def _check_plain_cells(queries: Table, table: Table) -> None:
-    """A list or an object in a cell is read as its JSON text, which would count 0 among any other text."""
-
-    def holds(column: Column, pattern: str) -> bool:
-        texts = (piece.values.alias("") for piece in column.pieces if column.spec.type == "text")
-        return any(each.str.contains(pattern).any() for each in texts)
-
-    for name, column in queries.columns.items():
-        if any(holds(column, nested) and not holds(table.column(name), own) for nested, own in _NESTED.items()):
-            advice = 'Give such filters as a list or, over HTTP, as {"queries": [...]}.'
-            raise InvalidValue(
-                f"In a table of queries a cell is one value, but {name!r} has more. {advice}", column=name
-            )

@@ -48,7 +48,7 @@ def postgres():
     with tempfile.TemporaryDirectory() as folder:
         user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
         shutil.chown(folder, user or os.geteuid())
-        create = [programs / "initdb", "--auth=trust", "--username=test", "--encoding=UTF8", "--no-sync", folder]
+        create = [programs / "initdb", "-A", "trust", "-U", "test", "-E", "UTF8", "--no-locale", "--no-sync", folder]
         try:
             subprocess.run(create, user=user, cwd=folder, check=True, capture_output=True)
         except PermissionError:
