@@ -58,11 +58,11 @@ def shoppers():
 
 @pytest.fixture
 def upload(http, name):
-    def upload(frame):
+    def upload(frame, suffix=""):
         file = io.BytesIO()
         frame.write_parquet(file)
-        http.put(f"/v1/datasets/{name}", content=file.getvalue()).raise_for_status()
-        return name
+        http.put(f"/v1/datasets/{name}{suffix}", content=file.getvalue()).raise_for_status()
+        return name + suffix
 
     return upload
 

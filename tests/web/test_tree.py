@@ -148,6 +148,31 @@ def test_the_explorer_finds_each_segment_of_a_filtered_training(page, show, wher
         steps.expect_rows(page, leaf["n"])
 
 
+@pytest.mark.parametrize(
+    ("age", "scale", "noted"),
+    [
+        ({"not": None}, "continuous", False),
+        ({"not": [20, None]}, "continuous", True),
+        ({"ge": 40, "lt": 56}, "nominal", True),
+    ],
+    ids=["not missing", "a hole in a range", "a range of categories"],
+)
+def test_a_segment_opens_its_own_rows_or_says_that_it_opens_more(page, show, upload, shoppers, age, scale, noted):
+    gappy = upload(shoppers.with_columns(pl.col("age").replace(30, None)), "-gaps")
+    settings = {"where": {"age": age}, "predictors": ["age"], "types": {"age": scale}, "bonferroni": False}
+    nodes = show(dataset=gappy, max_depth=1, **settings)["nodes"]
+    address, notes = page.url, []
+    for leaf in nodes[1:]:
+        page.goto(address)
+        node(page, leaf["id"]).click()
+        notes.append(page.get_by_text("Also shows rows that the filter on age left out.").count() == 1)
+        page.get_by_role("link", name="Explore these rows").click()
+        rows = int(re.sub(r"\D", "", page.locator(".total strong").inner_text()))
+        assert rows > leaf["n"] if notes[-1] else rows == leaf["n"]
+    assert len(notes) > 1
+    assert any(notes) == noted
+
+
 def test_a_tree_is_grown_again_without_a_predictor(page, http, show):
     show()
     page.get_by_role("link", name="Train again without plan").click()

@@ -64,15 +64,17 @@ export function labelled(condition, column) {
   return [...labels.values()].includes(condition) ? condition : (labels.get(String(condition)) ?? condition);
 }
 
-/** A node's condition, held within the condition that its tree was trained on. */
+/** A node's condition, held within the condition that its tree was trained on; undefined if no condition says that. */
 export function narrowed(inner, outer, column) {
   if (!isObject(inner)) return listed(inner).filter((value) => takes(outer, value, column));
   if (!isObject(outer)) return narrowed(outer, inner, column);
   // A split's cuts lie among the training rows, so its bounds are the tighter ones.
   if (isRange(inner) && isRange(outer)) return { ...outer, ...inner, missing: Boolean(inner.missing && outer.missing) };
   if (!isRange(inner) && !isRange(outer)) return { not: [...listed(outer), ...listed(inner)] };
+  const [range, holes] = isRange(inner) ? [inner, outer] : [outer, inner];
   // The grammar has no word for a range with holes.
-  return inner;
+  if (listed(holes).some((value) => value !== null && takes(range, value, column))) return undefined;
+  return { ...range, missing: takes(range, null) && takes(holes, null) };
 }
 
 export function conditionText(condition) {

@@ -66,7 +66,7 @@ export function details(node, { tree, fit, outcome, showNode }) {
     node.split_predictor === null
       ? h("p.muted.small", h("strong", "Not split. "), prose(node.stop_reason))
       : splitFacts(tree, node),
-    h("a.button", { href: rowsLink(tree, node) }, "Explore these rows", icon("arrow")),
+    rowsLink(tree, node, "a.button", "Explore these rows", icon("arrow")),
     node === root && tree.nodes.length > 1 && highest(tree, fit, outcome, showNode),
   ];
 }

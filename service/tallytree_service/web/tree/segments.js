@@ -11,7 +11,7 @@ export function segmentsPanel({ tree, fit, outcome, showNode }) {
   const rows = fit.gains[outcome.focus].leaves.map((gain) => ({ ...gain, node: tree.nodes[gain.node] }));
   const opener = ({ node }) =>
     h("button.link", { title: "Show in the tree", onclick: () => showNode(node.id) }, node.id);
-  const explore = ({ node }) => h("a", { href: rowsLink(tree, node) }, "Explore");
+  const explore = ({ node }) => rowsLink(tree, node, "a", "Explore");
   const response = ({ node, response }) =>
     h("span.with-meter", outcome.bar(node), h("strong", outcome.format(response)));
   const columns = [
