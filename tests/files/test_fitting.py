@@ -209,3 +209,24 @@ def test_a_decimal_comma_outlasts_compaction_as_text(read):
         parts = table.parts + load({"x": ["1.5"]}, like=table.specs, earlier=table).table.parts
         table = table.with_parts(compacted(parts, table.specs, lambda shard: shard))
     assert (len(table.parts), cells(retype(table, {"x": "number"}))["x"]) == (2, [1.234] + [1.5] * 8)
+
+
+@pytest.mark.parametrize(("later", "value"), [(None, None), ("n/a", None), ("1.5", 1.5)])
+def test_an_empty_number_column_keeps_its_type_for_rows_that_fit(later, value):
+    table = load(pl.DataFrame(schema={"x": pl.Float64})).table
+    added = load([{"x": later}], like=table.specs, earlier=table).table
+    assert (added.specs, cells(added)) == (table.specs, {"x": [value]})
+
+
+def test_the_attrs_of_a_pandas_frame_are_not_copied_for_each_column():
+    copies = []
+
+    class Labels:
+        def __deepcopy__(self, memo):
+            copies.append(self)
+            return self
+
+    frame = pd.DataFrame(np.zeros((1, 20)))
+    frame.attrs["labels"] = Labels()
+    assert (len(load(frame).table.specs), list(frame.attrs)) == (20, ["labels"])
+    assert len(copies) <= 1

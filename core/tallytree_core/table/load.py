@@ -121,11 +121,8 @@ def _surveys(
 
 
 def _is_untyped(column: Column, own: ColumnSpec | None) -> bool:
-    """Whether it has its type only for want of a value. To a source that declares none, "NA" and the like are none."""
+    """Whether it is text only for want of a value. To a source that declares no type, "NA" and the like are none."""
     spec, most = column.spec, 1 if own else len(NO_VALUE)
-    if spec.type == "number":  # pandas makes floats of an empty column.
-        is_other = own is not None and own.type not in NUMBERS
-        return is_other and len(column.dictionary) == 1 and spec == ColumnSpec(name=spec.name, type="number")
     is_open = spec.type == "text" and spec.order is None and not spec.labels and len(column.dictionary) <= most
     return is_open and all(map(means_missing, filter(None, column.dictionary)))
 

@@ -45,6 +45,8 @@ def _columns(source: Any) -> tuple[list[Any], list[pl.Series]]:
     import narwhals as nw
 
     if nw.dependencies.is_pandas_dataframe(source):
+        source = source.copy(deep=False)
+        source.attrs = {}  # pandas would copy them for each column, and read_spss puts all of a survey's labels there.
         if any(name is not None and name not in source.columns for name in source.index.names):
             source = source.reset_index(allow_duplicates=True)  # An index that has a name is data.
         return list(source.columns), for_columns(_from_pandas, [column for _, column in source.items()], len(source))

@@ -61,8 +61,10 @@ class Verdicts:
 
     def decide(self, survey: Survey, name: str) -> tuple[ColumnSpec, Spelling]:
         """`name` is the column's in the source."""
+        if (own := self.source.declared.get(name)) and self._gives_way(survey, own):
+            survey = Survey(own.model_copy(update={"name": survey.spec.name}), (), False, survey.spelling)
         spec, spelling = self._typed(survey, name in self.source.quoted)
-        own, joins = self.source.declared.get(name), self.earlier and survey.known
+        joins = self.earlier and survey.known
         if joins and own:
             check_missing_codes(spec, spelling, own, self.shards)
         if joins and spec.order is not None:
@@ -71,6 +73,15 @@ class Verdicts:
             if not settled and spec.scale == "ordinal":
                 self._note("Check: these rows and the earlier ones settle no one order in {}. See its `order`.", spec)
         return spec, spelling
+
+    def _gives_way(self, survey: Survey, own: ColumnSpec) -> bool:
+        """pandas makes floats of an empty column. It stays so until typed rows hold something other than numbers."""
+        if not (self.earlier and survey.known) or survey.spec.type != "number" or own.type in NUMBERS:
+            return False
+        if survey.readings and (not survey.filled or (own.type == "text" and own.order is None)):
+            return False
+        column = self.earlier.columns[survey.spec.name]
+        return column.spec == ColumnSpec(name=survey.spec.name, type="number") and len(column.dictionary) == 1
 
     def _typed(self, survey: Survey, quoted: bool) -> tuple[ColumnSpec, Spelling]:
         spec = survey.spec
