@@ -106,6 +106,28 @@ def test_a_csv_of_codes_or_of_labels_reads_alike(survey, tmp_path):
     assert cells(load_bytes(tmp_path, header + "1,1,1,1,1\n", like=specs, labelled_as="codes"))["children"] == ["0"]
 
 
+def test_a_label_of_two_codes_is_not_appended_as_a_third_category(survey):
+    table = load(survey).table
+    rows = pd.read_spss(survey)[["job"]].astype(str)
+    like = [table.column("job").spec]
+    with pytest.raises(AmbiguousFile, match="'Other' could stand for more than one code"):
+        load(rows, like=like, earlier=table)
+    assert cells(load(rows, like=like).table)["job"] == ["Other", "Other", "Clerk", "Clerk"]
+    assert cells(load({"job": ["Other (2)", "Clerk"]}, like=like, earlier=table).table)["job"] == ["Other (2)", "Clerk"]
+
+
+def test_a_label_that_is_also_a_bare_code_is_not_scored_as_that_code(tmp_path):
+    labels, path = {"x": {1: "0", 2: "many"}}, tmp_path / "x.sav"
+    pyreadstat.write_sav(
+        pd.DataFrame({"x": [0, 1, 2]}), path, variable_value_labels=labels, variable_measure={"x": "nominal"}
+    )
+    like = load(path).table.specs
+    with pytest.raises(AmbiguousFile, match="more than one code"):
+        load({"x": ["0", "0", "many"]}, like=like)
+    for rows in ([0, 1, 2], ["0", "1", "2"], ["0", "0 (1)", "many"]):
+        assert cells(load({"x": rows}, like=like).table)["x"] == ["0", "0 (1)", "many"]
+
+
 def test_a_sav_file_appends_to_itself(survey):
     table = load(survey).table
     again = load(survey, like=table.specs, earlier=table).table

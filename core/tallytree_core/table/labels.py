@@ -15,6 +15,15 @@ def has_code_as_label(spec: ColumnSpec) -> bool:
     return any(label != code and label in spec.labels for code, label in spec.labels.items())
 
 
+def shared_labels(spec: ColumnSpec) -> dict[str, list[str]]:
+    """The codes behind each label that had to be told apart, as "Other" is in "Other (8)" and "Other (9)"."""
+    shared: dict[str, list[str]] = {}
+    for code, label in spec.labels.items():
+        if label.endswith(f" ({code})"):
+            shared.setdefault(label.removesuffix(f" ({code})"), []).append(code)
+    return shared
+
+
 def code_in(text: str, spec: ColumnSpec, decimal: DecimalMark = ".") -> str:
     """The code of a labelled column that `text` spells: a CSV may have 1.00 for 1."""
     if text in spec.labels or (text[:1] == "0" and text[1:2].isdigit()):

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from tallytree_core.table.labels import code_in, has_code_as_label
+from tallytree_core.table.labels import code_in, has_code_as_label, shared_labels
 from tallytree_core.table.types import scalars
 from tallytree_core.table.values import DTYPES, MOMENTS, NOUNS, as_declared
 from tallytree_schemas.base import Value
@@ -116,8 +116,7 @@ def _label_reader(spec: ColumnSpec) -> Callable[[Value], Any]:
         code = code_in(text, spec)
         if code in spec.labels:
             return spec.labels[code]
-        shared = [c for label, c in codes.items() if label == f"{text} ({c})"]
-        if shared and code not in (spec.order or ()):
+        if (shared := shared_labels(spec).get(text)) and code not in (spec.order or ()):
             detail = f"In column {spec.name!r}, {text!r} labels the codes {', '.join(shared)}. List the codes you mean."
             raise InvalidValue(detail, column=spec.name)
         if code in codes and has_code_as_label(spec):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from tallytree_core.table.labels import code_in, has_code_as_label, label_is_number
+from tallytree_core.table.labels import code_in, has_code_as_label, label_is_number, shared_labels
 from tallytree_core.table.orders import merged_order
 from tallytree_core.table.read.objects import text_of
 from tallytree_core.table.read.source import shown
@@ -147,6 +147,20 @@ def check_bare_codes(spec: ColumnSpec, dictionaries: Iterable[tuple[pl.Series, S
     if numbers & held and (has_code_as_label(spec) or held.intersection(spec.labels)):
         detail = f"In column {shown(spec.name)}, code {min(numbers & held)} has no label, but is another code's label."
         raise DoesNotFit(f"{detail} Recode it or name it in `missing`, and give labels as text.", column=spec.name)
+
+
+def check_shared_labels(spec: ColumnSpec, dictionaries: Sequence[pl.Series], appending: bool) -> None:
+    """Rows of labels must not have one that several codes share. In scoring, it may be left to count as unseen."""
+    for label, codes in shared_labels(spec).items():
+        texts = {text for written in dictionaries if written.dtype == pl.String for text in written.to_list()}
+        if label not in texts or any(spec.labels[code] in texts for code in codes):
+            continue
+        is_bare_code = label in (spec.order or ()) and label_is_number(label)
+        if texts.intersection(spec.labels.values()) if is_bare_code else appending and len(codes) > 1:
+            detail = f"In column {shown(spec.name)}, {shown(label)} could stand for more than one code."
+            raise AmbiguousFile(
+                f"{detail} Give codes, or labels such as {shown(spec.labels[codes[0]])}.", column=spec.name
+            )
 
 
 def with_places(spec: ColumnSpec, held: Iterable[pl.Series], own: ColumnSpec | None = None) -> tuple[ColumnSpec, bool]:

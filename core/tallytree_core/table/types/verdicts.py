@@ -12,7 +12,13 @@ from tallytree_core.table.shard import Shard
 from tallytree_core.table.table import Table
 from tallytree_core.table.types import convert
 from tallytree_core.table.types.faults import ambiguous, fault_of, last_to_fail, why_text
-from tallytree_core.table.types.joining import check_bare_codes, check_missing_codes, holds_codes, with_places
+from tallytree_core.table.types.joining import (
+    check_bare_codes,
+    check_missing_codes,
+    check_shared_labels,
+    holds_codes,
+    with_places,
+)
 from tallytree_core.table.types.survey import Reading, Survey
 from tallytree_core.table.values import MOMENTS, NUMBERS, Spelling, parse
 from tallytree_schemas.datasets import ColumnSpec, ReadOptions
@@ -118,6 +124,8 @@ class Verdicts:
         said = self.options.labelled_as or ("codes" if self.source.coded else None)
         dictionaries = [shard.columns[spec.name].written for shard in self.shards]
         codes = holds_codes(dictionaries, spec, decimal, said)
+        if not codes and said != "codes":
+            check_shared_labels(spec, dictionaries, appending=self.earlier is not None)
         bare = (text for written in dictionaries for text in set(written).difference(spec.labels.values()))
         marked = codes or (decimal == "," and any("," in str(text) for text in bare))
         spelling = survey.spelling.model_copy(update={"codes": codes, "decimal": decimal} if marked else {})
