@@ -157,7 +157,7 @@ def test_training_options_become_settings(run, stored, tmp_path):
     tree = tallytree.load_tree(run("train", *stored, *words.split()).stdout.encode())
     assert tree.settings == TreeSettings(
         target="churned",
-        where={"age": {"ge": "20"}},
+        where={"age": {"ge": 20}},
         max_depth=1,
         bins=4,
         predictors=["plan", "age", "support_calls"],

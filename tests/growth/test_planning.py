@@ -168,6 +168,18 @@ def test_the_logarithm_of_zero_can_be_cut_off(shard_rows, given):
     assert [node.counts for node in tree.nodes[1:]] == [[60, 0, 0], [0, 60, 0], [0, 0, 60]]
 
 
+def test_a_tree_spells_its_filter_as_its_nodes_do():
+    data = {"b": [True, False] * 100, "n": [2**60, 3, 4, 5] * 50, "t": ["1", "2"] * 100, "y": [0, 1] * 100}
+    where = {"b": ["yes", "no"], "n": {"ge": "4", "lt": "inf", "missing": True}, "t": {"not": 3}}
+    tree = grow(data, where=where)
+    assert tree.settings.where == {
+        "b": [True, False],
+        "n": {"ge": 4, "lt": "Infinity", "missing": True},
+        "t": {"not": "3"},
+    }
+    assert tree.nodes[0].n == 150
+
+
 def test_percentages_are_of_the_training_rows_frequencies():
     data = {"x": ["a", "b", "c"], "y": [0, 1, None], "f": [180, 20, 500]}
     assert len(grow(data, frequency="f", min_parent="20%", min_child="10%").nodes) == 3

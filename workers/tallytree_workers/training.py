@@ -12,6 +12,7 @@ from tallytree_core.scoring.evaluation import cross_validated, held_out
 from tallytree_core.scoring.finish import finish
 from tallytree_core.scoring.tally import Tally
 from tallytree_core.table.table import Table
+from tallytree_core.table.where import as_held
 from tallytree_schemas.settings import TreeSettings, Validation
 from tallytree_schemas.trainings import Progress
 from tallytree_schemas.trees import Tree
@@ -41,11 +42,11 @@ class Growth:
         report: Callable[[Progress], None] = lambda progress: None,
         sapling: Sapling | None = None,
     ) -> None:
-        # A request may carry more than the tree's own settings.
-        self._settings = TreeSettings.model_construct(
-            **{name: getattr(settings, name) for name in TreeSettings.model_fields}
-        )
         self._specs, self._shard_rows = {spec.name: spec for spec in table.specs}, [part.rows for part in table.parts]
+        own = {name: getattr(settings, name) for name in TreeSettings.model_fields}  # A request may carry more.
+        # Spelled as the nodes' filters are, so that a reader of the tree can join the two.
+        own["where"] = {name: as_held(condition, self._specs[name]) for name, condition in settings.where.items()}
+        self._settings = TreeSettings.model_construct(**own)
         self._stages = Stages(table, runner, report)
         self.sapling = sapling or self._plan(self._settings, self._holdout())
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tallytree_core.table.table import Table
 from tallytree_core.table.values import is_ordered
-from tallytree_core.table.wire import read_values
+from tallytree_core.table.wire import read_values, to_wire
 from tallytree_schemas.base import check_listed
 from tallytree_schemas.datasets import ColumnSpec
 from tallytree_schemas.errors import InvalidRequest, InvalidValue, UnknownColumn
@@ -57,6 +57,14 @@ def check_where(specs: Mapping[str, ColumnSpec], where: Mapping[str, Any]) -> No
         if name not in specs:
             raise UnknownColumn.among(name, specs)
         allowed(read_values([], specs[name]), specs[name], condition)
+
+
+def as_held(condition: Any, spec: ColumnSpec) -> Any:
+    """The same condition, with each value spelled as answers spell it: a label for a code, true for "yes"."""
+    if isinstance(condition, Mapping):
+        return {name: each if name == "missing" else as_held(each, spec) for name, each in condition.items()}
+    values = to_wire(read_values(condition if isinstance(condition, list) else [condition], spec))
+    return values if isinstance(condition, list) else values[0]
 
 
 def _among(values: pl.Series, spec: ColumnSpec, listed: Any) -> NDArray[np.bool_]:

@@ -1,7 +1,6 @@
 // The explorer's filter: a Map from column to condition, in the service's `where` grammar.
 
 import { valueText } from "../lib/format.js";
-import { toMap } from "../lib/json.js";
 
 const SIGNS = { gt: ">", ge: "≥", lt: "<", le: "≤" };
 const VALUES_NAMED = 4;
@@ -53,15 +52,6 @@ export function ranged(condition, { ge, lt }, extend) {
     ...(ge <= (low ?? gt) ? { ge } : { ge: low, gt }),
     ...(lt === undefined || lt > (high ?? le) ? { lt } : { lt: high, le }),
   };
-}
-
-/** `condition` with labels in place of codes, as a tree and the bars have them. Text that is a label stays. */
-export function labelled(condition, column) {
-  if (Array.isArray(condition)) return condition.map((each) => labelled(each, column));
-  if (isObject(condition))
-    return Object.fromEntries(Object.entries(condition).map(([name, each]) => [name, labelled(each, column)]));
-  const labels = toMap(column.type === "text" ? column.labels : {});
-  return [...labels.values()].includes(condition) ? condition : (labels.get(String(condition)) ?? condition);
 }
 
 /** A node's condition, held within the condition that its tree was trained on; undefined if no condition says that. */

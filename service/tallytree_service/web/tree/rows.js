@@ -1,6 +1,6 @@
 // The way from a node to its rows in the explorer.
 
-import { labelled, narrowed } from "../explore/filter.js";
+import { narrowed } from "../explore/filter.js";
 import { h } from "../lib/dom.js";
 import { toMap } from "../lib/json.js";
 import { href } from "../lib/route.js";
@@ -12,7 +12,7 @@ export function rowsLink(tree, node, tag, ...content) {
   const [where, notes] = [toMap(tree.settings.where), []];
   for (const [name, condition] of toMap(node.where)) {
     const column = columnOf(tree, name);
-    const both = where.has(name) ? narrowed(condition, labelled(where.get(name), column), column) : condition;
+    const both = where.has(name) ? narrowed(condition, where.get(name), column) : condition;
     if (both === undefined) notes.push(h("p.muted.small", `Also shows rows that the filter on ${name} left out.`));
     where.set(name, both ?? condition);
   }
