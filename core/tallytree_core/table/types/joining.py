@@ -109,7 +109,7 @@ def holds_codes(
     dictionaries: Sequence[pl.Series], spec: ColumnSpec, decimal: DecimalMark = ".", said: str | None = None
 ) -> bool:
     """It matters only where a code is also another code's label, as when code 1 is "0" children."""
-    texts = {text for written in dictionaries if written.dtype == pl.String for text in written.drop_nulls().to_list()}
+    texts = _texts_in(dictionaries)
     labels = texts.intersection(spec.labels.values())
     codes = {text for text in texts if code_in(text, spec, decimal) in spec.labels}
     both = sorted(text for text in labels if (text in codes or label_is_number(text)) and spec.labels.get(text) != text)
@@ -120,6 +120,10 @@ def holds_codes(
         advice = "Send the file with `labelled_as` set to codes or labels."
         raise AmbiguousFile(f"{detail} {advice}", column=spec.name, option="labelled_as")
     return bool(codes - labels)
+
+
+def _texts_in(dictionaries: Sequence[pl.Series]) -> set[str]:
+    return {text for written in dictionaries if written.dtype == pl.String for text in written.drop_nulls().to_list()}
 
 
 def as_meant(parts: list[Part], old: ColumnSpec, new: ColumnSpec) -> list[Part]:
@@ -151,12 +155,17 @@ def check_bare_codes(spec: ColumnSpec, dictionaries: Iterable[tuple[pl.Series, S
 
 def check_shared_labels(spec: ColumnSpec, dictionaries: Sequence[pl.Series], appending: bool) -> None:
     """Rows of labels must not have one that several codes share. In scoring, it may be left to count as unseen."""
-    for label, codes in shared_labels(spec).items():
-        texts = {text for written in dictionaries if written.dtype == pl.String for text in written.to_list()}
+    if not (shared := shared_labels(spec)):
+        return
+    texts = _texts_in(dictionaries)
+    for label, codes in shared.items():
         if label not in texts or any(spec.labels[code] in texts for code in codes):
             continue
-        is_bare_code = label in (spec.order or ()) and label_is_number(label)
-        if texts.intersection(spec.labels.values()) if is_bare_code else appending and len(codes) > 1:
+        if label in (spec.order or ()) and label_is_number(label):  # It is also a code with no label.
+            ambiguous = not texts.isdisjoint(spec.labels.values())
+        else:
+            ambiguous = appending and len(codes) > 1
+        if ambiguous:
             detail = f"In column {shown(spec.name)}, {shown(label)} could stand for more than one code."
             raise AmbiguousFile(
                 f"{detail} Give codes, or labels such as {shown(spec.labels[codes[0]])}.", column=spec.name
